@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+VENV := .venv/installed
+
+.PHONY: demo test e2e lint generate bench bench-scale bench-cluster chaos lock
+
+demo: $(VENV)  ## A real API server, the operator and a server, on loopback. ARGS=--once exits at the end
+	$(BIN)/mcp-operator demo $(ARGS)
+
+test: $(VENV)  ## Every test that needs no root
+	$(BIN)/pytest --ignore tests/e2e --numprocesses 3 --dist loadfile $(ARGS)
+
+e2e: $(VENV)  ## The image and the chart on a real node. Needs root on Debian
+	$(BIN)/pytest tests/e2e $(ARGS)
+
+lint: $(VENV)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+generate: $(VENV)  ## crds/, the field tables in docs/, and deploy/kustomize
+	$(BIN)/python -m tests.support.generated
+
+bench: $(VENV)  ## The relay beside other MCP proxies
+	$(BIN)/python -m benchmarks.relay $(ARGS)
+
+bench-scale: $(VENV)  ## The operator with 1,000 and 10,000 servers
+	$(BIN)/python -m benchmarks.scale $(ARGS)
+
+bench-cluster: $(VENV)  ## From kubectl apply until an agent in a pod has the tools. Needs root on Debian
+	$(BIN)/python -m benchmarks.cluster $(ARGS)
+
+chaos: $(VENV)  ## The fault test, with 500 faults
+	CHAOS_FAULTS=500 $(BIN)/pytest tests/chaos --timeout 0 $(ARGS)
+
+lock: $(VENV)  ## Pin today's versions in constraints.txt
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
+		pyproject.toml --output-file constraints.txt
+
+$(VENV): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints constraints.txt --editable '.[dev]'
+	touch $@

@@ -1,0 +1,1 @@
+"""A Kubernetes operator that turns McpServer resources into live MCP connections and agent config files."""

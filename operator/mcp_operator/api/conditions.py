@@ -1,0 +1,71 @@
+"""Every condition type and reason, declared once."""
+
+from enum import StrEnum
+
+
+class ConditionType(StrEnum):
+    READY = "Ready"
+    CONNECTED = "Connected"
+    RENDERED = "Rendered"
+    DRIFTED = "Drifted"
+    TOOLS_DRIFTED = "ToolsDrifted"
+    GATEWAY_READY = "GatewayReady"
+    RECONCILING = "Reconciling"
+    STALLED = "Stalled"
+
+
+class Reason(StrEnum):
+    # All is well.
+    READY = "Ready"
+    CONNECTED = "Connected"
+    RENDERED = "Rendered"
+    OK = "Ok"
+
+    # There is no connection, and none is expected yet.
+    CONNECTING = "Connecting"
+    DISABLED = "Disabled"
+    NOT_PROBED = "NotProbed"
+
+    # The operator refuses the server.
+    INVALID_INPUT = "InvalidInput"
+    NO_SUCH_PROFILE = "NoSuchProfile"
+    DUPLICATE_SERVER_NAME = "DuplicateServerName"
+    ID_CONFLICT = "IdConflict"
+    PROFILE_TOO_LARGE = "ProfileTooLarge"
+    UNRESOLVED_REFERENCE = "UnresolvedReference"
+
+    # The connection failed.
+    PREFLIGHT_FAILED = "PreflightFailed"
+    PROCESS_EXITED = "ProcessExited"
+    POD_NOT_READY = "PodNotReady"
+    UNREACHABLE = "Unreachable"
+    TLS_ERROR = "TlsError"
+    UNAUTHORIZED = "Unauthorized"
+    TIMEOUT = "Timeout"
+    PROTOCOL_ERROR = "ProtocolError"
+    GAVE_UP = "GaveUp"
+    GATEWAY_UNAVAILABLE = "GatewayUnavailable"
+
+    # Files.
+    DRIFT_DETECTED = "DriftDetected"
+    FORGOTTEN = "Forgotten"
+    WRITE_FAILED = "WriteFailed"
+    ABSENT = "Absent"
+    MISSING_FILE = "MissingFile"
+    FOREIGN_FILE = "ForeignFile"
+    NO_REV = "NoRev"
+    CONTENT_CHANGED = "ContentChanged"
+
+    # Tools.
+    NO_BASELINE = "NoBaseline"
+    TOOLS_CHANGED = "ToolsChanged"
+    TOOLS_WITHHELD = "ToolsWithheld"
+
+
+class ReasonedError(Exception):
+    """A failure that knows which reason it puts on a condition. Its message says what to do next."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.message = message

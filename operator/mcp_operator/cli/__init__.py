@@ -1,0 +1,1 @@
+"""The command line, also installed as `kubectl mcp`."""

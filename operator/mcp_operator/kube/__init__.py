@@ -1,0 +1,1 @@
+"""A small async layer over the Kubernetes client."""

@@ -1,0 +1,1 @@
+"""What a person does to servers, with that person's own Kubernetes credentials."""

@@ -1,0 +1,1 @@
+"""The browser panel and its two HTTP interfaces."""

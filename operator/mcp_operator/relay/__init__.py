@@ -1,0 +1,1 @@
+"""The data plane: the only code that connects to an MCP server."""

@@ -1,0 +1,34 @@
+"""What a relay tells the operator about one connection. All of its text has been through the redactor."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from mcp_operator.api.conditions import Reason
+
+
+class ListedTool(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    digest: str  # of the definition as the server gave it, before redaction
+    definition: dict[str, Any]
+    allowed: bool = True  # by tools.allow and tools.deny
+
+
+class Report(BaseModel):
+    """Equal reports are never sent twice, and the text holds no counter or clock: a status is written from it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    revision: str  # the Upstream.revision that this speaks of
+    reason: Reason  # CONNECTED, CONNECTING, or why not
+    message: str = ""  # one or two sentences: what is wrong, and what to do
+    preflight: str = ""
+    failure: str = ""  # the error itself, with the tail of stderr
+    stalled: bool = False  # nothing more will be tried until the configuration changes
+    command_split: bool = False  # `command` held a whole command line, which was split
+    server_name: str = ""
+    server_version: str = ""
+    protocol_version: str = ""
+    tools: tuple[ListedTool, ...] | None = None  # the complete list, withheld tools too; None unless connected
