@@ -1,0 +1,112 @@
+"""The real DeepSeek Harness, with a loopback stand-in for its model that shows which tools the agent was given."""
+
+import json
+import subprocess
+import threading
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from mcp_operator.demo.toolchain import path_with
+from tests.support.installs import node, npm_command
+
+PATCH_FILE = "cordis.patch.yml"
+
+
+class ModelHandler(BaseHTTPRequestHandler):
+    """Streaming chat completions: asks for each planned call in turn, and then ends the turn."""
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        request = json.loads(body) if self.path.endswith("/chat/completions") else {}
+        delta, reason = self.server.step(request) if request.get("tools") else ({"content": "ok"}, "stop")
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        for choice in ({"delta": {"role": "assistant", **delta}}, {"delta": {}, "finish_reason": reason}):
+            self.wfile.write(f"data: {json.dumps({'choices': [{'index': 0, **choice}]})}\n\n".encode())
+        self.wfile.write(b"data: [DONE]\n\n")
+
+    def log_message(self, *_):
+        pass
+
+
+class Model(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), ModelHandler)
+        self.plan([])
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def plan(self, calls):
+        self.calls, self.tools, self.results = list(calls), [], []
+        self.finished = threading.Event()
+
+    def step(self, request):
+        names = (tool["function"]["name"] for tool in request["tools"])
+        self.tools = sorted(name for name in names if name.startswith("mcp__"))
+        self.results = [message["content"] for message in request["messages"] if message["role"] == "tool"]
+        if len(self.results) == len(self.calls):
+            self.finished.set()
+            return {"content": "done"}, "stop"
+        name, arguments = self.calls[len(self.results)]
+        function = {"name": name, "arguments": json.dumps(arguments)}
+        call = {"index": 0, "id": f"call_{len(self.results)}", "type": "function", "function": function}
+        return {"tool_calls": [call]}, "tool_calls"
+
+    def env(self, home):
+        """Everything that DSH would dial leads here."""
+        url = f"http://127.0.0.1:{self.server_port}"
+        return {
+            "PATH": path_with(node().parent),
+            "HOME": str(home),
+            "DSH_HOME": str(home),
+            "DSH_TELEMETRY_DISABLED": "1",
+            "DSH_TELEMETRY_OTLP_URL": url,
+            "DEEPSEEK_API_KEY": "unused",
+            "DEEPSEEK_BASE_URL": url,
+            "DEEPSEEK_SEARCH_BASE_URL": url,
+        }
+
+
+@dataclass(frozen=True)
+class Turn:
+    booted: bool  # and finished its turn
+    tools: list[str]  # the MCP tools that the model was offered, as mcp__<serverName>__<tool>
+    results: list[str]  # what the model was told for each call
+    output: str
+
+
+def prepare_home(home: Path, profile, patch=None, hand_written=None):
+    """Writes the layers that are given as text. One that isn't is left as it is on disk."""
+    home.mkdir(parents=True, exist_ok=True)
+    if patch is not None:
+        (home / PATCH_FILE).write_text(patch)
+    if hand_written is not None:
+        (home / "profiles" / profile).mkdir(parents=True, exist_ok=True)
+        (home / "profiles" / profile / PATCH_FILE).write_text(hand_written)
+
+
+def run_dsh(home: Path, patch=None, *, env=None, calls=(), hand_written=None) -> Turn:
+    """One headless turn, in which the model makes `calls`: [("mcp__time__get_current_time", {"timezone": "UTC"})]."""
+    prepare_home(home, "headless", patch, hand_written)
+    with Model() as model:
+        model.plan(calls)
+        done = subprocess.run(
+            [*npm_command("dsh", "dsh"), "--profile", "headless", "go"],
+            env=model.env(home) | (env or {}),
+            cwd=home,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=200,
+            check=False,
+        )
+        booted = done.returncode == 0 and model.finished.is_set()
+        return Turn(booted, model.tools, model.results, done.stdout + done.stderr)
