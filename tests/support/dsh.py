@@ -3,10 +3,15 @@
 import json
 import subprocess
 import threading
+import uuid
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import httpx2
+
+from mcp_operator.demo.processes import Child, free_port
 from mcp_operator.demo.toolchain import path_with
 from tests.support.installs import node, npm_command
 
@@ -110,3 +115,45 @@ def run_dsh(home: Path, patch=None, *, env=None, calls=(), hand_written=None) ->
         )
         booted = done.returncode == 0 and model.finished.is_set()
         return Turn(booted, model.tools, model.results, done.stdout + done.stderr)
+
+
+class LiveDsh:
+    """A DSH that keeps running and reloads `home`'s files, with the profile `web`. Use it in a `with` block."""
+
+    def __init__(self, home: Path, patch=None, *, env=None, hand_written=None):
+        prepare_home(home, "web", patch, hand_written)
+        self.home, self._env, self._port = home, env or {}, free_port()
+
+    def __enter__(self):
+        flags = ["--profile", "web", "--no-open", "--host", "127.0.0.1", "--port", str(self._port)]
+        with ExitStack() as stack:
+            self._model = stack.enter_context(Model())
+            self._http = stack.enter_context(httpx2.Client(timeout=120, trust_env=False))
+            env = self._model.env(self.home) | self._env
+            command = [*npm_command("dsh", "dsh"), *flags]
+            self.child = stack.enter_context(Child(command, self.home / "dsh.log", env, self.home))
+            self.child.wait_until(self._answers, "DSH to boot")
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def turn(self, *calls) -> Turn:
+        """A turn in a new session: eventually(lambda: "mcp__a__echo" in dsh.turn().tools)."""
+        self._model.plan(calls)
+        session = self._rpc("session.create", cwd=str(self.home))["sessionId"]
+        self._rpc("session.prompt", sessionId=session, mode="queue", content=[{"type": "text", "text": "go"}])
+        self.child.wait_until(self._model.finished.is_set, "the turn to end")
+        return Turn(True, self._model.tools, self._model.results, self.child.output())
+
+    def _answers(self):
+        with suppress(httpx2.HTTPError):
+            return f":{self._port}" in self.child.output() and self._rpc("session.list") is not None
+
+    def _rpc(self, method, **payload):
+        request = {"type": "client-request", "rpcId": str(uuid.uuid4()), "method": method, "payload": payload}
+        response = self._http.post(f"http://127.0.0.1:{self._port}/api/{method}", json=request)
+        result = response.raise_for_status().json()["result"]
+        assert result["ok"], result
+        return result["value"]
