@@ -1,0 +1,72 @@
+"""Telling a literal credential from ordinary text, and masking what must not be shown."""
+
+import re
+from collections.abc import Sequence
+from urllib.parse import parse_qsl, urlsplit
+
+MASK = "***"
+
+_NAME = re.compile(
+    r"token(?!s|iz)|secret|passw|passphrase|credential|authorization|cookie|(api|access|private)[-_]?key"
+    r"|(^|[-_.])(key|pat|pwd|pass|auth|sig|signature|dsn)$",
+    re.IGNORECASE,
+)
+_NAME_OF_A_PLACE = re.compile(r"[-_.](file|path|dir|url|uri|endpoint|name|type|env)$", re.IGNORECASE)
+_HARMLESS = re.compile(r"\s*(true|false|none|\d{1,4}|bearer|basic|token|)\s*", re.IGNORECASE)
+_SHAPE = re.compile(
+    r"\b(gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_live_|hf_|ntn_|lin_api_|AKIA|AIza)[\w-]{12,}"
+    r"|\beyJ[\w-]{8,}\.[\w-]{8,}|\b[Bb]earer\s+\S{6,}|PRIVATE KEY-----"
+    r"|(?<![\w:-])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{32,}\b"
+)
+_ASSIGNMENT = re.compile(r"([\w.-]+)(?:=|:(?!//)\s*)(.+)", re.DOTALL)
+
+
+def looks_like_credential(name: str, value: str) -> bool:
+    """Whether literal text, found under a variable, header or flag of this `name` (or none), should be a Secret."""
+    if _HARMLESS.fullmatch(value):
+        return False
+    named = _NAME.search(name) and not _NAME_OF_A_PLACE.search(name) and not value.startswith(("/", "./", "~/"))
+    return bool(named or _SHAPE.search(value) or _url_holds_credential(value))
+
+
+def credentials_in_args(args: Sequence[str]) -> dict[int, int]:
+    """The position of each argument that holds a credential, with the offset at which that starts in it."""
+    found = {}
+    for position, argument in enumerate(args):
+        before = args[position - 1] if position else ""
+        flag = before if before.startswith("-") and "=" not in before and not argument.startswith("-") else ""
+        if (start := _credential_start(flag, argument)) is not None:
+            found[position] = start
+    return found
+
+
+def mask_args(args: Sequence[str]) -> list[str]:
+    starts = credentials_in_args(args)
+    return [argument[: starts[i]] + MASK if i in starts else argument for i, argument in enumerate(args)]
+
+
+def mask_url(url: str) -> str:
+    """`scheme://host/…`: no path, query, user information or length."""
+    match = re.match(r"([A-Za-z][\w+.-]*://)(?:[^/?#]*@)?([\w.\[\]:-]+)(?:[/?#]|$)", url)
+    return f"{match[1]}{match[2]}/…" if match else MASK
+
+
+def _credential_start(name: str, text: str) -> int | None:
+    assignment = _ASSIGNMENT.fullmatch(text)
+    if assignment:
+        inner = _ASSIGNMENT.fullmatch(assignment[2])  # --header=Authorization: ...
+        if looks_like_credential(*assignment.groups()):
+            return assignment.start(2)
+        if inner and looks_like_credential(*inner.groups()):
+            return assignment.start(2) + inner.start(2)
+    return 0 if looks_like_credential(name, text) else None
+
+
+def _url_holds_credential(text: str) -> bool:
+    if "://" not in text:
+        return False
+    try:
+        url = urlsplit(text)
+    except ValueError:
+        return False
+    return bool(url.password) or any(looks_like_credential(*pair) for pair in parse_qsl(url.query))

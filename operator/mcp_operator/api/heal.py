@@ -1,0 +1,37 @@
+"""The values of the heal annotation."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class HealMode(StrEnum):
+    OVERWRITE = "overwrite"
+    FORGET = "forget"
+    RECONNECT = "reconnect"
+    ACCEPT_TOOLS = "accept-tools"
+    ROTATE_TOKEN = "rotate-token"
+
+
+def modes_for(kind: str) -> list[HealMode]:
+    return [mode for mode in HealMode if kind == "McpProfile" or mode != HealMode.ROTATE_TOKEN]
+
+
+@dataclass(frozen=True)
+class Heal:
+    mode: HealMode
+    token: str = ""  # empty for a bare value
+
+    @classmethod
+    def parse(cls, value: str, kind: str) -> "Heal | None":
+        mode, _, token = value.strip().partition("@")
+        return cls(HealMode(mode.lower()), token) if mode.lower() in modes_for(kind) else None
+
+    @property
+    def reviewed_digest(self) -> str:
+        """`accept-tools@<toolsDigest>`, with anything after it, approves that list and no later one."""
+        match = re.match(r"sha256:[0-9a-f]{64}", self.token)
+        return match[0] if match else ""
+
+    def __str__(self) -> str:
+        return f"{self.mode}@{self.token}" if self.token else self.mode

@@ -1,0 +1,82 @@
+"""Every label, annotation and generated name, listed once. Users write these in Git, so none may change."""
+
+import hashlib
+import re
+
+GROUP = "mcp-operator.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+MANAGER = "mcp-operator"
+
+DEFAULT_PROFILE = "default"
+DEFAULT_CREDENTIALS = "mcp-credentials"
+AGGREGATE_SERVER_NAME = "gateway"
+TOKEN_VARIABLE = "MCP_GATEWAY_TOKEN"
+
+# Labels and annotations that users set.
+HEAL = f"{GROUP}/heal"
+PROFILE = f"{GROUP}/profile"
+RESTART_ON_CHANGE = f"{GROUP}/restart-on-change"
+
+# Labels and annotations that the operator sets.
+MANAGED_BY = "app.kubernetes.io/managed-by"
+COMPONENT = "app.kubernetes.io/component"
+OWNER = f"{GROUP}/owner"
+REVISION = f"{GROUP}/revision"
+FORGOTTEN = f"{GROUP}/forgotten"
+HEAL_RECEIPTS = f"{GROUP}/heal-receipts"
+FILES = f"{GROUP}/files"
+
+DNS_LABEL = 63
+DNS_SUBDOMAIN = 253
+
+
+def generated_name(owner: str, suffix: str, *, dns_label: bool = False) -> str:
+    """`<owner>-<suffix>` where Kubernetes allows it, else something legal and distinct that is close to it.
+
+    Services and label values need a `dns_label`: 63 characters at most, no dot, and a letter first.
+    """
+    limit = DNS_LABEL if dns_label else DNS_SUBDOMAIN
+    stem = re.sub(r"^(?=\d)", "n", owner.replace(".", "-")) if dns_label else owner
+    if stem == owner and len(name := f"{owner}-{suffix}") <= limit:
+        return name
+    tail = f"-{short_hash(owner)}-{suffix}"
+    return stem[: limit - len(tail)].rstrip("-.") + tail
+
+
+def short_hash(text: str, length: int = 8) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:length]
+
+
+def files_config_map(profile: str) -> str:
+    return generated_name(profile, "mcp")
+
+
+def env_secret(profile: str) -> str:
+    return generated_name(profile, "mcp-env")
+
+
+def backup_secret(profile: str, digest: str) -> str:
+    return generated_name(profile, f"mcp-backup-{digest}")
+
+
+def tools_config_map(server: str) -> str:
+    return generated_name(server, "mcp-tools")
+
+
+def gateway_workload(profile: str) -> str:
+    return generated_name(profile, "mcp-gateway", dns_label=True)
+
+
+def server_workload(server: str) -> str:
+    return generated_name(server, "mcp-server", dns_label=True)
+
+
+def row_id(server_name: str) -> str:
+    return f"mcpx-{server_name}"
+
+
+def own_labels(component: str, owner: str) -> dict[str, str]:
+    """The labels of an object that the operator generates for the resource named `owner`."""
+    fitting = owner if len(owner) <= DNS_LABEL else generated_name(owner, "mcp", dns_label=True)
+    return {MANAGED_BY: MANAGER, COMPONENT: component, OWNER: fitting}

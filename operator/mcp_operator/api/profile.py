@@ -1,0 +1,154 @@
+"""The McpProfile kind. A field's docstring is its description in `kubectl explain` and in the docs."""
+
+import re
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from mcp_operator.api.base import Body, KeyRef, Model, Resource, Rule, Spec, Status
+from mcp_operator.api.names import DNS_LABEL
+from mcp_operator.api.server import PodTemplate
+
+Format = Literal["dsh", "claude", "cursor", "vscode", "codex", "gemini", "opencode"]
+Verdict = Literal["absent", "missing-file", "foreign-file", "no-rev", "content-changed", "ok"]
+
+FILE_NAMES: dict[Format, str] = {
+    "dsh": "cordis.patch.yml",
+    "claude": "claude.mcp.json",
+    "cursor": "cursor.mcp.json",
+    "vscode": "vscode.mcp.json",
+    "codex": "codex.config.toml",
+    "gemini": "gemini.settings.json",
+    "opencode": "opencode.json",
+}
+
+_SECONDS = {"h": 3600, "m": 60, "s": 1}
+
+
+class Gateway(Spec):
+    replicas: Annotated[int, Field(ge=1, le=32)] = 1
+    """How many gateway pods run. Any of them serves any agent."""
+    pod_template: PodTemplate | None = None
+    """Merged into the gateway's pod."""
+    token_grace_period: Annotated[str, Field(pattern=r"^([0-9]{1,6}[hms]){1,3}$")] = "24h"
+    """How long the old token works after `rotate-token`, such as `90m` or `0s`."""
+
+    @property
+    def token_grace_seconds(self) -> int:
+        return sum(int(count) * _SECONDS[unit] for count, unit in re.findall(r"(\d+)(.)", self.token_grace_period))
+
+
+class HandWritten(Spec):
+    config_map_key_ref: KeyRef | None = None
+    """The ConfigMap key that holds it."""
+
+
+class Override(Spec):
+    id: Annotated[str, Field(min_length=1, max_length=253)]
+    """The id of a hand-written row."""
+    enabled: bool | None = None
+    """Turns the row on or off."""
+    config: Body = Field(default_factory=dict)
+    """Merged into the row's config. `serverName` and `transport` can't be overridden."""
+
+
+class McpProfileSpec(Spec):
+    formats: Annotated[tuple[Format, ...], Field(max_length=len(FILE_NAMES))] = ("dsh",)
+    """The clients to render a file for."""
+    rows: Literal["PerServer", "Aggregate"] = "PerServer"
+    """`Aggregate` renders one row, `gateway`, for clients that never reload their file."""
+    drift_policy: Literal["Report", "Overwrite"] = "Report"
+    """`Overwrite` heals drift at once, keeping the backup and posting an Event."""
+    gateway: Gateway = Gateway()
+    """The gateway that holds the profile's connections."""
+    hand_written: HandWritten = HandWritten()
+    """A `cordis.patch.yml` that people maintain. It is read and never written."""
+    overrides: Annotated[tuple[Override, ...], Field(max_length=128)] = ()
+    """Changes to hand-written rows, made without touching their file."""
+
+    rules: ClassVar = (
+        Rule(
+            "overrides",
+            "an id stands twice: merge its overrides into one",
+            "!has(self.overrides) || self.overrides.all(a, self.overrides.exists_one(b, a.id == b.id))",
+            lambda spec: len({override.id for override in spec.overrides}) == len(spec.overrides),
+        ),
+    )
+
+
+class Drift(Model):
+    reason: Verdict
+    """What was found."""
+    file: str = ""
+    """The file that it was found in."""
+    expected: str = ""
+    """The hash that the file claims."""
+    actual: str = ""
+    """The hash that it has."""
+
+
+class Counts(Model):
+    servers: int
+    """The McpServers that name this profile."""
+    enabled: int
+    """Those that are enabled."""
+    ready: int
+    """Those that are Ready."""
+    tools: int
+    """The tools that they give agents."""
+
+
+class GatewayStatus(Model):
+    url: str
+    """Where agents reach the gateway."""
+
+
+class ExternalRow(Model):
+    id: str
+    """The row's id."""
+    server_name: str = ""
+    """Its serverName."""
+    transport: str = ""
+    """Its transport."""
+    enabled: bool = True
+    """Whether it is enabled, with any override applied."""
+    overridden: bool = False
+    """Whether an override changes its config."""
+    endpoint: str = ""
+    """Its URL, masked to the scheme and host."""
+    command: str = ""
+    """Its command."""
+    problem: str = ""
+    """Why its override isn't applied, such as `row-vanished` or `row-not-editable`."""
+
+
+class McpProfileStatus(Status):
+    revision: str = ""
+    """A hash of the files as they were last written."""
+    drift: Drift | None = None
+    """The verdict on the files."""
+    counts: Counts | None = None
+    """The profile's servers, counted."""
+    gateway: GatewayStatus | None = None
+    """The profile's gateway."""
+    external_rows: tuple[ExternalRow, ...] = ()
+    """The MCP rows of the hand-written file, masked."""
+
+
+class McpProfile(Resource):
+    """One set of MCP servers for one kind of agent, and the owner of its rendered files and its gateway."""
+
+    kind: ClassVar = "McpProfile"
+    rules: ClassVar = (
+        Rule(
+            "metadata.name",
+            f"a profile's name is also a label value: use {DNS_LABEL} characters at most",
+            f"size(self.metadata.name) <= {DNS_LABEL}",
+            lambda profile: len(profile.name) <= DNS_LABEL,
+        ),
+    )
+
+    spec: McpProfileSpec = McpProfileSpec()
+    """The files to render, and the gateway."""
+    status: McpProfileStatus = McpProfileStatus()
+    """What the operator has found."""

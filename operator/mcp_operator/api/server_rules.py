@@ -1,0 +1,103 @@
+"""Which fields of an McpServer go together. A test holds the CEL and the Python of each rule to the same verdicts."""
+
+import re
+
+from mcp_operator.api.base import Rule, given
+
+ENV_NAME = r"^[^=\x00]+$"
+HEADER_NAME = r"^[-!#$%&*+.^_`|~0-9A-Za-z]+$"
+URL_START = r"^((?i:https?)://[^/\s]|cred:|env:|\$\{cred:|\$\{env:)"
+HEADER_VALUE = r"^[^\r\n\x00]*[\r\n]*$"
+
+_STDIO = f"({given('command')} && !has(self.port))"
+_IN_AGENT = "(has(self.runIn) && self.runIn == 'Agent')"
+_PER_CLIENT = "(has(self.sessions) && self.sessions == 'PerClient')"
+
+# CEL for "this is set", where that is more than `given`.
+_IS_SET = {
+    "port": "has(self.port)",
+    "oauth": given("oauth.tokenUrl"),
+    "tlsInsecure": "(has(self.tlsInsecure) && self.tlsInsecure)",
+    "tlsCa": f"({given('tlsCa.configMapKeyRef.name')} || {given('tlsCa.secretKeyRef.name')})",
+    "podTemplate": "(has(self.podTemplate) && (has(self.podTemplate.metadata) || has(self.podTemplate.spec)))",
+    "sessions": _PER_CLIENT,
+    "tools": f"(has(self.tools) && ({given('tools.allow')} || {given('tools.deny')} || {given('tools.approved')}"
+    f" || {given('tools.onChange')} && self.tools.onChange != 'Accept'))",
+}
+
+
+def _is_set(field: str) -> str:
+    return _IS_SET.get(field) or given(field)
+
+
+def _only_with(field: str, needed: tuple[str, ...], fix: str) -> Rule:
+    return Rule(
+        field,
+        f"{field} needs {' or '.join(needed)}: {fix}",
+        " || ".join([f"!{_is_set(field)}", *map(_is_set, needed)]),
+        lambda spec: not spec.is_set(field) or any(map(spec.is_set, needed)),
+    )
+
+
+def _needs_gateway(field: str) -> Rule:
+    return Rule(
+        field,
+        f"{field} can't be used with runIn: Agent, where the agent opens the server itself: remove one of the two",
+        f"!({_IN_AGENT} && {_is_set(field)})",
+        lambda spec: not (spec.in_agent and spec.is_set(field)),
+    )
+
+
+def _key_names(field: str, pattern: str, what: str) -> Rule:
+    # DSH evaluates a map key named __jsExpr as code, even when it is quoted.
+    return Rule(
+        field,
+        f"every key must be a legal {what} name other than __jsExpr: rename the one that isn't",
+        f"!has(self.{field}) || self.{field}.all(key, key != '__jsExpr' && key.matches(r'{pattern}'))",
+        lambda spec: all(key != "__jsExpr" and re.fullmatch(pattern, key) for key in getattr(spec, field)),
+    )
+
+
+SERVER_RULES = (
+    Rule(
+        "",
+        "set command (a stdio server), url (a remote server), or image with port (an HTTP server to host)",
+        f"{given('command')} || {given('url')} || {given('image')} && has(self.port)",
+        lambda spec: spec.command or spec.url or (spec.image and spec.port),
+    ),
+    Rule(
+        "url",
+        "url names a remote server, so it can't be set with command or image: remove one side",
+        f"!({given('url')} && ({given('command')} || {given('image')}))",
+        lambda spec: not (spec.url and (spec.command or spec.image)),
+    ),
+    Rule(
+        "url",
+        "url must start with http:// or https://, or be a reference such as cred:SECRET/KEY",
+        f"!{given('url')} || self.url.matches(r'{URL_START}')",
+        lambda spec: not spec.url or re.match(URL_START, spec.url),
+    ),
+    Rule(
+        "transport",
+        "transport is stdio for a command without a port, else streamable-http or sse: correct it or leave it out",
+        f"!{given('transport')} || (self.transport == 'stdio') == {_STDIO}",
+        lambda spec: not spec.transport or (spec.transport == "stdio") == spec.is_stdio,
+    ),
+    _only_with("port", ("image",), "set the image to host, or put the port in url"),
+    _only_with("args", ("command", "image"), "a remote server takes none"),
+    _only_with("env", ("command", "image"), "for a remote server, use headers"),
+    _only_with("cwd", ("command", "image"), "a remote server has none"),
+    _only_with("podTemplate", ("command", "image"), "a remote server has no pod"),
+    _only_with("headers", ("url", "port"), "for a stdio server, use env"),
+    _only_with("oauth", ("url", "port"), "for a stdio server, use env"),
+    Rule(
+        "sessions",
+        "sessions: PerClient starts a process per client, so it is for stdio servers only: remove it",
+        f"!{_PER_CLIENT} || {_STDIO}",
+        lambda spec: spec.sessions != "PerClient" or spec.is_stdio,
+    ),
+    *map(_needs_gateway, ("image", "oauth", "tlsInsecure", "tlsCaFile", "tlsCa", "envFrom", "podTemplate")),
+    *map(_needs_gateway, ("sessions", "tools")),
+    _key_names("env", ENV_NAME, "variable"),
+    _key_names("headers", HEADER_NAME, "header"),
+)

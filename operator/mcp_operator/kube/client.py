@@ -1,0 +1,229 @@
+"""Requests to the API server, on plain bodies.
+
+The client's typed API classes cost 80 MB to import and spell some characters in a way that server-side apply
+refuses, so only its login is used.
+"""
+
+import re
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+import aiohttp
+import orjson
+
+from mcp_operator.api.base import Body
+from mcp_operator.api.names import MANAGER
+from mcp_operator.kube.kinds import Kind
+from mcp_operator.kube.login import Login
+
+JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
+APPLY_PATCH = "application/apply-patch+yaml"
+METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+
+PAGE_SIZE = 500
+REQUEST_SECONDS = 20
+WATCH_SECONDS = 20
+NO_ANSWER = 0
+
+
+class ApiError(Exception):
+    """The API server's refusal, or with the status NO_ANSWER, its silence."""
+
+    def __init__(self, status: int, message: str, *, causes: list[Body] | None = None, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.message = message
+        self.causes = causes or []  # for 422: {field, reason, message}
+        self.retry_after = retry_after
+
+    @classmethod
+    def from_status(cls, status: Body) -> Self:
+        details = status.get("details") or {}
+        message = status.get("message") or status.get("reason", "")
+        return cls(
+            status["code"], message, causes=details.get("causes"), retry_after=details.get("retryAfterSeconds", 0)
+        )
+
+    @property
+    def overloaded(self) -> bool:
+        return self.status in (NO_ANSWER, 429) or self.status >= 500
+
+    @property
+    def transient(self) -> bool:
+        """Whether the same wish is likely to be granted when it is made again from fresh data."""
+        return self.overloaded or self.status == 409
+
+
+@dataclass(frozen=True)
+class Listing:
+    items: list[Body]
+    resource_version: str
+
+
+class Kube:
+    def __init__(self, login: Login, *, manager: str = MANAGER) -> None:
+        self.login = login
+        self.manager = manager
+        self.before_write: Callable[[], None] = lambda: None  # raises to forbid the write
+        connector = aiohttp.TCPConnector(ssl=login.tls(), limit=0)
+        self._session = aiohttp.ClientSession(
+            connector=connector, headers={"User-Agent": manager}, read_bufsize=2**22, trust_env=True
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def get(self, kind: Kind, namespace: str, name: str) -> Body | None:
+        try:
+            return await self.request("GET", kind.path(namespace, name))
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def pages(
+        self, kind: Kind, namespace: str = "", *, labels: str = "", fields: str = "", metadata_only: bool = False
+    ) -> AsyncIterator[Listing]:
+        """One consistent listing, a page at a time."""
+        query = {"limit": str(PAGE_SIZE), "labelSelector": labels, "fieldSelector": fields}
+        while True:
+            page = await self.request(
+                "GET", kind.path(namespace), query=query, accept=METADATA_LIST if metadata_only else JSON
+            )
+            yield Listing(page["items"] or [], page["metadata"]["resourceVersion"])
+            query["continue"] = page["metadata"].get("continue", "")
+            if not query["continue"]:
+                return
+
+    async def list_all(
+        self, kind: Kind, namespace: str = "", *, labels: str = "", fields: str = "", metadata_only: bool = False
+    ) -> list[Body]:
+        pages = self.pages(kind, namespace, labels=labels, fields=fields, metadata_only=metadata_only)
+        return [item async for page in pages for item in page.items]
+
+    async def create(self, kind: Kind, body: Body, *, dry_run: bool = False) -> Body:
+        path = kind.path(body["metadata"].get("namespace", ""))
+        return await self.request("POST", path, _typed(kind, body), query=self._writing(dry_run))
+
+    async def replace(self, kind: Kind, body: Body, *, dry_run: bool = False) -> Body:
+        """Conditional on the `uid` and `resourceVersion` in the body's metadata."""
+        return await self.request("PUT", _path_of(kind, body), _typed(kind, body), query=self._writing(dry_run))
+
+    async def apply(self, kind: Kind, body: Body) -> Body:
+        """Server-side apply, taking over the fields that it sets."""
+        query = self._writing() | {"force": "true"}
+        return await self.request(
+            "PATCH", _path_of(kind, body), _typed(kind, body), query=query, content_type=APPLY_PATCH
+        )
+
+    async def patch(
+        self, kind: Kind, namespace: str, name: str, patch: Body | list[Body], *, subresource: str = ""
+    ) -> Body:
+        """A mapping is a merge patch, and a list is a JSON patch."""
+        content_type = JSON_PATCH if isinstance(patch, list) else MERGE_PATCH
+        path = kind.path(namespace, name, subresource)
+        return await self.request("PATCH", path, patch, query=self._writing(), content_type=content_type)
+
+    async def delete(self, kind: Kind, namespace: str, name: str, *, preconditions: Body | None = None) -> None:
+        """What is gone already counts as deleted."""
+        try:
+            await self.request("DELETE", kind.path(namespace, name), {"preconditions": preconditions or {}})
+        except ApiError as error:
+            if error.status != 404:
+                raise
+
+    async def watch(
+        self, kind: Kind, namespace: str, since: str, *, labels: str = "", metadata_only: bool = False
+    ) -> AsyncIterator[tuple[str, Body]]:
+        """Events after the resourceVersion `since`. The stream is short, so that a stalled one is noticed soon."""
+        query = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": since,
+            "labelSelector": labels,
+            "timeoutSeconds": str(WATCH_SECONDS),
+        }
+        accept = METADATA if metadata_only else JSON
+        async with self.open(
+            "GET", kind.path(namespace), query=query, accept=accept, seconds=WATCH_SECONDS + 5
+        ) as reply:
+            async for line in reply.content:
+                event = orjson.loads(line)
+                if event["type"] == "ERROR":
+                    raise ApiError.from_status(event["object"])
+                yield event["type"], event["object"]
+
+    async def request(self, method: str, path: str, body: object = None, **options: Any) -> Body:
+        async with self.open(method, path, body, **options) as reply:
+            answer: Body = orjson.loads(await reply.read())
+            return answer
+
+    @asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        query: Mapping[str, str] | None = None,
+        content_type: str = JSON,
+        accept: str = JSON,
+        seconds: float | None = REQUEST_SECONDS,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A successful reply, to read as a stream. Every failure is an ApiError."""
+        headers = {"Content-Type": content_type, "Accept": accept, **await self.login.authorization()}
+        if method != "GET":
+            self.before_write()
+        try:
+            async with self._session.request(
+                method,
+                self.login.server + path,
+                params={key: value for key, value in (query or {}).items() if value},
+                data=None if body is None else _encode(body, content_type),
+                headers=headers,
+                timeout=aiohttp.ClientTimeout(total=seconds),
+                server_hostname=self.login.configuration.tls_server_name,
+                proxy=self.login.configuration.proxy,
+            ) as reply:
+                if not reply.ok:
+                    raise await _refusal(reply)
+                yield reply
+        except (TimeoutError, aiohttp.ClientError) as error:
+            cause = str(error) or "timed out"
+            raise ApiError(NO_ANSWER, f"No answer from the API server at {self.login.server}: {cause}") from error
+
+    def _writing(self, dry_run: bool = False) -> dict[str, str]:
+        return {"fieldManager": self.manager, "dryRun": "All" if dry_run else ""}
+
+
+def _typed(kind: Kind, body: Body) -> Body:
+    return {"apiVersion": kind.api_version, "kind": kind.name} | body
+
+
+def _path_of(kind: Kind, body: Body) -> str:
+    return kind.path(body["metadata"].get("namespace", ""), body["metadata"]["name"])
+
+
+def _encode(body: object, content_type: str) -> bytes:
+    encoded = orjson.dumps(body)
+    if content_type != APPLY_PATCH:
+        return encoded
+    # This body meets a YAML parser, which refuses both surrogate pairs and raw control characters.
+    return re.sub("[\x7f-\uffff]", lambda match: f"\\u{ord(match[0]):04x}", encoded.decode()).encode()
+
+
+async def _refusal(reply: aiohttp.ClientResponse) -> ApiError:
+    text = await reply.text(errors="replace")
+    if reply.content_type == JSON and '"Status"' in text:
+        return ApiError.from_status({"code": reply.status} | orjson.loads(text))
+    retry_after = reply.headers.get("Retry-After", "")
+    message = text.strip()[:500] or f"HTTP {reply.status}"
+    return ApiError(reply.status, message, retry_after=int(retry_after) if retry_after.isdigit() else 0)

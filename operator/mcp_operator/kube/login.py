@@ -1,0 +1,58 @@
+"""Finding the API server and the caller's credentials, as kubectl does. The Kubernetes client does the work."""
+
+import os
+import ssl
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+from kubernetes.aio import config
+from kubernetes.aio.client import Configuration
+from kubernetes.aio.client.rest import RESTClientObject
+
+POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+
+
+class LoginError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Login:
+    configuration: Configuration
+    namespace: str  # the context's, or the pod's
+
+    @property
+    def server(self) -> str:
+        return self.configuration.host.rstrip("/")
+
+    async def authorization(self) -> dict[str, str]:
+        """Asked for each request, because service account tokens and exec plugins' tokens expire."""
+        bearer = (await self.configuration.auth_settings()).get("BearerToken")
+        return {"Authorization": bearer["value"]} if bearer and bearer["value"] else {}
+
+    def tls(self) -> ssl.SSLContext:
+        return RESTClientObject(self.configuration).ssl_context
+
+    def as_bearer(self, token: str) -> "Login":
+        """The same API server, with none of these credentials: only `token`."""
+        ours = self.configuration
+        theirs = Configuration(host=ours.host, api_key={"BearerToken": f"Bearer {token}"})
+        for setting in ("ssl_ca_cert", "ca_cert_data", "verify_ssl", "tls_server_name", "proxy"):
+            setattr(theirs, setting, getattr(ours, setting))
+        return Login(theirs, self.namespace)
+
+
+async def log_in(kubeconfig: str | None = None, context: str | None = None) -> Login:
+    """With the kubeconfig; in a pod that was given none, with its service account."""
+    configuration = Configuration()
+    path = kubeconfig or os.environ.get("KUBECONFIG")
+    try:
+        if not path and "KUBERNETES_SERVICE_HOST" in os.environ and POD_NAMESPACE.exists():
+            config.load_incluster_config(client_configuration=configuration)
+            return Login(configuration, POD_NAMESPACE.read_text().strip())
+        loader = await config.load_kube_config(path, context, configuration, persist_config=False)
+    except (config.ConfigException, yaml.YAMLError, OSError) as error:
+        cause = "it is not valid YAML" if isinstance(error, yaml.YAMLError) else error
+        raise LoginError(f"Can't use the kubeconfig ({cause}). Set KUBECONFIG, or pass --kubeconfig.") from None
+    return Login(configuration, loader.current_context["context"].get("namespace") or "default")
