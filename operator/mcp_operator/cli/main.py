@@ -6,6 +6,8 @@ import click
 
 # Command name -> "module:attribute" in this package. Those modules import their heavy parts inside the command.
 COMMANDS = {
+    "import": "importing:import_files",
+    "ui": "ui:ui",
     "run": "run:run",
     "demo": "demo:demo",
     "bridge": "relay:bridge",
