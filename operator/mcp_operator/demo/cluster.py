@@ -3,14 +3,14 @@
 import secrets
 import ssl
 import subprocess
-from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import yaml
 
+from mcp_operator.api.crds import crds
 from mcp_operator.demo.processes import Child, free_port
 from mcp_operator.demo.toolchain import CONTROL_PLANE, KUBECTL, SetupError, programs
 
@@ -41,8 +41,8 @@ class Kubectl:
             raise SetupError(f"kubectl {' '.join(args)} failed: {done.stderr.strip() or done.stdout.strip()}")
         return done.stdout
 
-    def install_crds(self, definitions: Iterable[Mapping[str, Any]]) -> None:
-        manifests = yaml.safe_dump_all(definitions)
+    def install_crds(self) -> None:
+        manifests = yaml.safe_dump_all(crds())
         self("apply", "--server-side", "--validate=false", "--filename=-", stdin=manifests)
         self("wait", "--for=condition=Established", "--timeout=120s", "--filename=-", stdin=manifests)
 
@@ -68,8 +68,6 @@ class Cluster(AbstractContextManager["Cluster"]):
         self._children = ExitStack()
 
     def __enter__(self) -> Self:
-        from mcp_operator.api.crds import crds
-
         with ExitStack() as on_failure:
             on_failure.push(self)
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -79,7 +77,7 @@ class Cluster(AbstractContextManager["Cluster"]):
             self.write_kubeconfig(self.kubeconfig, self.token)
             self._start_etcd()
             self.start_api_server()
-            self.kubectl.install_crds(crds())
+            self.kubectl.install_crds()
             if self._controllers:  # after the CRDs, which it would otherwise take 30 s to discover
                 self._start_controllers()
             on_failure.pop_all()
