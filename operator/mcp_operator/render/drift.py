@@ -1,0 +1,63 @@
+"""A file vouches for itself with a marker and its own hash, so drift is judged without any memory of past writes."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+
+from mcp_operator.api import names
+from mcp_operator.api.profile import Drift
+
+MARKER = f"managed-by: {names.MANAGER}"
+
+_MARKER_LINE = re.compile(rf"^(?:\ufeff)?# {MARKER}[ \t\r]*$", re.MULTILINE)
+# Only a hash's digits are captured: what is captured goes into the profile's status.
+_REV_LINE = re.compile(r"^# rev:[ \t]*([0-9a-f]{0,64})", re.MULTILINE)
+_STAMPED_REV = re.compile(r"\brev: ([0-9a-f]{1,64})")
+
+
+def has_comments(file: str) -> bool:
+    """JSON files stay plain even for the clients that allow comments, so that `jq` can merge them into settings."""
+    return not file.endswith(".json")
+
+
+def with_header(profile: str, body: str) -> tuple[str, str]:
+    """The text of a file that has comments, and its rev."""
+    header = (
+        f"# Generated from McpProfile {profile}. Edits are reported as drift:\n"
+        "# change the McpServer resources instead.\n"
+        f"# {MARKER}\n"
+    )
+    rev = digest((header + body).encode())
+    return f"{header}# rev: {rev}\n{body}", rev
+
+
+def stamp_for(rev: str) -> str:
+    """One line that stands in for the header of a file without comments."""
+    return f"{MARKER}, rev: {rev}"
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def judge(file: str, content: bytes | None, stamps: Sequence[str], *, had_rows: bool) -> Drift:
+    """`stamps` are all that are recorded for the file. Around a rename on disk there are two, and either will do."""
+    if content is None:
+        return Drift(reason="missing-file" if had_rows else "absent", file=file)
+    if has_comments(file):
+        text = content.decode(errors="replace")
+        marked, claimed = bool(_MARKER_LINE.search(text)), _REV_LINE.findall(text)[:1]
+        if claimed:
+            content = content.replace(f"\n# rev: {claimed[0]}\n".encode(), b"\n", 1)
+    else:
+        ours = [stamp for stamp in stamps if MARKER in stamp]
+        marked, claimed = bool(ours), [rev for stamp in ours for rev in _STAMPED_REV.findall(stamp)]
+
+    actual = digest(content)
+    if not marked:
+        return Drift(reason="foreign-file", file=file, actual=actual)
+    if not claimed:
+        return Drift(reason="no-rev", file=file, actual=actual)
+    if actual not in claimed:
+        return Drift(reason="content-changed", file=file, expected=claimed[-1], actual=actual)
+    return Drift(reason="ok", file=file, expected=actual, actual=actual)

@@ -1,0 +1,61 @@
+"""The hand-written layer as the controller and the panel use it: read, never written, and shown only masked."""
+
+from collections.abc import Sequence
+
+from mcp_operator.api.credentials import mask_args, mask_url
+from mcp_operator.api.profile import ExternalRow, Override
+from mcp_operator.api.references import Credential
+from mcp_operator.render.cordis import Expression
+from mcp_operator.render.layer import HandWrittenRow, Layer, read_layer
+from mcp_operator.render.overrides import Outcome, apply_overrides
+
+__all__ = [
+    "Expression",
+    "HandWrittenRow",
+    "Layer",
+    "effective_rows",
+    "external_rows",
+    "override_credentials",
+    "read_layer",
+]
+
+_LONGEST_SHOWN = 253
+
+
+def effective_rows(layer: Layer, overrides: Sequence[Override]) -> tuple[HandWrittenRow, ...]:
+    """The layer's MCP rows as DSH sees them, unmasked."""
+    return tuple(outcome.row for outcome in _outcomes(layer, overrides) if outcome.row)
+
+
+def external_rows(layer: Layer, overrides: Sequence[Override]) -> tuple[ExternalRow, ...]:
+    return tuple(map(_masked, _outcomes(layer, overrides)))
+
+
+def override_credentials(layer: Layer, overrides: Sequence[Override]) -> frozenset[Credential]:
+    """What `<profile>-mcp-env` must carry for the overrides, as it does for `runIn: Agent` rows."""
+    used = [outcome for outcome in _outcomes(layer, overrides) if outcome.row and outcome.row.enabled]
+    return frozenset(credential for outcome in used for credential in outcome.credentials)
+
+
+def _outcomes(layer: Layer, overrides: Sequence[Override]) -> list[Outcome]:
+    """One for each row in the file's order, and then one for each override whose row is gone."""
+    outcomes = apply_overrides(layer, overrides)
+    present = [outcomes.get(row.id) or Outcome(row.id, row) for row in layer.rows]
+    return present + [outcome for outcome in outcomes.values() if outcome.row is None]
+
+
+def _masked(outcome: Outcome) -> ExternalRow:
+    row = outcome.row
+    if row is None:
+        return ExternalRow(id=outcome.id, enabled=False, problem=outcome.problem)
+    has_url = not isinstance(row.config, Expression) and row.config.get("url")
+    return ExternalRow(
+        id=row.id[:_LONGEST_SHOWN],
+        server_name=row.server_name[:_LONGEST_SHOWN],
+        transport=row.text("transport")[:_LONGEST_SHOWN],
+        enabled=row.enabled,
+        overridden=outcome.config is not None,
+        endpoint=mask_url(row.text("url"))[:_LONGEST_SHOWN] if has_url else "",
+        command=" ".join(mask_args(row.text("command").split()))[:_LONGEST_SHOWN],
+        problem=outcome.problem,
+    )
