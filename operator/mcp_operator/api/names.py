@@ -26,6 +26,9 @@ REVISION = f"{GROUP}/revision"
 FORGOTTEN = f"{GROUP}/forgotten"
 HEAL_RECEIPTS = f"{GROUP}/heal-receipts"
 FILES = f"{GROUP}/files"
+VALUES = f"{GROUP}/values"
+WANTED = f"{GROUP}/wanted"
+STORED = f"{GROUP}/stored"
 
 DNS_LABEL = 63
 DNS_SUBDOMAIN = 253

@@ -1,1 +1,1 @@
-"""Pure builders of the objects that run bridges and gateways in a cluster."""
+"""Pure: the Secrets, Deployments, Services and NetworkPolicies that run servers and gateways in a cluster."""

@@ -1,0 +1,34 @@
+"""Who may reach a workload. Policies add up, so users widen these with one of their own."""
+
+from mcp_operator.api import names
+from mcp_operator.api.base import Body
+from mcp_operator.api.server import McpServer
+from mcp_operator.workloads.settings import NetworkPolicies
+from mcp_operator.workloads.workload import Workload
+
+
+def network_policy(workload: Workload, settings: NetworkPolicies) -> Body:
+    owner = workload.owner
+    peers = _its_gateways(owner) if isinstance(owner, McpServer) else _agents_and_operator(settings)
+    return {
+        "metadata": workload.metadata,
+        "spec": {
+            "podSelector": {"matchLabels": workload.labels},
+            "policyTypes": ["Ingress"],
+            "ingress": [{"from": peers, "ports": [{"port": workload.port}]}],
+        },
+    }
+
+
+def _its_gateways(server: McpServer) -> list[Body]:
+    profiles = sorted(set(server.spec.profiles))
+    return [{"podSelector": {"matchLabels": names.own_labels("gateway", profile)}} for profile in profiles]
+
+
+def _agents_and_operator(settings: NetworkPolicies) -> list[Body]:
+    """An agent needs no label, so any pod of the namespace may be one."""
+    operator = {
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": settings.operator_namespace}},
+        "podSelector": {"matchLabels": settings.operator_labels},
+    }
+    return [{"podSelector": {}}, operator, *settings.gateway_peers]
