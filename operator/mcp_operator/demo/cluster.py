@@ -3,6 +3,7 @@
 import secrets
 import ssl
 import subprocess
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
@@ -17,6 +18,7 @@ from mcp_operator.demo.toolchain import CONTROL_PLANE, KUBECTL, SetupError, prog
 # etcd asks for no password, so it gets sockets in our private folder. Their names must look like addresses.
 ETCD_CLIENTS, ETCD_PEERS = "unix://etcd:0", "unix://etcd:1"
 CONTROLLERS = "garbagecollector,namespace,serviceaccount,clusterrole-aggregation"
+AUDIT_FLAGS = ("--audit-policy-file=audit.yaml", "--audit-log-path=audit.log", "--audit-log-maxsize=10000")
 AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -28,7 +30,7 @@ AUDIT_POLICY = {
 class Kubectl:
     """The real kubectl, on one kubeconfig."""
 
-    def __init__(self, kubeconfig: Path, cache: Path) -> None:
+    def __init__(self, kubeconfig: Path | str, cache: Path) -> None:
         self.program = programs(*KUBECTL) / "kubectl"
         self._command = [str(self.program), f"--kubeconfig={kubeconfig}", f"--cache-dir={cache}"]
 
@@ -51,9 +53,12 @@ class Cluster(AbstractContextManager["Cluster"]):
     """etcd and kube-apiserver with RBAC on and the CRDs installed, for the length of a `with` block.
 
     `controllers` adds garbage collection and namespace deletion. `audit` logs each write to `audit_log`.
+    `flags` go to the API server.
     """
 
-    def __init__(self, folder: Path, *, controllers: bool = False, audit: bool = False) -> None:
+    def __init__(
+        self, folder: Path, *, controllers: bool = False, audit: bool = False, flags: Iterable[str] = ()
+    ) -> None:
         self.folder = folder.resolve()
         self.port = free_port()
         self.url = f"https://127.0.0.1:{self.port}"
@@ -62,7 +67,7 @@ class Cluster(AbstractContextManager["Cluster"]):
         self.kubeconfig = self.folder / "kubeconfig"
         self.audit_log = self.folder / "audit.log"
         self._controllers = controllers
-        self._audit = audit
+        self._flags = [*(AUDIT_FLAGS if audit else ()), *flags]
         self._bin = programs(*CONTROL_PLANE)
         self.kubectl = Kubectl(self.kubeconfig, self.folder / "kubectl-cache")
         self._children = ExitStack()
@@ -102,7 +107,6 @@ class Cluster(AbstractContextManager["Cluster"]):
 
     def start_api_server(self) -> None:
         key = self.ca_file.with_suffix(".key")  # the server makes this for TLS before it needs a signing key
-        audit = ["--audit-policy-file=audit.yaml", f"--audit-log-path={self.audit_log}", "--audit-log-maxsize=10000"]
         self.api_server = self._start(
             "kube-apiserver",
             f"--etcd-servers={ETCD_CLIENTS}",
@@ -117,7 +121,7 @@ class Cluster(AbstractContextManager["Cluster"]):
             f"--service-account-key-file={key}",
             f"--service-account-signing-key-file={key}",
             "--service-cluster-ip-range=10.96.0.0/16",
-            *(audit if self._audit else []),
+            *self._flags,
         )
         self.api_server.wait_until(self._ready, "the API server to be ready")
 
