@@ -16,12 +16,12 @@ READY = "operator is ready"
 class Operator:
     """Each has a user of its own, so its writes can be counted. A restart keeps its user, port and log."""
 
-    def __init__(self, cluster, *args, namespaces=(), env=None, runner="local", kubeconfig=None):
+    def __init__(self, cluster, *args, namespaces=(), env=None, runner="local", kubeconfig=None, gateway_address=None):
         name = f"operator-{uuid.uuid4().hex[:6]}"
         self.cluster = cluster
         self.account = service_account(cluster, admin(cluster), name, EVERYTHING, cluster_wide=True)
         self.kubeconfig = kubeconfig or self.account.kubeconfig
-        self.gateway_address = f"127.0.0.1:{free_port()}"
+        self.gateway_address = gateway_address or f"127.0.0.1:{free_port()}"
         self.env = os.environ | (env or {})
         self.args = [f"--runner={runner}", *(f"--namespace={each}" for each in namespaces), *map(str, args)]
         if runner == "local":

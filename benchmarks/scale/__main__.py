@@ -1,0 +1,80 @@
+"""The operator with 1,000 and 10,000 remote servers on a real API server, beside the floor."""
+
+import argparse
+import sys
+
+from benchmarks import report
+from benchmarks.report import MB, progress
+from benchmarks.scale import trials
+from benchmarks.scale.fleet import fleet_of
+
+PARTS = ["edits", "rest", "restart", "bystanders", "large", "takeover"]
+
+
+def parse_flags():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
+    flag = parser.add_argument
+    flag("--servers", type=int, default=1000, help="in one profile; the large run has ten times as many, in 20")
+    flag("--only", nargs="*", choices=PARTS, default=PARTS, help="what to run after the floor and the first start")
+    flag("--rest", type=float, default=35, metavar="SECONDS", help="the default outlasts every periodic check")
+    flag("--bystanders", type=int, default=5000, help="how many unrelated objects")
+    return parser.parse_args()
+
+
+def start_targets(cost, floor):
+    size, ratio, each = f"{cost.servers:,} servers", cost.seconds / floor.seconds, cost.writes / cost.servers
+    yield f"{size}: all Ready within 3 times the floor", f"{ratio:.1f} times", ratio <= 3
+    yield f"{size}: at most 2 writes each, Events included", f"{each:.3f}", each <= 2
+    yield f"{size}: at most 250 MB", f"{cost.peak_memory / MB:.0f} MB", cost.peak_memory <= 250 * MB
+
+
+def growth_targets(large, small):
+    for what, ratio in (("time", large.seconds / small.seconds), ("memory", large.peak_memory / small.peak_memory)):
+        target = f"{large.servers:,} servers: at most 12 times the {what} of {small.servers:,}"
+        yield target, f"{ratio:.1f} times", ratio <= 12
+
+
+def run_trials(fleet, operator, flags):
+    if "edits" in flags.only:
+        yield from trials.edits(fleet, operator)
+        yield from trials.hand_edits(fleet, operator)
+    if "rest" in flags.only:
+        yield from trials.rest(fleet, operator, flags.rest)
+    if {"restart", "bystanders"} & {*flags.only}:
+        yield from trials.restart(fleet, operator)
+    if "bystanders" in flags.only:
+        yield from trials.bystanders(fleet, operator, flags.bystanders)
+
+
+def row(name, cost):
+    figures = (f"{cost.seconds:.1f}", f"{cost.cpu_seconds:.1f}", f"{cost.peak_memory / MB:.0f}", f"{cost.writes:,}")
+    progress(f"{name}: {cost}")
+    return [name, f"{cost.servers:,}", *figures]
+
+
+def main():
+    flags = parse_flags()
+    report.machine()
+    with fleet_of(flags.servers) as fleet:
+        floor = fleet.run_floor()
+    rows = [row("the floor", floor)]
+    with fleet_of(flags.servers) as fleet:
+        operator = fleet.operator()
+        small = fleet.run_operator(operator)
+        rows.append(row("the operator, one profile", small))
+        targets = [*start_targets(small, floor), *run_trials(fleet, operator, flags)]
+        if "takeover" in flags.only:
+            operator.close()
+            targets += trials.takeovers(fleet, operator.gateway_address)
+    if "large" in flags.only:
+        with fleet_of(10 * flags.servers, profiles=20) as fleet:
+            large = fleet.run_operator(fleet.operator())
+        rows.append(row("the operator, 20 profiles", large))
+        targets += growth_targets(large, small)
+    header = ["", "servers", "seconds", "CPU seconds", "peak RSS MB", "writes"]
+    report.table("From the launch of the process until every server has its status:", header, rows)
+    return report.targets(targets)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
