@@ -1,0 +1,141 @@
+"""Everything that is done to the operator. A seed fixes the order and the choices, though not the timing."""
+
+import itertools
+import random
+import re
+import time
+from contextlib import suppress
+
+import psutil
+
+from tests.chaos.outcome import settle
+from tests.chaos.world import PROFILES
+from tests.support.kube import KubeError
+from tests.support.servers import stdio
+from tests.support.waiting import eventually
+
+SERVERS = [f"server-{number}" for number in range(10)]
+SERVER_NAMES = [f"name{number}" for number in range(8)]  # fewer than servers, so that they collide
+# How many of each are in a deck. Faults are dealt from shuffled decks, so a run of one deck has every kind.
+DECK = {
+    "apply": 14,
+    "delete": 4,
+    "edit_by_hand": 7,
+    "heal": 7,
+    "rotate_token": 2,
+    "rotate_secret": 3,
+    "crash_stdio_server": 2,
+    "crash_remote_server": 1,
+    "kill_operator": 5,
+    "stop_operator": 1,
+    "restart_api_server": 1,
+    "stall_watches": 1,
+    "expire_watch_across_a_deletion": 1,
+    "cut_off_the_leader": 1,
+}
+
+
+class Faults:
+    def __init__(self, world, seed):
+        self.world, self.kube = world, world.kube
+        self.random = random.Random(seed)
+        self.numbers = itertools.count()
+
+    def deal(self, count):
+        deck = [name for name, copies in DECK.items() for _ in range(copies)]
+        decks = itertools.chain.from_iterable(self.random.sample(deck, len(deck)) for _ in itertools.count())
+        return [getattr(self, name) for name in itertools.islice(decks, count)]
+
+    def pause(self):
+        """Mostly shorter than a reconcile, so that the next fault lands in the middle of one."""
+        time.sleep(self.random.expovariate(1 / 0.04))
+
+    def apply(self, name=None):
+        choose = self.random.choice
+        target = choose([{"url": self.world.remote.url}, stdio() | {"env": {"KEY": "cred:credentials/key"}}])
+        self.kube.server(
+            name or choose(SERVERS),
+            serverName=choose(SERVER_NAMES),
+            profiles=self.random.sample(PROFILES, choose([1, 1, 2])),
+            enabled=choose([True, True, True, False]),
+            reconnectMaxAttempts=1000,
+            **target,
+        )
+
+    def delete(self):
+        with suppress(KubeError):
+            self.kube.delete("McpServer", self.random.choice(SERVERS))
+
+    def edit_by_hand(self, profile=None):
+        note = f"# hand edit {next(self.numbers)}\n"
+        dropped = self.random.choice(["nothing", "# rev:", "# managed-by:"])
+        profile = profile or self.random.choice(PROFILES)
+        self.world.edit_file(profile, lambda text: re.sub(rf"(?m)^{dropped}.*\n", "", text) + note)
+
+    def heal(self, profile=None):
+        self.world.ask_for_heal(profile or self.random.choice(PROFILES), f"overwrite@{next(self.numbers)}")
+
+    def rotate_token(self, profile=None):
+        self.world.ask_for_heal(profile or self.random.choice(PROFILES), f"rotate-token@{next(self.numbers)}")
+
+    def rotate_secret(self):
+        self.kube.secret("credentials", key=f"rotated-value-{next(self.numbers)}")
+
+    def crash_stdio_server(self):
+        position = self.random.random()
+        with suppress(psutil.NoSuchProcess):
+            children = psutil.Process(self.world.leader().pid).children(recursive=True)
+            if servers := [child for child in children if child.cmdline()[-1:] == stdio()["args"][-1:]]:
+                servers[int(position * len(servers))].kill()
+
+    def crash_remote_server(self):
+        self.world.remote.child.kill()
+        self.pause()
+        self.world.remote.start()
+
+    def kill_operator(self):
+        """Just after the first, second or third write that it makes for a change, which is where a crash can hurt."""
+        leader, profile = self.world.leader(), self.random.choice(PROFILES)
+        action, writes = self.random.choice([self.heal, self.rotate_token, None]), self.random.randint(1, 3)
+        if action == self.heal:
+            self.edit_by_hand(profile)
+        time.sleep(self.random.uniform(0, 0.5))
+        lease = self.world.lease()
+        with self.world.history.after_changes(1 + writes, leader.child.process.kill, timeout=0.5):
+            action(profile) if action else self.apply()
+        leader.kill()
+        self.world.free_the_lease(lease)
+        self.edit_by_hand(profile)  # which a heal that acted a second time would take
+
+    def stop_operator(self):
+        assert self.world.leader().stop() == 0
+
+    def restart_api_server(self):
+        self.world.cluster.restart_api_server()
+
+    def stall_watches(self):
+        self.world.proxies[self.world.leader()].stall()
+        self.apply()
+        self.delete()
+        settle(self.world)
+
+    def expire_watch_across_a_deletion(self):
+        """A restarted API server has no history from before its start, and answers a watch from then with 410."""
+        self.apply("doomed")
+        settle(self.world)
+        proxy = self.world.proxies[self.world.leader()]
+        proxy.refusing = True
+        self.kube.delete("McpServer", "doomed")
+        self.apply()  # the deletion must not be the last change, or the watch could resume right at it
+        self.restart_api_server()
+        proxy.refusing = False
+        settle(self.world)
+
+    def cut_off_the_leader(self):
+        """It stays alive, with work waiting, and gets its network back just as the standby takes over."""
+        proxy, holder = self.world.proxies[self.world.leader()], self.world.lease()["spec"]["holderIdentity"]
+        proxy.refusing = True
+        eventually(lambda: self.world.lease()["spec"]["holderIdentity"] != holder)
+        proxy.refusing = False
+        self.apply()
+        settle(self.world)
