@@ -1,0 +1,111 @@
+"""`gateway` and `bridge`: the two shapes of the relay, as the pods run them and as anyone may."""
+
+import os
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any
+
+import click
+
+_config = click.option(
+    "--config",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The folder with config.json.gz, as the operator writes it. Changes are picked up.",
+)
+_port = click.option("--port", type=click.IntRange(0, 65535), default=8080, show_default=True)
+_log_level = click.option(
+    "--log-level",
+    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+    default="info",
+    show_default=True,
+    help="At info, each call is logged.",
+)
+
+
+@click.command()
+@_config
+@click.option("--host", default="", help="The address to listen on.  [default: all]")
+@_port
+@click.option(
+    "--linger",
+    type=click.FloatRange(0),
+    help="Seconds to go on serving after SIGTERM, while a Service catches up.  [default: 5; 0 with --host]",
+)
+@_log_level
+def gateway(config: Path | None, host: str, port: int, linger: float | None, log_level: str) -> None:
+    """Serve a profile's MCP servers to its agents."""
+    if config is None:
+        raise click.UsageError("Give the folder of the configuration with --config.")
+    from mcp_operator.relay.config import GatewayConfig
+    from mcp_operator.relay.programs import Program, config_poller
+
+    program = Program()
+    poll = config_poller(config, GatewayConfig, program.load)
+    _run(program.run(host, port, (0 if host else 5) if linger is None else linger, poll), port, log_level)
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@_config
+@click.option("--host", help="The address to listen on.  [default: 127.0.0.1; all with --config]")
+@_port
+@click.option("--per-client", is_flag=True, help="Start a process for each client session.")
+@click.option("--max-sessions", type=click.IntRange(1), default=16, show_default=True, help="With --per-client.")
+@click.option("--timeout", type=click.IntRange(1), default=60, show_default=True, help="Seconds for a call.")
+@_log_level
+@click.argument("command", nargs=-1)
+def bridge(
+    config: Path | None,
+    host: str | None,
+    port: int,
+    per_client: bool,
+    max_sessions: int,
+    timeout: int,
+    log_level: str,
+    command: tuple[str, ...],
+) -> None:
+    """Serve one stdio MCP server over Streamable HTTP, at /mcp.
+
+    \b
+    mcp-operator bridge --port 8080 -- uvx mcp-server-time
+
+    With MCP_BRIDGE_TOKEN set, callers must send it as a bearer token. That is required beyond loopback.
+    """
+    if bool(config) == bool(command):
+        raise click.UsageError("Give either the server's command after --, or --config.")
+    from mcp_operator.relay.config import BridgeConfig, StdioTarget, Upstream
+    from mcp_operator.relay.links.dialer import is_loopback
+    from mcp_operator.relay.programs import Bridge, config_poller
+
+    program = Bridge()
+    if config:
+        _run(
+            program.run(host or "", port, 0, config_poller(config, BridgeConfig, program.load_bridged)), port, log_level
+        )
+        return
+
+    host, token = host or "127.0.0.1", os.environ.pop("MCP_BRIDGE_TOKEN", "")
+    if not token and not is_loopback(host):
+        raise click.UsageError(f"Anyone who can reach {host} could use the server. Set MCP_BRIDGE_TOKEN.")
+    upstream = Upstream(
+        target=StdioTarget(kind="stdio", command=command[0], args=command[1:]),
+        startup_timeout_ms=120_000,
+        tool_call_timeout_ms=timeout * 1000,
+        sessions="PerClient" if per_client else "Shared",
+        max_sessions=max_sessions,
+    )
+    _run(program.run(host, port, 0, lambda: program.load_alone(upstream, token)), port, log_level)
+
+
+def _run(main: Coroutine[Any, Any, None], port: int, log_level: str) -> None:
+    import gc
+
+    import uvloop
+
+    from mcp_operator.logs import configure_logging
+
+    configure_logging(log_level)
+    gc.freeze()  # the collector then never walks the imported modules again
+    try:
+        uvloop.run(main)
+    except OSError as error:
+        raise click.ClickException(f"Can't listen on port {port}: {error.strerror}. Check --host and --port.") from None

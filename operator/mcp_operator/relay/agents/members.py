@@ -1,0 +1,135 @@
+"""A server as one profile's agents meet it: under its serverName, and on the connection that is theirs to use."""
+
+import asyncio
+import contextlib
+from functools import partial
+
+from mcp_operator.relay import frames, limits
+from mcp_operator.relay.agents.calls import Call
+from mcp_operator.relay.agents.private import PrivateConnections
+from mcp_operator.relay.agents.sessions import Agent
+from mcp_operator.relay.agents.telemetry import Meter
+from mcp_operator.relay.frames import Json, RpcError
+from mcp_operator.relay.servers.catalog import Catalog, allows
+from mcp_operator.relay.servers.server import Server
+from mcp_operator.relay.servers.watched import WatchedConnection, release
+
+_LIST_PATIENCE = 3.0  # an agent's boot waits for its lists
+
+
+class Unavailable(RpcError):
+    def __init__(self, message: str) -> None:
+        super().__init__(frames.INTERNAL_ERROR, message)
+
+
+class Member:
+    def __init__(self, name: str, server: Server | None, stopped: str, meter: Meter, private: PrivateConnections):
+        self.name = name
+        self.server = server
+        self.stopped = stopped
+        self.meter = meter
+        self._private = private
+
+    def offers(self, capability: str) -> bool:
+        greeting = self.server and self.server.connection and self.server.greeting
+        return bool(greeting and capability in greeting.capabilities)
+
+    def catalog(self, agent: Agent | None) -> Catalog | None:
+        if not self.server or not self.server.catalog:
+            return None
+        own = self._private.of(self.server, agent) if agent and agent.on_end else None
+        return own.catalog if own else self.server.catalog
+
+    def tools(self, agent: Agent | None) -> dict[str, Json]:
+        catalog = self.catalog(agent)
+        return catalog.served(self.server.upstream.tools) if catalog and self.server else {}
+
+    def unsettled(self, agent: Agent | None) -> asyncio.Event | None:
+        """What to wait for, if a better list of tools is only moments away."""
+        if not (server := self.server):
+            return None
+        if not server.catalog:
+            return None if server.settled.is_set() else server.settled
+        connection = (agent and self._private.of(server, agent)) or server.connection
+        return connection.refreshed if connection and not connection.failure else None
+
+    async def forward(self, call: Call) -> None:
+        call.meter = self.meter
+        server = self.server
+        if call.tool is not None:
+            self._check_allowed(call.tool)
+        connection = server and server.connection
+        if not server or not connection or connection.failure or server.per_client:
+            connection = await self.connection(call.client)
+        assert server
+        if call.tool is not None and server.upstream.tools.approved is not None:
+            await settle([connection.refreshed])
+            if call.tool not in connection.catalog.served(server.upstream.tools):
+                raise RpcError(
+                    frames.INVALID_PARAMS,
+                    f"The tool {call.tool!r} of {self.name} is unknown, or withheld until someone approves its change.",
+                )
+        if len(connection.pending) >= limits.CALLS_PER_SERVER:
+            raise Unavailable(f"{self.name} is at the limit of {limits.CALLS_PER_SERVER} open calls. Try again.")
+        if call.client.level and not connection.modern:
+            connection.want_logs(call.client.level)
+        call.start(connection, server.upstream.tool_call_timeout_ms / 1000)
+
+    async def connection(self, agent: Agent) -> WatchedConnection:
+        if not (server := self.server):
+            raise Unavailable(f"{self.name} is not running: {self.stopped}")
+        if not server.connection or server.connection.failure:
+            await self._await_reconnection(server)
+        if not server.connection:
+            report = server.report
+            raise Unavailable(f"{self.name} is not connected. {report.message if report else ''}".strip())
+        return await self._private.connect(server, agent) if server.per_client else server.connection
+
+    def connection_for_listing(self, agent: Agent) -> WatchedConnection | None:
+        """Looking at a list is no reason to start a process."""
+        return (self._private.of(self.server, agent) or self.server.connection) if self.server else None
+
+    def connection_for_notification(self, agent: Agent, method: str) -> WatchedConnection | None:
+        if not (server := self.server):
+            return None
+        connection = self._private.of(server, agent) if server.per_client else server.connection
+        of_a_session = method in ("notifications/roots/list_changed", frames.PROGRESS)
+        return None if connection and of_a_session and (connection.modern or not server.per_client) else connection
+
+    async def subscribe(self, agent: Agent, uris: list[str]) -> None:
+        new = [uri for uri in dict.fromkeys(uris) if uri not in agent.uris]
+        if len(agent.uris) + len(new) > limits.SUBSCRIPTIONS:
+            raise Unavailable(f"One agent can subscribe to at most {limits.SUBSCRIPTIONS} resources.")
+        connection = await self.connection(agent)
+        await connection.subscribe(new)
+        for uri in new:
+            agent.uris[uri] = partial(self._unsubscribe, connection, uri)
+
+    def _unsubscribe(self, connection: WatchedConnection, uri: str) -> None:
+        shared = self.server is not None and connection.uris is self.server.uris
+        release(connection.uris, [uri], self.server.connection if self.server and shared else connection)
+
+    def _check_allowed(self, tool: str) -> None:
+        if self.server and not allows(self.server.upstream.tools, tool):
+            raise RpcError(frames.INVALID_PARAMS, f"The tool {tool!r} of {self.name} is not allowed by spec.tools.")
+
+    async def _await_reconnection(self, server: Server) -> None:
+        if server.waiting >= limits.CALLS_PER_SERVER:
+            return
+        server.waiting += 1
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(server.upstream.tool_call_timeout_ms / 1000):
+                    while server.connection and server.connection.failure:
+                        await asyncio.sleep(0.01)  # its supervisor has yet to hear of it
+                    await server.settled.wait()
+        finally:
+            server.waiting -= 1
+
+
+async def settle(events: list[asyncio.Event | None]) -> None:
+    if any(events):
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LIST_PATIENCE):
+                for event in filter(None, events):
+                    await event.wait()

@@ -1,0 +1,125 @@
+"""`sessions: PerClient`: a process for each agent's session, started by its first call."""
+
+import asyncio
+import contextlib
+import time
+from collections import Counter
+from functools import partial
+
+from mcp_operator.relay import frames, limits
+from mcp_operator.relay.agents.questions import Questions, check_can_answer
+from mcp_operator.relay.agents.sessions import Agent
+from mcp_operator.relay.frames import Json, RpcError, member
+from mcp_operator.relay.links.link import Failure
+from mcp_operator.relay.links.streamable import BridgeLink
+from mcp_operator.relay.servers.server import Server
+from mcp_operator.relay.servers.watched import WatchedConnection
+
+
+class PrivateConnection(WatchedConnection):
+    """Whatever its server says or asks is for one agent."""
+
+    def __init__(self, server: Server, agent: Agent, questions: Questions) -> None:
+        super().__init__(server.new_link(agent.id), server.redact, Counter(), self._pass_on)
+        self.agent = agent
+        self.epoch = server.epoch
+        self.used_at = time.monotonic()
+        self.up = False
+        self.settled = asyncio.Event()
+        self.ended_by_agent = False
+        self._questions = questions
+
+    def ask_outside_call(self, question: Json) -> None:
+        check_can_answer(self.agent, question["method"])
+        ticket = self._questions.issue(lambda answer: self.link.send(answer | {"id": question["id"]}))
+        if not self.agent.send(question | {"id": ticket}):
+            self._questions.revoke(ticket)
+            raise RpcError(frames.INTERNAL_ERROR, "The client has no stream open on which it could be asked.")
+
+    def _pass_on(self, notification: Json) -> None:
+        level = member(notification, "params").get("level")
+        if notification["method"] != frames.LOG_MESSAGE or self.agent.wants_log(level):
+            self.agent.send(notification)
+
+
+class PrivateConnections:
+    def __init__(self, questions: Questions) -> None:
+        self._questions = questions
+        self._open: dict[Server, dict[Agent, tuple[PrivateConnection, asyncio.Task[None]]]] = {}
+
+    def of(self, server: Server, agent: Agent) -> PrivateConnection | None:
+        entry = self._open.get(server, {}).get(agent)
+        return entry[0] if entry and entry[0].up and not entry[0].failure else None
+
+    async def connect(self, server: Server, agent: Agent) -> WatchedConnection:
+        """Raises RpcError or Failure."""
+        if not agent.id:
+            raise RpcError(
+                frames.INVALID_REQUEST,
+                "This server has spec.sessions: PerClient, which needs a session. "
+                f"Connect with `initialize`, at protocol version {frames.LEGACY_VERSIONS[-1]}.",
+            )
+        while (entry := self._open.get(server, {}).get(agent)) and entry[0].failure:
+            await asyncio.wait([entry[1]])
+        connection = entry[0] if entry else self._start(server, agent)
+        connection.used_at = time.monotonic()
+        await connection.settled.wait()
+        if connection.failure:
+            raise connection.failure
+        return connection
+
+    def sweep(self) -> None:
+        """Ends the processes that are idle, and those of a server that has since been restarted or removed."""
+        idle_since = time.monotonic() - limits.IDLE_SESSION_SECONDS
+        for server, entries in self._open.items():
+            for connection, task in entries.values():
+                idle = connection.used_at < idle_since and not connection.busy
+                if (idle or connection.epoch != server.epoch) and not task.cancelling():
+                    task.cancel()
+
+    def _start(self, server: Server, agent: Agent) -> PrivateConnection:
+        if len(self._open.get(server, ())) >= server.upstream.max_sessions:
+            raise RpcError(
+                frames.INTERNAL_ERROR,
+                f"All {server.upstream.max_sessions} sessions of this server are in use. "
+                "End one, or raise spec.maxSessions.",
+            )
+        connection = PrivateConnection(server, agent, self._questions)
+        task = server.around.tasks.start(self._run(server, connection))
+        task.add_done_callback(partial(self._forget, server, connection))
+        self._open.setdefault(server, {})[agent] = connection, task
+        return connection
+
+    async def _run(self, server: Server, connection: PrivateConnection) -> None:
+        agent, task = connection.agent, asyncio.current_task()
+
+        def end() -> None:
+            connection.ended_by_agent = True
+            if task and not task.cancelling():
+                task.cancel()
+
+        agent.on_end.append(end)
+        try:
+            await connection.establish(agent.capabilities, server.upstream.startup_timeout_ms / 1000)
+            connection.up = True
+            connection.settled.set()
+            if server.catalog and server.catalog.fingerprint != connection.catalog.fingerprint:
+                agent.send(frames.message(frames.TOOLS_CHANGED))
+            await connection.watch(lambda _: None)
+        except Failure as failure:
+            connection.lose(failure)
+        finally:
+            with contextlib.suppress(ValueError):
+                agent.on_end.remove(end)
+            connection.shut()
+            connection.settled.set()
+            if connection.ended_by_agent and isinstance(connection.link, BridgeLink):
+                await connection.link.end_agent_session()
+            await connection.close()
+
+    def _forget(self, server: Server, connection: PrivateConnection, _: object) -> None:
+        connection.shut()
+        connection.settled.set()
+        del self._open[server][connection.agent]
+        if not self._open[server]:
+            del self._open[server]

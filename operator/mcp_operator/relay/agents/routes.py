@@ -1,0 +1,208 @@
+"""What an agent finds at one URL. The gateway answers the handshake, the tool list and subscriptions itself, so they
+work while a server is down and never collide on a shared one. Everything else is forwarded as it came.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+
+from mcp_operator.relay import frames, headers
+from mcp_operator.relay.agents.calls import Call
+from mcp_operator.relay.agents.listeners import Listener
+from mcp_operator.relay.agents.members import Member, settle
+from mcp_operator.relay.agents.sessions import Agent
+from mcp_operator.relay.frames import Json, RpcError, member
+from mcp_operator.relay.servers.connection import IDENTITY
+from mcp_operator.relay.servers.handshake import Greeting
+from mcp_operator.relay.servers.server import Server
+
+# For a server that isn't known yet: an agent can't learn of a capability after its handshake.
+EVERYTHING: Json = {
+    "tools": {"listChanged": True},
+    "prompts": {"listChanged": True},
+    "resources": {"listChanged": True, "subscribe": True},
+    "completions": {},
+    "logging": {},
+}
+# Method -> its capability, and the key of its items.
+LISTS = {
+    "prompts/list": ("prompts", "prompts"),
+    "resources/list": ("resources", "resources"),
+    "resources/templates/list": ("resources", "resourceTemplates"),
+}
+_LEGACY_ONLY = ("initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe")
+_MODERN_ONLY = ("server/discover", "subscriptions/listen")
+_OWN = frozenset((*_LEGACY_ONLY, *_MODERN_ONLY, "tools/list"))
+
+
+class Route(ABC):
+    def __init__(self) -> None:
+        self.members: list[Member] = []
+        self.listeners: set[Listener] = set()
+        self.version = 0  # counts changes of the tools
+
+    @abstractmethod
+    def greeting(self) -> Greeting: ...
+
+    @abstractmethod
+    def list_tools(self, agent: Agent) -> Json: ...
+
+    @abstractmethod
+    def find_tool(self, agent: Agent, name: str) -> tuple[Member, str] | None:
+        """Who has it, and under which name."""
+
+    @abstractmethod
+    async def owner(self, agent: Agent, uri: str) -> Member: ...
+
+    @abstractmethod
+    async def pass_on(self, call: Call) -> None: ...
+
+    def bind(self, members: list[Member]) -> None:
+        if members == self.members:
+            return
+        for server in _servers(self.members):
+            server.audience.discard(self._hear)
+        self.members = members
+        for server in _servers(members):
+            server.audience.add(self._hear)
+        for method in frames.LIST_CHANGES:
+            self._hear(None, frames.message(method))
+
+    def close(self) -> None:
+        self.bind([])
+        for listener in self.listeners:
+            listener.end()
+
+    async def serve(self, call: Call) -> None:
+        """Returns once the call is answered or on its way. Raises RpcError or Failure."""
+        if call.method == "tools/call":
+            name = call.params.get("name")
+            if type(name) is not str:
+                raise RpcError(frames.INVALID_PARAMS, "tools/call needs the name of a tool.")
+            if not (found := self.find_tool(call.client, name)):
+                await settle([member.unsettled(call.client) for member in self.members])
+                if not (found := self.find_tool(call.client, name)):
+                    raise RpcError(frames.INVALID_PARAMS, f"There is no tool {name!r} in this profile.")
+            call.params["name"] = call.tool = found[1]
+            await found[0].forward(call)
+        elif call.method not in _OWN:
+            await self.pass_on(call)
+        elif call.method in (_LEGACY_ONLY if call.client.modern else _MODERN_ONLY):
+            raise RpcError(frames.METHOD_NOT_FOUND, f"{call.method} is not part of this protocol version.")
+        elif call.method == "subscriptions/listen":
+            await self._listen(call)
+        else:
+            call.succeed(await self._answer(call.method, call.params, call.client))
+
+    def notify(self, agent: Agent, frame: Json) -> None:
+        """An agent's notification. A shared server is not told what concerns one agent's own session."""
+        for each in self.members:
+            if connection := each.connection_for_notification(agent, frame["method"]):
+                connection.link.send(frame, agent.id)
+
+    def mirrors(self, agent: Agent, name: object) -> headers.Mirrors:
+        found = self.find_tool(agent, name) if type(name) is str else None
+        catalog = found and found[0].catalog(agent)
+        return catalog.mirrors(found[1]) if found and catalog else ()
+
+    def versions(self) -> list[str]:
+        """A PerClient server needs sessions. Clients that know both eras fall back when the modern one is absent."""
+        if any(server.per_client for server in _servers(self.members)):
+            return list(frames.LEGACY_VERSIONS)
+        return [frames.MODERN_VERSION]
+
+    async def _answer(self, method: str, params: Json, agent: Agent) -> Json:
+        match method:
+            case "initialize":
+                greeting, asked = self.greeting(), params.get("protocolVersion")
+                version = asked if asked in frames.LEGACY_VERSIONS else frames.LEGACY_VERSIONS[-1]
+                known = {"protocolVersion": version, "capabilities": greeting.capabilities, "serverInfo": greeting.info}
+                return greeting.extras | known
+            case "server/discover":
+                greeting = self.greeting()
+                capabilities = {key: value for key, value in greeting.capabilities.items() if key != "tasks"}
+                known = {"supportedVersions": self.versions(), "capabilities": capabilities}
+                return greeting.extras | known | {"_meta": {frames.SERVER_INFO_KEY: greeting.info}}
+            case "tools/list":
+                await settle([member.unsettled(agent) for member in self.members])
+                agent.listed = self.version
+                return self.list_tools(agent)
+            case "logging/setLevel":
+                if params.get("level") not in frames.LOG_LEVELS:
+                    raise RpcError(frames.INVALID_PARAMS, f"The level must be one of {', '.join(frames.LOG_LEVELS)}.")
+                agent.level = params["level"]
+            case "resources/subscribe" if agent.id:
+                uri = required(params, "uri")
+                await (await self.owner(agent, uri)).subscribe(agent, [uri])
+            case "resources/unsubscribe" if end := agent.uris.pop(required(params, "uri"), None):
+                end()
+        return {}
+
+    async def _listen(self, call: Call) -> None:
+        wanted, agent = member(call.params, "notifications"), call.client
+        granted: Json = {key: True for key in frames.LIST_CHANGES.values() if wanted.get(key) is True}
+        uris = wanted.get("resourceSubscriptions")
+        for uri in uris if isinstance(uris, list) else ():
+            await (await self.owner(agent, str(uri))).subscribe(agent, [str(uri)])
+        if agent.uris:
+            granted["resourceSubscriptions"] = list(agent.uris)
+        Listener(self.listeners, agent, call.reply, granted, call.id)
+
+    def _hear(self, server: Server | None, notification: Json) -> None:
+        if notification["method"] == frames.TOOLS_CHANGED:
+            self.version += 1
+        for listener in self.listeners:
+            listener.hear(notification)
+
+
+class ServerRoute(Route):
+    """`/servers/<serverName>/mcp`: one server, with its names unchanged."""
+
+    def greeting(self) -> Greeting:
+        only = self.members[0]
+        known = only.server and only.server.greeting
+        if not known:
+            return Greeting("", IDENTITY | {"name": only.name}, EVERYTHING, {})
+        capabilities = known.capabilities | {"tools": member(known.capabilities, "tools") | {"listChanged": True}}
+        if "tasks" in capabilities and not self._is_private():
+            capabilities["tasks"] = {
+                key: value for key, value in member(capabilities, "tasks").items() if key != "list"
+            }
+        return Greeting(known.version, {"name": only.name, "version": ""} | known.info, capabilities, known.extras)
+
+    def list_tools(self, agent: Agent) -> Json:
+        catalog = self.members[0].catalog(agent)
+        ours = ("resultType", "ttlMs", "cacheScope")  # the gateway may withdraw a tool at any moment
+        extras = {key: value for key, value in catalog.extras.items() if key not in ours} if catalog else {}
+        return extras | {"tools": list(self.members[0].tools(agent).values())}
+
+    def find_tool(self, agent: Agent, name: str) -> tuple[Member, str] | None:
+        return (self.members[0], name) if self.members else None
+
+    async def owner(self, agent: Agent, uri: str) -> Member:
+        return self.members[0]
+
+    async def pass_on(self, call: Call) -> None:
+        only = self.members[0]
+        if call.method in LISTS:
+            await settle([only.unsettled(None)])
+            capability, key = LISTS[call.method]
+            # An agent that was greeted while the server was down has been promised every list.
+            if not only.offers(capability) and not (call.client.modern and only.server and only.server.connection):
+                call.succeed({key: []})
+                return
+        elif call.method == "tasks/list" and not self._is_private():
+            raise RpcError(frames.METHOD_NOT_FOUND, "On a shared server, tasks/list would show other agents' tasks.")
+        await only.forward(call)
+
+    def _is_private(self) -> bool:
+        return any(server.per_client for server in _servers(self.members))
+
+
+def required(params: Json, key: str) -> str:
+    if not isinstance(value := params.get(key), str):
+        raise RpcError(frames.INVALID_PARAMS, f"The parameter {key!r} is missing, or is not a string.")
+    return value
+
+
+def _servers(members: Iterable[Member]) -> list[Server]:
+    return [each.server for each in members if each.server]

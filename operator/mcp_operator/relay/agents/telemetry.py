@@ -1,0 +1,86 @@
+"""A log line and two metrics for each call. Arguments and results never get here."""
+
+import asyncio
+import logging
+import sys
+from datetime import UTC, datetime
+
+from prometheus_client import Counter, Gauge, Histogram
+
+from mcp_operator.relay.frames import encode
+
+log = logging.getLogger("mcp_operator.relay.calls")
+
+CALLS = Counter("mcp_gateway_calls", "Requests of agents to servers.", ["profile", "server", "outcome"])
+SECONDS = Histogram(
+    "mcp_gateway_call_duration_seconds",
+    "From an agent's request until its reply.",
+    ["profile", "server"],
+    buckets=(0.005, 0.025, 0.1, 0.5, 2.5, 10, 60),
+)
+REJECTED = Counter("mcp_gateway_rejected_requests", "HTTP requests that were not let in.", ["reason"])
+OPEN_CALLS = Gauge("mcp_gateway_open_calls", "Calls in flight.")
+SESSIONS = Gauge("mcp_gateway_sessions", "Legacy sessions that this replica knows.")
+SERVERS = Gauge("mcp_gateway_servers", "Servers, by the reason of their connection.", ["reason"])
+
+_FLUSH_SECONDS = 0.1
+
+
+class CallLog:
+    """Writes the lines of `logs.JsonFormatter` in batches: through `logging`, a line costs as much as the call."""
+
+    def __init__(self) -> None:
+        self._lines: list[bytes] = []
+
+    def add(self, line: dict[str, object]) -> None:
+        if not self._lines:
+            asyncio.get_running_loop().call_later(_FLUSH_SECONDS, self.flush)
+        self._lines.append(encode(line))
+
+    def flush(self) -> None:
+        if self._lines:
+            text, self._lines = b"\n".join(self._lines).decode(), []
+            sys.stderr.write(text + "\n")
+            sys.stderr.flush()
+
+
+class Meter:
+    """For one server of one profile."""
+
+    def __init__(self, call_log: CallLog, profile: str, server: str) -> None:
+        self._call_log = call_log
+        self._labels = (profile, server)
+        self._seconds: Histogram | None = None
+        self._counters: dict[str, Counter] = {}
+
+    def record(self, method: str, tool: str | None, seconds: float, outcome: str, trace: object) -> None:
+        profile, server = self._labels
+        if self._seconds is None:
+            self._seconds = SECONDS.labels(profile, server)
+        if outcome not in self._counters:
+            self._counters[outcome] = CALLS.labels(profile, server, outcome)
+        self._counters[outcome].inc()
+        self._seconds.observe(seconds)
+        if log.isEnabledFor(logging.INFO):
+            line: dict[str, object] = {
+                "time": datetime.now(UTC).isoformat(),
+                "level": "info",
+                "logger": log.name,
+                "message": "call",
+                "profile": profile,
+                "server": server,
+                "method": method[:128],
+                "tool": tool,
+                "duration_ms": round(seconds * 1000, 2),
+                "outcome": outcome,
+            }
+            if type(trace) is str:
+                line["trace_id"] = trace[3:35]
+            self._call_log.add(line)
+
+    def retire(self) -> None:
+        if self._seconds:
+            SECONDS.remove(*self._labels)
+        for outcome in self._counters:
+            CALLS.remove(*self._labels, outcome)
+        self._seconds, self._counters = None, {}

@@ -1,0 +1,110 @@
+"""JSON-RPC frames and the words of MCP that the relay routes on.
+
+Frames stay plain dictionaries: a model would drop or reshape the fields that it doesn't know, and importing the SDK
+for these few constants would double the memory of the process.
+"""
+
+import json
+from typing import Any
+
+import orjson
+from pydantic_core import from_json
+
+Json = dict[str, Any]
+
+# The two eras: a handshake and a session up to 2025-11-25, self-contained requests since.
+LEGACY_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+MODERN_VERSION = "2026-07-28"
+
+VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
+CLIENT_INFO_KEY = "io.modelcontextprotocol/clientInfo"
+LOG_LEVEL_KEY = "io.modelcontextprotocol/logLevel"
+SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo"
+SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
+
+TOOLS_CHANGED = "notifications/tools/list_changed"
+RESOURCE_UPDATED = "notifications/resources/updated"
+ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
+CANCELLED = "notifications/cancelled"
+PROGRESS = "notifications/progress"
+LOG_MESSAGE = "notifications/message"
+# Each with the key that asks for it in `subscriptions/listen`.
+LIST_CHANGES = {
+    TOOLS_CHANGED: "toolsListChanged",
+    "notifications/prompts/list_changed": "promptsListChanged",
+    "notifications/resources/list_changed": "resourcesListChanged",
+}
+LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+REQUEST_TIMEOUT = -32001
+RESOURCE_NOT_FOUND = -32002
+HEADER_MISMATCH = -32020
+MISSING_CAPABILITY = -32021
+UNSUPPORTED_VERSION = -32022
+
+
+class RpcError(Exception):
+    """Ends one request, and leaves the connection alone."""
+
+    def __init__(self, code: int, message: str, data: object = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.data = data
+
+    def frame(self, request_id: object = None) -> Json:
+        error: Json = {"code": self.code, "message": self.message}
+        if self.data is not None:
+            error["data"] = self.data
+        return {"jsonrpc": "2.0", "id": request_id, "error": error}
+
+
+def decode(data: bytes) -> Any:
+    """Raises ValueError. Not orjson, which would round an integer past 64 bits."""
+    try:
+        return from_json(data, cache_strings="keys")
+    except ValueError:
+        # JavaScript servers cut strings in the middle of an emoji, and only this parser takes half of one.
+        try:
+            return json.loads(data.decode(errors="replace"))
+        except RecursionError:
+            raise ValueError("nested too deeply") from None
+
+
+def encode(value: object) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except TypeError:  # the huge integers and half emoji that `decode` let in
+        return json.dumps(value, separators=(",", ":")).encode()
+
+
+def message(method: str, params: Json | None = None) -> Json:
+    """A notification, or a request once it is given an id."""
+    frame: Json = {"jsonrpc": "2.0", "method": method}
+    if params is not None:
+        frame["params"] = params
+    return frame
+
+
+def member(parent: Json, key: str) -> Json:
+    """An object inside a frame, or an empty one where a peer sent anything else."""
+    value = parent.get(key)
+    return value if type(value) is dict else {}
+
+
+def ensure(parent: Json, key: str) -> Json:
+    """Like `member`, but what is written to it lands in the frame."""
+    value = parent.get(key)
+    if type(value) is not dict:
+        value = parent[key] = {}
+    return value
+
+
+def is_id(value: object) -> bool:
+    return type(value) is int or type(value) is str

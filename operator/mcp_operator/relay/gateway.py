@@ -1,0 +1,194 @@
+"""The relay as a whole: the servers of its configuration on one side, and one HTTP port for agents on the other."""
+
+import asyncio
+import contextlib
+import resource
+import socket
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+
+from aiohttp import web
+
+from mcp_operator.relay.agents import telemetry
+from mcp_operator.relay.agents.admission import names_loopback
+from mcp_operator.relay.agents.endpoint import Endpoint, Rejection
+from mcp_operator.relay.agents.private import PrivateConnections
+from mcp_operator.relay.agents.profiles import ServedProfile
+from mcp_operator.relay.agents.routes import Route
+from mcp_operator.relay.config import BridgeTarget, GatewayConfig, Upstream
+from mcp_operator.relay.links.dialer import is_loopback
+from mcp_operator.relay.report import Report
+from mcp_operator.relay.servers.bridged import BridgedServer
+from mcp_operator.relay.servers.server import Server
+from mcp_operator.relay.servers.surroundings import Surroundings
+
+Page = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+
+_TICK_SECONDS = 7.0
+
+
+class Gateway:
+    def __init__(self, on_report: Callable[[str, str, Report], None], environment: Mapping[str, str]) -> None:
+        """`environment` is all that stdio servers inherit."""
+        self.port = 0
+        self.pages: dict[str, Page] = {}  # other paths to serve
+        self._on_report = on_report
+        self._around = Surroundings(environment)
+        self._endpoint = Endpoint(self._around.dialer)
+        self._private = PrivateConnections(self._endpoint.questions)
+        self._call_log = telemetry.CallLog()
+        self._servers: dict[str, dict[str, Server]] = {}  # by scope and key
+        self._prefixes: dict[str, set[str]] = {}  # by scope
+        self._profiles: dict[str, ServedProfile] = {}  # by prefix
+        self._on_loopback = True
+        self._http: web.Server | None = None
+        self._listener: asyncio.Server | None = None
+        self._ticker: asyncio.TimerHandle | None = None
+        self._closed = False
+
+    async def start(self, host: str, port: int) -> None:
+        """An empty host means every address, of both families. Raises OSError if the port is taken."""
+        _allow_many_sockets()
+        self._on_loopback = is_loopback(host)
+        self._http = web.Server(self._handle, access_log=None, handler_cancellation=True, auto_decompress=False)
+        both = not host and socket.has_dualstack_ipv6()
+        family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
+        listening = socket.create_server((host, port), family=family, dualstack_ipv6=both)
+        self.port = listening.getsockname()[1]
+        self._listener = await asyncio.get_running_loop().create_server(self._http, sock=listening, backlog=4096)
+        telemetry.OPEN_CALLS.set_function(lambda: self._endpoint.open_calls)
+        telemetry.SESSIONS.set_function(lambda: len(self._endpoint.sessions))
+        self._tick()
+
+    def configure(self, scope: str, config: GatewayConfig) -> None:
+        """Replaces what `scope` had. Servers that didn't change keep their connections and their calls."""
+        if self._closed:
+            return
+        servers = self._servers.setdefault(scope, {})
+        for key in servers.keys() - config.upstreams.keys():
+            servers.pop(key).stop()
+        for key, upstream in config.upstreams.items():
+            server = servers.get(key)
+            if server is None or server.upstream is not upstream:
+                servers[key] = self._apply(scope, key, upstream, server)
+
+        for prefix in self._prefixes.get(scope, set()) - config.profiles.keys():
+            self._profiles.pop(prefix).close()
+        self._prefixes[scope] = set(config.profiles)
+        for prefix, profile in config.profiles.items():
+            if prefix not in self._profiles:
+                self._profiles[prefix] = ServedProfile(profile, self._private, self._call_log)
+            self._profiles[prefix].update(profile, servers)
+
+        if not config.upstreams and not config.profiles:
+            del self._servers[scope], self._prefixes[scope]
+        if config.state_token:
+            self._endpoint.questions.key = config.state_token
+        self._private.sweep()
+        self._end_streams_of_old_tokens()
+
+    def send_agents_elsewhere(self) -> None:
+        """From now on each reply closes its connection."""
+        self._endpoint.outbox.closing = True
+
+    async def close(self, drain_seconds: float = 5.0) -> None:
+        """Lets open calls finish, and returns once every child has ended."""
+        self.send_agents_elsewhere()
+        deadline = time.monotonic() + drain_seconds
+        while self._endpoint.open_calls and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)  # still listening: a call may be waiting for its agent's answer
+        if self._listener:
+            self._listener.close()
+        self._end_streams()
+        for scope in list(self._servers):
+            self.configure(scope, GatewayConfig())
+        self._closed = True
+        if self._ticker:
+            self._ticker.cancel()
+        await self._around.close()
+        if self._http:
+            self._http.pre_shutdown()
+            await self._http.shutdown(timeout=1)
+        self._call_log.flush()
+
+    def _apply(self, scope: str, key: str, upstream: Upstream, server: Server | None) -> Server:
+        kind = BridgedServer if isinstance(upstream.target, BridgeTarget) else Server
+        if server and type(server) is kind:
+            server.update(upstream)
+            return server
+        if server:
+            server.stop()
+        return kind(key, upstream, self._around, partial(self._on_report, scope, key))
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        try:
+            self._check_caller(request)
+            if page := self.pages.get(request.path):
+                return await page(request)
+            response = await self._endpoint.serve(self._route(request), request)
+        except Rejection as rejection:
+            telemetry.REJECTED.labels(rejection.status).inc()
+            response = rejection.response()
+        if self._endpoint.outbox.closing:
+            response.force_close()
+        return response
+
+    def _check_caller(self, request: web.BaseRequest) -> None:
+        sent = request.headers
+        if "Origin" in sent and not names_loopback(sent["Origin"]):
+            raise Rejection(403, "Requests from a web page of another origin are refused.")
+        if self._on_loopback and not names_loopback(sent.get("Host", "localhost")):
+            raise Rejection(403, "On loopback the Host must be localhost or a loopback address.")
+        questions = self._endpoint.questions
+        if questions.key and not questions.address and request.transport:
+            # The address at which it was reached is one at which other replicas can reach it.
+            host = request.transport.get_extra_info("sockname")[0].removeprefix("::ffff:")
+            if self._on_loopback or not is_loopback(host):
+                questions.address = f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
+
+    def _route(self, request: web.BaseRequest) -> Route:
+        profile, server_name = self._locate(request.path)
+        if not profile:
+            raise Rejection(404, "There is no profile here. Use status.gateway.url of the McpProfile, then /mcp.")
+        if not self._admits(profile, request):
+            raise Rejection(401, "Send this profile's token, as Authorization: Bearer $MCP_GATEWAY_TOKEN.")
+        if not (route := profile.route(server_name)):
+            raise Rejection(404, "This profile has no server of that serverName.")
+        return route
+
+    def _locate(self, path: str) -> tuple[ServedProfile | None, str | None]:
+        base, found, rest = path.rpartition("/mcp")
+        if not found or rest not in ("", "/"):
+            return None, None
+        prefix, found, server_name = base.rpartition("/servers/")
+        if found and prefix in self._profiles:
+            return self._profiles[prefix], server_name
+        return self._profiles.get(base), None
+
+    def _admits(self, profile: ServedProfile, request: web.BaseRequest) -> bool:
+        return profile.admits(request.headers.get("Authorization", ""))
+
+    def _end_streams(self) -> None:
+        for reply in self._endpoint.streams:
+            reply.finish(None)
+
+    def _end_streams_of_old_tokens(self) -> None:
+        for reply, request in self._endpoint.streams.items():
+            profile, _ = self._locate(request.path)
+            if not profile or not self._admits(profile, request):
+                reply.finish(None)
+
+    def _tick(self) -> None:
+        self._ticker = asyncio.get_running_loop().call_later(_TICK_SECONDS, self._tick)
+        self._endpoint.outbox.keep_alive()
+        self._endpoint.sessions.forget_idle()
+        self._private.sweep()
+        self._end_streams_of_old_tokens()
+
+
+def _allow_many_sockets() -> None:
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError):  # macOS has a lower ceiling than it admits
+        soft = 65536 if hard == resource.RLIM_INFINITY else min(hard, 65536)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, resource.getrlimit(resource.RLIMIT_NOFILE)[0]), hard))

@@ -1,0 +1,71 @@
+"""What every transport offers to a connection, and what it may tell it."""
+
+from abc import ABC, abstractmethod
+from typing import Protocol
+
+from mcp_operator.api.conditions import Reason, ReasonedError
+from mcp_operator.relay.frames import CANCELLED, Json, message
+from mcp_operator.relay.headers import Mirrors
+
+
+class Failure(ReasonedError):
+    """`message` says what to do, and `detail` is the error itself. Both are already redacted."""
+
+    def __init__(self, reason: Reason, message: str, detail: str = "") -> None:
+        super().__init__(reason, message)
+        self.detail = detail
+
+
+class Refusal(Failure):
+    """The server is there and said no, which a request from the other era may change."""
+
+
+class Receiver(Protocol):
+    def receive(self, frame: object, origin: int | None = None) -> bool:
+        """False if it isn't JSON-RPC. `origin` is the request on whose HTTP response it came."""
+
+    def awaits(self, request_id: int) -> bool: ...
+
+    def fail(self, request_id: int, failure: Failure) -> None:
+        """One request is lost."""
+
+    def lose(self, failure: Failure) -> None:
+        """The whole link is lost."""
+
+    def doubt(self) -> None:
+        """Something suggests that the server is gone or has changed."""
+
+    def restore(self) -> None:
+        """The server forgot the session, and a new one has begun."""
+
+    def mirrors(self, tool: str) -> Mirrors: ...
+
+
+class Link(ABC):
+    receiver: Receiver
+    version = ""  # of the protocol, once it is agreed
+    speaks_modern = True
+    may_block = False  # a process that is busy with one call may answer nothing else
+
+    @abstractmethod
+    async def open(self) -> None: ...
+
+    @abstractmethod
+    def send(self, frame: Json, session: str | None = None) -> None:
+        """Never waits. `session` is that of the agent behind a request: "" if it has none, None for the relay's own."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    async def deliver(self, frame: Json) -> None:
+        """Sends a notification that later frames must not overtake."""
+        self.send(frame)
+
+    def cancel(self, request_id: int, session: str | None = None) -> None:
+        self.send(message(CANCELLED, {"requestId": request_id}), session)
+
+    def listen(self) -> None:  # noqa: B027
+        """Asks for what a legacy server sends outside any request, where that takes asking."""
+
+    def last_words(self) -> str:
+        return ""

@@ -1,0 +1,184 @@
+"""The relay as a process of its own: `mcp-operator gateway` and `mcp-operator bridge`."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import signal
+import time
+import zlib
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import ValidationError
+
+from mcp_operator.api.conditions import Reason
+from mcp_operator.relay.agents import telemetry
+from mcp_operator.relay.agents.endpoint import Rejection
+from mcp_operator.relay.agents.profiles import ServedProfile, bears
+from mcp_operator.relay.config import (
+    CONFIG_FILE,
+    BridgeConfig,
+    Config,
+    GatewayConfig,
+    Profile,
+    Token,
+    ToolPolicy,
+    Upstream,
+)
+from mcp_operator.relay.gateway import Gateway
+from mcp_operator.relay.links.stdio import keepers
+from mcp_operator.relay.report import Report
+from mcp_operator.relay.state import StateFeed
+
+log = logging.getLogger("mcp_operator.relay")
+
+C = TypeVar("C", bound=Config)
+
+_POLL_SECONDS = 0.1
+_READY_PATIENCE = 5.0
+_DRAIN_SECONDS = 20.0
+_BRIDGED = "server"
+_NO_TIMEOUT_MS = 7 * 24 * 3600 * 1000
+
+
+class Program(Gateway):
+    """A Gateway with probes, metrics, a stream of reports, and an orderly end."""
+
+    def __init__(self) -> None:
+        super().__init__(self._reported, os.environ)
+        self._feed = StateFeed()
+        self._config: GatewayConfig | None = None
+        self._ready_by = float("inf")
+        self._stop = asyncio.Event()
+        self.pages = {"/healthz": self._healthz, "/readyz": self._readyz, "/metrics": self._metrics}
+        self.pages["/state"] = self._state
+
+    def load(self, config: GatewayConfig) -> None:
+        self._config = config
+        self._ready_by = min(self._ready_by, time.monotonic() + _READY_PATIENCE)
+        for key in self._feed.reports.keys() - config.upstreams.keys():
+            del self._feed.reports[key]
+        self.configure("", config)
+
+    async def run(self, host: str, port: int, linger: float, poll: Callable[[], None]) -> None:
+        """`linger` is how long a Service may go on sending agents here after SIGTERM."""
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
+        await self.start(host, port)
+        log.info("Listening on %s:%d", host or "*", self.port)
+        try:
+            while not self._stop.is_set():
+                poll()
+                if os.getpid() == 1:
+                    _reap_orphans()
+                await asyncio.sleep(_POLL_SECONDS)
+            self.send_agents_elsewhere()
+            await asyncio.sleep(linger)
+        finally:
+            await self.close(_DRAIN_SECONDS)
+
+    def _end_streams(self) -> None:
+        super()._end_streams()
+        self._feed.close()
+
+    def _reported(self, scope: str, key: str, report: Report) -> None:
+        self._feed.publish(key, report)
+
+    def _is_ready(self) -> bool:
+        """A new replica takes agents only once it has its servers' tools, unless some keep it waiting."""
+        if self._config and time.monotonic() < self._ready_by:
+            reports = (self._feed.reports.get(key) for key in self._config.upstreams)
+            if all(report and report.reason is not Reason.CONNECTING for report in reports):
+                self._ready_by = 0
+        return time.monotonic() >= self._ready_by
+
+    async def _healthz(self, request: web.BaseRequest) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def _readyz(self, request: web.BaseRequest) -> web.Response:
+        ready = self._is_ready() and not self._stop.is_set()
+        return web.Response(text="ok\n") if ready else web.Response(status=503, text="starting or stopping\n")
+
+    async def _metrics(self, request: web.BaseRequest) -> web.Response:
+        telemetry.SERVERS.clear()
+        for reason, count in Counter(report.reason for report in self._feed.reports.values()).items():
+            telemetry.SERVERS.labels(reason).set(count)
+        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def _state(self, request: web.BaseRequest) -> web.StreamResponse:
+        if not self._config or not bears(request.headers.get("Authorization", ""), self._config.state_token):
+            raise Rejection(401, "This stream is the operator's. An agent's token does not open it.")
+        return await self._feed.serve(request)
+
+
+class Bridge(Program):
+    """A gateway of one server, which it serves at /mcp. Without a token it is open."""
+
+    _revision = ""
+    _open = False
+
+    def load_bridged(self, config: BridgeConfig) -> None:
+        """The gateway enforces the timeout and the policy, and has to see withheld tools to report them."""
+        before, self._revision = self._revision, config.upstream.revision
+        upstream = config.upstream.but(tools=ToolPolicy(), tool_call_timeout_ms=_NO_TIMEOUT_MS)
+        unchanged = self._config is not None and self._config.upstreams[_BRIDGED] == upstream
+        self._serve(upstream, config.token)
+        if unchanged and before != self._revision and (report := self._feed.reports.get(_BRIDGED)):
+            self._reported("", _BRIDGED, report)
+
+    def load_alone(self, upstream: Upstream, token: str) -> None:
+        if self._config is None:
+            self._open = not token
+            self._serve(upstream, token)
+
+    def _serve(self, upstream: Upstream, token: str) -> None:
+        profile = Profile(name="bridge", tokens=(Token(value=token),), servers={_BRIDGED: _BRIDGED})
+        self.load(GatewayConfig(upstreams={_BRIDGED: upstream}, profiles={"": profile}, state_token=token))
+        self._endpoint.questions.key = ""  # it has no replicas
+
+    def _reported(self, scope: str, key: str, report: Report) -> None:
+        super()._reported(scope, key, report.model_copy(update={"revision": self._revision or report.revision}))
+
+    def _is_ready(self) -> bool:
+        """In a pod, even with its process down: only a ready pod's report gets to the gateway."""
+        return bool(self._revision) or super()._is_ready()
+
+    def _locate(self, path: str) -> tuple[ServedProfile | None, str | None]:
+        return self._profiles.get("") if path in ("/mcp", "/mcp/") else None, _BRIDGED
+
+    def _admits(self, profile: ServedProfile, request: web.BaseRequest) -> bool:
+        return self._open or super()._admits(profile, request)
+
+
+def config_poller(directory: Path, model: type[C], load: Callable[[C], None]) -> Callable[[], None]:
+    """Polls, because the kubelet swaps a symlink two levels up, which a watch on the file never sees."""
+    path = directory / CONFIG_FILE
+    seen: object = None
+
+    def poll() -> None:
+        nonlocal seen
+        now: object = "unreadable"
+        try:
+            status = path.stat()
+            now = (status.st_ino, status.st_mtime_ns, status.st_size)
+            if now != seen:
+                load(model.unpack(path.read_bytes()))
+                log.info("Loaded the configuration")
+        except (OSError, EOFError, zlib.error, ValidationError) as error:
+            if now != seen:
+                log.error("%s can't be used, so nothing changes until it can: %s", path, error)
+        seen = now
+
+    return poll
+
+
+def _reap_orphans() -> None:
+    """As PID 1 it inherits what `kubectl exec` leaves behind. A server's own orphans go to its keeper."""
+    with contextlib.suppress(ChildProcessError):
+        while (ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)) and ended.si_pid not in keepers:
+            os.waitpid(ended.si_pid, 0)

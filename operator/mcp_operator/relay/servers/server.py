@@ -1,0 +1,256 @@
+"""One McpServer in a relay: keeps a connection to it within its reconnect budget, and reports how that goes."""
+
+import asyncio
+import logging
+import random
+import time
+from collections import Counter
+from collections.abc import Callable
+
+from mcp_operator.api.conditions import Reason
+from mcp_operator.relay import frames
+from mcp_operator.relay.config import HttpTarget, StdioTarget, Upstream
+from mcp_operator.relay.frames import Json
+from mcp_operator.relay.links.link import Failure, Link
+from mcp_operator.relay.links.output import Output
+from mcp_operator.relay.links.preflight import Launch, preflight
+from mcp_operator.relay.links.remote import Remote
+from mcp_operator.relay.links.sse import SseLink
+from mcp_operator.relay.links.stdio import Rebuffed, StdioLink
+from mcp_operator.relay.links.streamable import StreamableLink
+from mcp_operator.relay.redact import Redactor
+from mcp_operator.relay.report import Report
+from mcp_operator.relay.servers.catalog import Catalog
+from mcp_operator.relay.servers.handshake import ANY_AGENT, Greeting
+from mcp_operator.relay.servers.surroundings import Surroundings
+from mcp_operator.relay.servers.watched import WatchedConnection
+
+log = logging.getLogger("mcp_operator.relay")
+
+FIRST_DELAY = 0.5
+LONGEST_DELAY = 30.0
+REFILL_UPTIME = 30.0
+GAVE_UP_DELAY = 300.0
+_PROCESS_GRACE = 2.0  # for open calls before a restart: the next process waits for this one to end
+
+
+class Server:
+    def __init__(self, key: str, upstream: Upstream, around: Surroundings, on_report: Callable[[Report], None]) -> None:
+        self.key = key
+        self.upstream = upstream
+        self.around = around
+        self.redact = Redactor(upstream.secrets)
+        self.report: Report | None = None
+        self.connection: WatchedConnection | None = None
+        # These two outlast a connection, so that a restart doesn't take an agent's tools away.
+        self.greeting: Greeting | None = None
+        self.catalog: Catalog | None = None
+        self.settled = asyncio.Event()  # clear while a connection may be only moments away
+        self.audience: set[Callable[[Server, Json], None]] = set()
+        self.uris: Counter[str] = Counter()
+        self.epoch = 0  # counts restarts, which end the processes of PerClient sessions too
+        self.waiting = 0  # calls, for a connection
+        self._on_report = on_report
+        self._launch: Launch | None = None
+        self._speaks_modern = True
+        self._stopped = False
+        self._task = around.tasks.start(self._run(None))
+
+    @property
+    def per_client(self) -> bool:
+        return self.upstream.sessions == "PerClient" and self.upstream.target.kind in ("stdio", "bridge")
+
+    def update(self, upstream: Upstream) -> None:
+        previous, self.upstream = self.upstream, upstream
+        if self._needs_restart(previous):
+            self.redact, self._speaks_modern = Redactor(upstream.secrets), True
+            self._interrupt()
+            self._task = self.around.tasks.start(self._run(self._task))
+        elif previous != upstream:
+            asyncio.get_running_loop().call_soon(self._republish)
+        if previous.tools != upstream.tools:
+            self._broadcast(frames.message(frames.TOOLS_CHANGED))
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._interrupt()
+        self.settled.set()
+
+    def new_link(self, agent_session: str = "") -> Link:
+        """Raises Failure."""
+        target = self.upstream.target
+        link: Link
+        if isinstance(target, StdioTarget):
+            self._launch = preflight(target, self.around.environment, self.redact)
+            link = StdioLink(self._launch, Output(self.key, self.redact))
+            link.speaks_modern = self._speaks_modern
+            return link
+        assert isinstance(target, HttpTarget)
+        remote = Remote(target, self.around.dialer, self.redact)
+        return SseLink(remote) if target.kind == "sse" else StreamableLink(remote)
+
+    def _needs_restart(self, previous: Upstream) -> bool:
+        in_place = ("tools", "tool_call_timeout_ms")
+        return any(
+            getattr(previous, f) != getattr(self.upstream, f) for f in Upstream.model_fields if f not in in_place
+        )
+
+    def _interrupt(self) -> None:
+        self.epoch += 1
+        self.connection = None
+        self.settled.clear()
+        self._task.cancel()
+
+    async def _run(self, predecessor: asyncio.Task[None] | None) -> None:
+        self._launch = None
+        self._publish(Reason.CONNECTING, "Connecting to the server.")
+        if predecessor:
+            await _outlast(predecessor)
+        await self._supervise()
+
+    async def _supervise(self) -> None:
+        attempts, ever_connected = 0, False
+        while True:
+            uptime, failure = await self._connect_and_watch()
+            upstream = self.upstream
+            ever_connected |= uptime is not None
+            attempts = 1 if uptime and uptime >= REFILL_UPTIME else attempts + 1
+            stalled = not upstream.reconnect_enabled or (upstream.fail_on_startup_error and not ever_connected)
+            gave_up = not stalled and attempts > upstream.reconnect_max_attempts
+            if stalled or gave_up or not ever_connected:
+                self._withdraw()
+            if stalled or gave_up or uptime is None:
+                self.settled.set()
+            self._publish_failure(failure, stalled, gave_up)
+            if stalled:
+                return
+            delay = min(FIRST_DELAY * 2 ** min(attempts - 1, 16), LONGEST_DELAY)
+            await asyncio.sleep((GAVE_UP_DELAY if gave_up else delay) * random.uniform(0.9, 1))
+
+    async def _connect_and_watch(self) -> tuple[float | None, Failure]:
+        """How long it was up, if it came up, and why it is not any more."""
+        connection, since = None, None
+        try:
+            async with self.around.turn():
+                connection = WatchedConnection(self.new_link(), self.redact, self.uris, self._broadcast)
+                if self._launch and self._launch.problem and self.report and self.report.reason is Reason.CONNECTING:
+                    self._publish(Reason.CONNECTING, self._launch.problem)
+                await connection.establish(ANY_AGENT, self.upstream.startup_timeout_ms / 1000)
+            since = time.monotonic()
+            self._adopt(connection)
+            await connection.watch(self._listed)
+            raise AssertionError("`watch` ends only by raising")
+        except Failure as error:
+            failure = error
+            if connection:
+                connection.lose(failure)
+        finally:
+            if connection:
+                await self._retire(connection)
+        if isinstance(failure, Rebuffed) and self._speaks_modern:
+            self._speaks_modern = False
+            uptime, failure = await self._connect_and_watch()
+            self._speaks_modern = uptime is None
+            return uptime, failure
+        return None if since is None else time.monotonic() - since, failure
+
+    def _adopt(self, connection: WatchedConnection) -> None:
+        known = self.catalog
+        self.connection, self.greeting, self.catalog = connection, connection.greeting, connection.catalog
+        self.settled.set()
+        self._publish(Reason.CONNECTED)
+        for method in frames.LIST_CHANGES:
+            if method != frames.TOOLS_CHANGED or not known or known.fingerprint != self.catalog.fingerprint:
+                self._broadcast(frames.message(method))
+
+    def _listed(self, failure: Failure | None) -> None:
+        if failure:
+            self._publish_failure(failure)
+        elif self.connection and (self.catalog is not self.connection.catalog or self._reason is not Reason.CONNECTED):
+            self.catalog = self.connection.catalog
+            self._publish(Reason.CONNECTED)
+
+    async def _retire(self, connection: WatchedConnection) -> None:
+        if self.connection is connection:
+            self.connection = None
+            self.settled.clear()
+        is_process = isinstance(connection.link, StdioLink)
+        grace = _PROCESS_GRACE if is_process else self.upstream.tool_call_timeout_ms / 1000
+        closing = self.around.tasks.start(self._close(connection, time.monotonic() + grace))
+        if is_process:
+            await _outlast(closing)
+
+    async def _close(self, connection: WatchedConnection, deadline: float) -> None:
+        while connection.busy and not self._stopped and time.monotonic() < deadline:
+            await asyncio.sleep(0.05)
+        await connection.close()
+
+    def _withdraw(self) -> None:
+        if self.catalog:
+            self.catalog = None
+            self._broadcast(frames.message(frames.TOOLS_CHANGED))
+
+    def _broadcast(self, notification: Json) -> None:
+        for hear in self.audience:
+            hear(self, notification)
+
+    @property
+    def _reason(self) -> Reason | None:
+        return self.report.reason if self.report else None
+
+    def _publish_failure(self, failure: Failure, stalled: bool = False, gave_up: bool = False) -> None:
+        reason, message = failure.reason, failure.message
+        detail = failure.detail or message
+        if self._launch and self._launch.problem:
+            reason, message = Reason.PREFLIGHT_FAILED, self._launch.problem
+        elif gave_up:
+            message += " The reconnect budget is spent: it is now tried every 5 minutes, or at once on heal=reconnect."
+        reason = Reason.GAVE_UP if gave_up else reason
+        if self.report and (self.report.reason, self.report.message) == (reason, message):
+            detail = self.report.failure  # stderr has timestamps, and each attempt would cost a status write
+        self._publish(reason, message, detail, stalled)
+
+    def _publish(self, reason: Reason, message: str = "", failure: str = "", stalled: bool = False) -> None:
+        launch = self._launch
+        fields: Json = {"command_split": bool(launch and launch.split)}
+        if reason is Reason.CONNECTED and self.greeting and self.catalog:
+            fields |= {
+                "server_name": self.redact.brief(str(self.greeting.info.get("name", "")), 100),
+                "server_version": self.redact.brief(str(self.greeting.info.get("version", "")), 100),
+                "protocol_version": self.greeting.version,
+                "tools": self.catalog.listed(self.upstream.tools, self.redact),
+            }
+            if launch and launch.problem:
+                self._launch = None  # a real connection proves the check wrong
+        elif launch:
+            fields["preflight"] = launch.problem
+        revision = self.upstream.revision
+        self._send(
+            Report(revision=revision, reason=reason, message=message, failure=failure, stalled=stalled, **fields)
+        )
+
+    def _republish(self) -> None:
+        if report := self.report:
+            self._publish(report.reason, report.message, report.failure, report.stalled)
+
+    def _send(self, report: Report) -> None:
+        if report == self.report or self._stopped:
+            return
+        if report.reason not in (self.report and self.report.reason, Reason.CONNECTING):
+            level = logging.DEBUG if report.reason is Reason.CONNECTED else logging.WARNING
+            fields = {"server": self.key, "reason": report.reason, "failure": report.failure}
+            log.log(level, "%s", report.message or "Connected", extra={"fields": fields})
+        self.report = report
+        self._on_report(report)
+
+
+async def _outlast(task: asyncio.Task[None]) -> None:
+    """Waits for a task even through a cancellation, so that two processes of one server never overlap."""
+    cancelled = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled:
+        raise cancelled

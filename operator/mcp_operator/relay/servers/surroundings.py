@@ -1,0 +1,42 @@
+"""What the servers of one relay have in common."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Mapping
+
+from mcp_operator.relay.links.dialer import Dialer
+from mcp_operator.relay.tasks import Tasks
+
+_HANDSHAKES_AT_ONCE = 64
+_TURN_SECONDS = 0.5
+
+
+class Surroundings:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self.environment = environment
+        self.dialer = Dialer()
+        self.tasks = Tasks()
+        self._turns = asyncio.Semaphore(_HANDSHAKES_AT_ONCE)
+
+    @contextlib.asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """Paces a start of thousands, which would overflow accept queues. A turn ends early for a silent server."""
+        await self._turns.acquire()
+        held = True
+
+        def end() -> None:
+            nonlocal held
+            if held:
+                held = False
+                self._turns.release()
+
+        timer = asyncio.get_running_loop().call_later(_TURN_SECONDS, end)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            end()
+
+    async def close(self) -> None:
+        await self.tasks.wait()
+        await self.dialer.close()

@@ -1,0 +1,237 @@
+"""A connection that keeps itself current: its tool list, its subscriptions, and whether the server is still there."""
+
+import asyncio
+import contextlib
+import random
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from mcp_operator.api.conditions import Reason
+from mcp_operator.relay import frames
+from mcp_operator.relay.frames import Json, RpcError, member
+from mcp_operator.relay.headers import Mirrors
+from mcp_operator.relay.links.link import Failure, Link
+from mcp_operator.relay.redact import Redactor
+from mcp_operator.relay.servers.catalog import BadList, Catalog
+from mcp_operator.relay.servers.connection import Connection, OwnRequest
+from mcp_operator.relay.servers.handshake import Greeting, greet, read_list
+
+# Together under 30 s, within which a death or a silent change of tools is noticed.
+PROBE_INTERVAL = (13.0, 17.0)
+PROBE_TIMEOUT = 12.0
+_PROBE_SPACING = 0.1  # however often a server cries change
+_DISCOVER_PATIENCE = 3.0
+_ACKNOWLEDGE_SECONDS = 2.0
+
+
+class _Subscription(OwnRequest):
+    """A `subscriptions/listen`, whose outcome is its acknowledgement."""
+
+    def notify(self, frame: Json) -> None:
+        if frame["method"] == frames.ACKNOWLEDGED:
+            self.finish({"result": {}})
+
+
+class WatchedConnection(Connection):
+    greeting: Greeting
+    catalog: Catalog
+
+    def __init__(self, link: Link, redact: Redactor, uris: Counter[str], on_event: Callable[[Json], None]) -> None:
+        super().__init__(link)
+        link.receiver = self
+        self.redact = redact
+        self.uris = uris  # how many agents have subscribed to each resource
+        self.refreshed: asyncio.Event | None = None  # there while `catalog` is known to be behind
+        self._on_event = on_event
+        self._wake = asyncio.Event()
+        self._announced = False
+        self._subscription = 0
+        self._level = len(frames.LOG_LEVELS)
+
+    async def establish(self, capabilities: Json, timeout: float) -> None:
+        """Raises Failure."""
+        step = "the MCP handshake"
+        try:
+            async with asyncio.timeout(timeout):
+                await self.link.open()
+                self.greeting = await greet(self, capabilities, min(_DISCOVER_PATIENCE, timeout / 3))
+                step = "listing its tools"
+                self._subscribe_all()
+                self.catalog = await self._list_tools()
+        except TimeoutError:
+            raise Failure(
+                Reason.TIMEOUT,
+                f"The server did not finish {step} within {timeout:g} s. Check that it is an MCP server of this "
+                "transport; if it is only slow to start, raise spec.startupTimeoutMs.",
+                self.link.last_words() or f"No answer within {timeout:g} s",
+            ) from None
+        except RpcError as error:
+            raise self._refusal(step, error) from None
+
+    async def watch(self, on_listed: Callable[[Failure | None], None]) -> None:
+        """Runs until the connection fails, and raises that. A list that is only refused doesn't end it."""
+        loop = asyncio.get_running_loop()
+        while True:
+            timer = loop.call_later(random.uniform(*PROBE_INTERVAL), self._wake.set)
+            try:
+                await self._wake.wait()
+            finally:
+                timer.cancel()
+            self._wake.clear()
+            if self.failure:
+                raise self.failure
+            announced, known, self._announced = self._announced, self.catalog, False
+            on_listed(await self._probe())
+            if self.refreshed and not self._announced:
+                self.refreshed.set()
+                self.refreshed = None
+            if announced or self.catalog is not known:
+                self._on_event(frames.message(frames.TOOLS_CHANGED))
+            await asyncio.sleep(_PROBE_SPACING)
+
+    async def subscribe(self, uris: Iterable[str]) -> None:
+        """Raises RpcError or Failure, and then holds none of them."""
+        uris = list(uris)
+        new = [uri for uri in uris if uri not in self.uris]
+        self.uris.update(uris)
+        try:
+            if new and self.modern:
+                await self._listen_anew()
+            for uri in () if self.modern else new:
+                self.link.listen()
+                await self.request("resources/subscribe", {"uri": uri})
+        except BaseException:
+            release(self.uris, uris, None)
+            raise
+
+    def unsubscribe(self, uri: str) -> None:
+        """A modern server's filter is narrowed when it is next renewed."""
+        if not self.modern:
+            self._tell("resources/unsubscribe", {"uri": uri})
+
+    def want_logs(self, level: str) -> None:
+        """A legacy server has one level for all: the most verbose that anyone asked for. Each call filters."""
+        rank = frames.LOG_LEVELS.index(level)
+        if rank < self._level and not self.modern and "logging" in self.greeting.capabilities:
+            self._level = rank
+            self.link.listen()
+            self._tell("logging/setLevel", {"level": level})
+
+    def announce(self, notification: Json) -> None:
+        if notification["method"] != frames.TOOLS_CHANGED:
+            self._on_event(notification)
+        else:
+            self._announced = True
+            self.refreshed = self.refreshed or asyncio.Event()
+            self._wake.set()
+
+    def doubt(self) -> None:
+        self._wake.set()
+
+    def fail(self, request_id: int, failure: Failure) -> None:
+        caller = self.pending.get(request_id)
+        if caller and (caller.client or request_id == self._subscription):
+            self.doubt()
+        super().fail(request_id, failure)
+
+    def lose(self, failure: Failure) -> None:
+        super().lose(failure)
+        self.doubt()
+        if self.refreshed:
+            self.refreshed.set()
+
+    def restore(self) -> None:
+        self._level = len(frames.LOG_LEVELS)
+        self._subscribe_all()
+        self.doubt()
+
+    def mirrors(self, tool: str) -> Mirrors:
+        return self.catalog.mirrors(tool)
+
+    async def _probe(self) -> Failure | None:
+        try:
+            async with asyncio.timeout(PROBE_TIMEOUT):
+                catalog = await self._list_tools_again()
+        except TimeoutError:
+            if self.link.may_block and self.busy:
+                return None
+            raise Failure(
+                Reason.TIMEOUT,
+                f"The server stopped answering: its tools were not listed within {PROBE_TIMEOUT:g} s. Check its logs.",
+                self.link.last_words(),
+            ) from None
+        except RpcError as error:
+            return self._refusal("listing its tools", error)
+        except BadList as failure:
+            return failure
+        if catalog.fingerprint != self.catalog.fingerprint:
+            self.catalog = catalog
+        if self.modern and self._subscription not in self.pending:
+            self._subscribe_all()
+        return None
+
+    async def _list_tools_again(self) -> Catalog:
+        """One cut connection is not a death, and giving up would fail the calls that are open."""
+        try:
+            return await self._list_tools()
+        except Failure as failure:
+            if failure.reason is not Reason.UNREACHABLE or self.failure:
+                raise
+        return await self._list_tools()
+
+    async def _list_tools(self) -> Catalog:
+        try:
+            return Catalog(*await read_list(self, "tools/list", "tools"))
+        except RpcError:
+            if "tools" in self.greeting.capabilities:
+                raise
+            return Catalog([], {})
+
+    def _subscribe_all(self) -> None:
+        capabilities = self.greeting.capabilities
+        if self.uris or any(member(capabilities, kind).get("listChanged") for kind in capabilities):
+            if self.modern:
+                self._listen()
+            else:
+                self.link.listen()
+                for uri in self.uris:
+                    self._tell("resources/subscribe", {"uri": uri})
+
+    def _listen(self) -> OwnRequest:
+        wanted: Json = dict.fromkeys(frames.LIST_CHANGES.values(), True)
+        if self.uris:
+            wanted["resourceSubscriptions"] = list(self.uris)
+        request = self.begin("subscriptions/listen", {"notifications": wanted}, _Subscription())
+        self._subscription = request.id
+        return request
+
+    async def _listen_anew(self) -> None:
+        previous = self._subscription
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_ACKNOWLEDGE_SECONDS):
+                    await self._listen().result()
+        finally:
+            self.cancel(previous)
+
+    def _tell(self, method: str, params: Json) -> None:
+        """A request whose answer changes nothing."""
+        if not self.failure:
+            request = self.begin(method, params)
+            asyncio.get_running_loop().call_later(PROBE_TIMEOUT, self.cancel, request.id)
+
+    def _refusal(self, step: str, error: RpcError) -> Failure:
+        return Failure(
+            Reason.PROTOCOL_ERROR,
+            f"The server answered with an error during {step}. See status.failure, and check its settings.",
+            f"JSON-RPC error {error.code}: {self.redact.brief(error.message)}\n{self.link.last_words()}".strip(),
+        )
+
+
+def release(held: Counter[str], uris: Iterable[str], connection: WatchedConnection | None) -> None:
+    for uri in uris:
+        held[uri] -= 1
+        if held[uri] <= 0:
+            del held[uri]
+            if connection:
+                connection.unsubscribe(uri)
