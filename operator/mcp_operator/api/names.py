@@ -23,9 +23,10 @@ MANAGED_BY = "app.kubernetes.io/managed-by"
 COMPONENT = "app.kubernetes.io/component"
 OWNER = f"{GROUP}/owner"
 REVISION = f"{GROUP}/revision"
+CHANGED_AT = f"{GROUP}/changed-at"
+SAVED_AT = f"{GROUP}/saved-at"
 FORGOTTEN = f"{GROUP}/forgotten"
 HEAL_RECEIPTS = f"{GROUP}/heal-receipts"
-FILES = f"{GROUP}/files"
 VALUES = f"{GROUP}/values"
 WANTED = f"{GROUP}/wanted"
 STORED = f"{GROUP}/stored"
@@ -59,6 +60,10 @@ def env_secret(profile: str) -> str:
     return generated_name(profile, "mcp-env")
 
 
+def retired_tokens_secret(profile: str) -> str:
+    return generated_name(profile, "mcp-retired-tokens")
+
+
 def backup_secret(profile: str, digest: str) -> str:
     return generated_name(profile, f"mcp-backup-{digest}")
 
@@ -77,6 +82,15 @@ def server_workload(server: str) -> str:
 
 def row_id(server_name: str) -> str:
     return f"mcpx-{server_name}"
+
+
+def stamp_annotation(file: str) -> str:
+    """On the ConfigMap, the marker and hash of a file whose format has no comments."""
+    return f"{GROUP}/{file}"
+
+
+def selector(labels: dict[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in labels.items())
 
 
 def own_labels(component: str, owner: str) -> dict[str, str]:

@@ -118,6 +118,10 @@ class ExternalRow(Model):
     """Its URL, masked to the scheme and host."""
     command: str = ""
     """Its command."""
+    env_keys: tuple[str, ...] = ()
+    """The names of its variables."""
+    header_keys: tuple[str, ...] = ()
+    """The names of its headers."""
     problem: str = ""
     """Why its override isn't applied, such as `row-vanished` or `row-not-editable`."""
 
@@ -125,6 +129,8 @@ class ExternalRow(Model):
 class McpProfileStatus(Status):
     revision: str = ""
     """A hash of the files as they were last written."""
+    files_with_rows: tuple[str, ...] = ()
+    """The files that rows were written to. One of these that goes missing is drift."""
     drift: Drift | None = None
     """The verdict on the files."""
     counts: Counts | None = None

@@ -51,7 +51,8 @@ class ApiError(Exception):
 
     @property
     def overloaded(self) -> bool:
-        return self.status in (NO_ANSWER, 429) or self.status >= 500
+        """Not 500: a failing admission webhook gives that, for some objects only."""
+        return self.status in (NO_ANSWER, 429, 502, 503, 504)
 
     @property
     def transient(self) -> bool:

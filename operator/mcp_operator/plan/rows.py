@@ -11,6 +11,7 @@ from mcp_operator.api.server import McpServer, Transport
 Text = tuple[str | Variable, ...]
 Pairs = tuple[tuple[str, Text], ...]
 
+CREDENTIAL_PREFIX = "MCP_CRED_"
 DEFAULT_TOOL_CALL_TIMEOUT_MS = 60_000
 DEFAULT_RECONNECT_ATTEMPTS = 10
 # A client that gives up on the gateway stays without it until it restarts.
@@ -70,7 +71,7 @@ def aggregate_row(gateway_url: str) -> Row:
 def credential_variable(credential: Credential) -> str:
     """The key in `<profile>-mcp-env` that carries a Secret's value to a `runIn: Agent` row."""
     readable = re.sub(r"[^A-Z0-9]+", "_", f"{credential.secret}_{credential.key}".upper())[:64]
-    return f"MCP_CRED_{readable}_{names.short_hash(str(credential)).upper()}"
+    return f"{CREDENTIAL_PREFIX}{readable}_{names.short_hash(str(credential)).upper()}"
 
 
 def _gateway_row(server_name: str, url: str, tool_call_timeout_ms: int, *, enabled: bool) -> Row:

@@ -1,0 +1,110 @@
+"""Keeping each server's tool record: the baseline that people approved, and the list last seen."""
+
+from pydantic import ValidationError
+
+from mcp_operator.api import names
+from mcp_operator.api.base import Body
+from mcp_operator.api.conditions import Reason, ReasonedError
+from mcp_operator.api.digests import short_digest
+from mcp_operator.api.server import McpServer, Tools
+from mcp_operator.api.tools import ToolChanges, ToolRecord, stored_definitions
+from mcp_operator.controller.ownership import annotations_of, is_own, owned_by
+from mcp_operator.controller.receipts import has_receipt, with_receipt
+from mcp_operator.kube.client import ApiError
+from mcp_operator.kube.events import Events
+from mcp_operator.kube.kinds import CONFIG_MAPS
+from mcp_operator.kube.lookups import Objects
+from mcp_operator.relay.config import ToolPolicy
+from mcp_operator.relay.report import ListedTool
+
+
+class Baseline:
+    """One server's record, as it was read at the start of a reconcile."""
+
+    def __init__(self, server: McpServer, found: Body | None, objects: Objects) -> None:
+        self._server = server
+        self._found = found
+        self._objects = objects
+        self.record = _record_in(found)
+
+    @classmethod
+    async def read(cls, server: McpServer, objects: Objects) -> "Baseline":
+        return cls(server, await objects.get(CONFIG_MAPS, names.tools_config_map(server.name)), objects)
+
+    async def follow(self, listed: tuple[ListedTool, ...], events: Events) -> None:
+        """Takes in a complete list. The first one is the baseline; under `Accept`, so is every later one."""
+        tools, old = self._server.spec.tools, self.record
+        current = {tool.name: tool.digest for tool in listed}
+        baseline = current if old is None or tools.policy == "Accept" else old.baseline
+        self.record = ToolRecord(baseline=baseline, current=current)
+        if self.record == old and _owner_uid(self._found) == self._server.metadata.uid:
+            return
+        await self._save({tool.digest: tool.definition for tool in listed})
+        if old and tools.policy == "Accept" and (changes := ToolChanges.between(old.baseline, current, tools)):
+            await events.normal(self._server, "ToolsChanged", f"The tools changed, and are accepted. {changes}")
+
+    async def accept(self, reviewed_digest: str, receipt: str) -> str:
+        """Says what was approved, if anything."""
+        name, tools = self._server.name, self._server.spec.tools
+        if has_receipt(self._found, receipt):
+            return f"The tools of {name} were approved."
+        if tools.approved:
+            raise _refusal(f"The tools of {name} are pinned: change spec.tools.approved instead.")
+        if not self.record:
+            raise _refusal(f"{name} has not listed its tools yet, so there is nothing to approve.")
+        if reviewed_digest not in ("", self.record.digest):
+            raise _refusal(f"The tools of {name} changed again after they were shown. Review them once more.")
+        if self.record.baseline == self.record.current:
+            return ""
+        changes = self.record.changes(tools)
+        self.record = ToolRecord(baseline=self.record.current, current=self.record.current)
+        await self._save({}, receipt)
+        return f"The tools of {name} were approved. {changes}".strip()
+
+    def policy(self) -> ToolPolicy:
+        """Under `Withhold`, nothing is approved before there is a baseline."""
+        tools = self._server.spec.tools
+        approved = _approved(tools, self.record) if tools.policy == "Withhold" else None
+        return ToolPolicy(allow=tools.allow, deny=tools.deny, approved=approved)
+
+    async def _save(self, listed: dict[str, Body], receipt: str = "") -> None:
+        assert self.record
+        server, found = self._server, self._found
+        name = names.tools_config_map(server.name)
+        if found and not is_own(found):
+            raise ReasonedError(Reason.WRITE_FAILED, f"The ConfigMap {name} isn't the operator's. Rename or delete it.")
+        needed = {*self.record.baseline.values(), *self.record.current.values(), *server.spec.tools.approved.values()}
+        known = stored_definitions(found or {}) | listed
+        metadata = owned_by(server, name, "tools", found) | {
+            "annotations": with_receipt(annotations_of(found), receipt)
+        }
+        contents = self.record.contents({digest: known[digest] for digest in needed & known.keys()})
+        try:
+            await self._objects.save(CONFIG_MAPS, found, {"metadata": metadata, **contents})
+        except ApiError as error:
+            if error.transient:
+                raise
+            raise ReasonedError(Reason.WRITE_FAILED, f"Can't store the tool baseline: {error.message}") from error
+
+
+def _record_in(found: Body | None) -> ToolRecord | None:
+    if not found or not is_own(found):
+        return None
+    try:
+        return ToolRecord.from_config_map(found)
+    except ValidationError:
+        # Damage must not approve anything: with an empty baseline, every tool waits for a review.
+        return ToolRecord(baseline={}, current={})
+
+
+def _owner_uid(found: Body | None) -> str | None:
+    return next((owner["uid"] for owner in found["metadata"].get("ownerReferences", [])), None) if found else None
+
+
+def _approved(tools: Tools, record: ToolRecord | None) -> tuple[str, ...]:
+    digests = record.approved(tools) if record else tools.approved
+    return tuple(sorted(map(short_digest, digests.values())))
+
+
+def _refusal(message: str) -> ReasonedError:
+    return ReasonedError(Reason.INVALID_INPUT, message)

@@ -1,0 +1,60 @@
+"""A place that holds rendered files, and the judgement of what it holds."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from mcp_operator.api.profile import FILE_NAMES, Drift
+from mcp_operator.render.drift import judge
+from mcp_operator.render.files import RenderedFile
+
+WRITABLE = ("absent", "ok")
+
+
+class Target(Protocol):
+    """A place as it was read once. A write that finds it changed since then fails."""
+
+    @property
+    def contents(self) -> Mapping[str, bytes]: ...
+
+    def stamps(self, name: str) -> Sequence[str]:
+        """The marker and hash of a format that has no comments to hold them."""
+
+    def label(self, name: str) -> str:
+        """What a file in this place is called in a status."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    target: Target
+    verdicts: dict[str, Drift]  # by file name
+
+    @property
+    def drifted(self) -> dict[str, Drift]:
+        return {name: drift for name, drift in self.verdicts.items() if drift.reason not in WRITABLE}
+
+    @property
+    def edits(self) -> dict[str, bytes]:
+        """The text that an overwrite would replace."""
+        return {name: self.target.contents[name] for name in self.drifted if name in self.target.contents}
+
+
+def examine(target: Target, wanted: Mapping[str, RenderedFile], with_rows: Collection[str]) -> Finding:
+    verdicts = {}
+    for name, file in wanted.items():
+        content, label = target.contents.get(name), target.label(name)
+        # The very text that would be written is nobody's edit, even if its stamp was lost.
+        stamps = [file.stamp] if content == file.text.encode() else target.stamps(name)
+        verdicts[name] = judge(name, content, stamps, had_rows=label in with_rows).model_copy(update={"file": label})
+    return Finding(target, verdicts)
+
+
+def leftovers(target: Target, wanted: Collection[str]) -> list[str]:
+    """Untouched files of formats that are no longer asked for. One that was edited stays."""
+    return [
+        name
+        for name, content in target.contents.items()
+        if name in FILE_NAMES.values()
+        and name not in wanted
+        and judge(name, content, target.stamps(name), had_rows=False).reason == "ok"
+    ]

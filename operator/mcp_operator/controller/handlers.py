@@ -1,0 +1,123 @@
+"""The kopf handlers. They only pass each event to a mirror, which queues the work.
+
+Only `on.event` is used: change handlers copy the spec into an annotation, and daemons add a finalizer. kopf gets a
+thread and a loop of its own, because in ours it would take the signals and cancel every other task when it stops.
+"""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable, Sequence
+from itertools import chain, repeat
+from typing import Any
+
+import aiohttp
+import kopf
+
+from mcp_operator.api.names import MANAGER
+from mcp_operator.kube.client import PAGE_SIZE, WATCH_SECONDS
+from mcp_operator.kube.login import Login
+from mcp_operator.kube.mirror import Mirror
+from mcp_operator.kube.scope import ALL, Scope
+
+log = logging.getLogger(__name__)
+
+
+class Handlers:
+    def __init__(
+        self, login: Login, scope: Scope, mirrors: Sequence[Mirror[Any]], on_relist: Callable[[Mirror[Any]], None]
+    ) -> None:
+        self._login = login
+        self._scope = scope
+        self._on_relist = on_relist
+        self._loop = asyncio.get_running_loop()
+        self._stop = threading.Event()
+        self._registry = kopf.OperatorRegistry()
+        self._settings = _settings()
+        kopf.on.login(registry=self._registry)(self._log_in)
+        for mirror in mirrors:
+            self._register(mirror)
+
+    async def run(self) -> None:
+        """Runs kopf until cancelled, and starts it again if it ends by itself."""
+        try:
+            while True:
+                self._stop = threading.Event()
+                ended = asyncio.Event()
+                threading.Thread(target=self._run_kopf, args=[self._stop, ended], name="kopf", daemon=True).start()
+                await ended.wait()
+                await asyncio.sleep(1)
+        finally:
+            self._stop.set()
+
+    def restart(self) -> None:
+        self._stop.set()
+
+    def _register(self, mirror: Mirror[Any]) -> None:
+        group, _, version = mirror.kind.api_version.rpartition("/")
+        if mirror.labels:
+            self._settings.watching.label_selectors[group, version, mirror.kind.plural] = mirror.labels
+
+        @kopf.on.event(group, version, mirror.kind.plural, registry=self._registry, id=mirror.kind.plural)
+        async def pass_on(event: kopf.RawEvent, **_: Any) -> None:
+            self._in_our_loop(mirror.heard, event["type"], event["object"])
+            if event["type"] is None:
+                self._in_our_loop(self._on_relist, mirror)
+
+    def _in_our_loop(self, function: Callable[..., None], *arguments: object) -> None:
+        if not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(function, *arguments)
+
+    def _run_kopf(self, stop: threading.Event, ended: asyncio.Event) -> None:
+        everywhere = ALL in self._scope.watched
+        try:
+            kopf.run(
+                registry=self._registry,
+                settings=self._settings,
+                standalone=True,
+                clusterwide=everywhere,
+                namespaces=[] if everywhere else self._scope.watched,
+                stop_flag=stop,
+            )
+        except Exception:
+            log.exception("the watches failed and will be started again")
+        self._in_our_loop(ended.set)
+
+    async def _log_in(self, **_: Any) -> kopf.AiohttpSession:
+        """kopf shares our login, with its refreshed tokens."""
+
+        async def authorize(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+            headers = asyncio.run_coroutine_threadsafe(self._login.authorization(), self._loop)
+            request.headers.update(await asyncio.wrap_future(headers))
+            request.server_hostname = self._login.configuration.tls_server_name
+            return await send(request)
+
+        session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=self._login.tls(), limit=0),
+            headers={"User-Agent": MANAGER},
+            proxy=self._login.configuration.proxy,
+            trust_env=True,
+            middlewares=[authorize],
+        )
+        return kopf.AiohttpSession(server=self._login.server, aiohttp_session=session)
+
+
+class _EverySecondOrTwo:
+    """kopf gives up on a watch for good once its backoffs run out, so these never do."""
+
+    def __iter__(self) -> "chain[float]":
+        return chain([0.5, 1.0], repeat(2.0))
+
+
+def _settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.scanning.disabled = True  # it would need rights on CRDs and namespaces
+    settings.posting.enabled = False
+    settings.process.ultimate_exiting_timeout = None
+    settings.queueing.idle_timeout = 0.05  # each object has a task for this long after its last event
+    settings.networking.error_backoffs = _EverySecondOrTwo()
+    settings.networking.request_timeout = 60
+    settings.watching.chunk_size = PAGE_SIZE
+    settings.watching.server_timeout = WATCH_SECONDS
+    settings.watching.client_timeout = WATCH_SECONDS + 5
+    return settings

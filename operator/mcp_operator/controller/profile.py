@@ -1,0 +1,111 @@
+"""The step for one McpProfile: heal, configure its gateway, keep its files, and say how it fares."""
+
+import hashlib
+
+from mcp_operator.api.base import Condition
+from mcp_operator.api.conditions import ConditionType, Reason
+from mcp_operator.api.profile import McpProfile, McpProfileStatus
+from mcp_operator.controller.agents import tell_agents
+from mcp_operator.controller.files.keeper import RETRY_WRITE_SECONDS, FileKeeper
+from mcp_operator.controller.heal import Healer
+from mcp_operator.controller.memory import Memory
+from mcp_operator.controller.runner import Runner
+from mcp_operator.controller.services import Key, Services
+from mcp_operator.controller.status.profile import profile_status
+from mcp_operator.controller.status.write import write_status
+from mcp_operator.controller.tokens import provide_tokens, share_credentials
+from mcp_operator.kube.client import ApiError
+from mcp_operator.kube.lookups import Objects
+from mcp_operator.plan.namespace import ProfilePlan
+from mcp_operator.relay.config import Profile, Token, Upstream
+from mcp_operator.render.handwritten import Layer
+
+STARTING = Condition.of(ConditionType.GATEWAY_READY, None, Reason.CONNECTING, "The gateway is starting.")
+
+
+class ProfileReconciler:
+    def __init__(self, services: Services, memory: Memory, runner: Runner, healer: Healer, files: FileKeeper) -> None:
+        self._services = services
+        self._memory = memory
+        self._runner = runner
+        self._healer = healer
+        self._files = files
+
+    async def __call__(self, key: Key) -> None:
+        services, known = self._services, self._memory[key.namespace]
+        profile, plan = services.profiles.get(key.namespace, key.name), known.plan.profiles.get(key.name)
+        with services.lookups.reading(key, key.namespace) as objects:
+            if not profile or not plan:
+                known.profiles.pop(key.name, None)
+                self._runner.forget_gateway(key.namespace, key.name)
+                return
+            planned = plan.site.profile.metadata
+            if (planned.uid, planned.generation) != (profile.metadata.uid, profile.metadata.generation):
+                return  # the namespace step wakes it again
+            layer = known.hand_written[key.name].layer
+
+            profile, heals = await self._healer.handle(profile, services.profiles, objects)
+            # The gateway goes first, so that it knows a route before an agent reads of it.
+            gateway_ready = await self._serve(profile, plan, layer, objects)
+            files = await self._files.keep(profile, objects)
+
+        memory = self._files.memory_of(profile)
+        if memory.agents_behind:
+            await tell_agents(profile, services.kube)
+            memory.agents_behind = False
+
+        everyone = services.servers.in_namespace(key.namespace)
+        servers = [everyone[name] for name in (*(m.name for m in plan.members), *plan.refused) if name in everyone]
+        status = profile_status(profile, heals, servers, files, layer, plan.site.gateway_url, gateway_ready)
+        if status != profile.status:
+            await self._announce(profile, status)
+            await write_status(services.kube, services.profiles, profile, status)
+        if profile.status.reconnected_at != memory.reconnected_at:
+            memory.reconnected_at = profile.status.reconnected_at
+            for server in servers:
+                services.wake_server(key.namespace, server.name)
+        await self._healer.clear(profile, services.profiles)
+
+    async def _serve(self, profile: McpProfile, plan: ProfilePlan, layer: Layer, objects: Objects) -> Condition:
+        """Returns GatewayReady."""
+        try:
+            ready = await self._run_gateway(profile, plan, await provide_tokens(profile, objects), objects)
+            self._note_agent_environment(profile, await share_credentials(profile, plan, layer, objects))
+        except ApiError as error:
+            if error.transient:
+                raise
+            self._services.wake_profile(profile.namespace, profile.name, RETRY_WRITE_SECONDS)
+            message = f"Can't set up the gateway and its Secret, and will try again: {error.message}"
+            return Condition.of(ConditionType.GATEWAY_READY, False, Reason.WRITE_FAILED, message)
+        return ready or profile.status.condition(ConditionType.GATEWAY_READY) or STARTING
+
+    async def _run_gateway(
+        self, profile: McpProfile, plan: ProfilePlan, tokens: tuple[Token, ...], objects: Objects
+    ) -> Condition | None:
+        wirings = self._memory[profile.namespace].wirings
+        routes, stopped, upstreams = {}, {}, {}
+        for server in plan.members:
+            wiring = wirings.get(server.name)
+            if isinstance(wiring, Upstream):
+                routes[server.server_name], upstreams[server.name] = server.name, wiring
+            elif wiring is None and profile.name in server.status.profiles:
+                return None  # the operator has just started: half a configuration would cut off running servers
+            elif not server.spec.in_agent:
+                stopped[server.server_name] = wiring.message if wiring else "It is starting."
+        served = Profile(name=profile.name, tokens=tokens, servers=routes, stopped=stopped)
+        return await self._runner.run_gateway(profile, served, upstreams, objects)
+
+    def _note_agent_environment(self, profile: McpProfile, environment: bytes) -> None:
+        memory, digest = self._files.memory_of(profile), hashlib.sha256(environment).digest()
+        memory.agents_behind |= memory.environment_digest not in (None, digest)
+        memory.environment_digest = digest
+
+    async def _announce(self, profile: McpProfile, status: McpProfileStatus) -> None:
+        events = self._services.events
+        before, now = (s.condition(ConditionType.DRIFTED) for s in (profile.status, status))
+        if now and now.holds and (not before or before.message != now.message):
+            await events.warning(profile, Reason.DRIFT_DETECTED, now.message)
+        before, now = (s.condition(ConditionType.RENDERED) for s in (profile.status, status))
+        explained = (Reason.RENDERED, Reason.DRIFT_DETECTED, Reason.FORGOTTEN)
+        if now and now.reason not in explained and (not before or before.reason != now.reason):
+            await events.warning(profile, now.reason, now.message)

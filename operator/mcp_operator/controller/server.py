@@ -1,0 +1,190 @@
+"""The step for one McpServer: heal, run it, follow its tools, and say how it fares."""
+
+from dataclasses import replace
+
+from mcp_operator.api.base import Condition, Status
+from mcp_operator.api.conditions import ConditionType, Reason, ReasonedError
+from mcp_operator.api.server import McpServer, McpServerStatus
+from mcp_operator.controller.baselines import Baseline
+from mcp_operator.controller.heal import Healer
+from mcp_operator.controller.memory import Memory
+from mcp_operator.controller.patience import Patience
+from mcp_operator.controller.resolve import credentials_of, literal_credentials, read_credential, resolve
+from mcp_operator.controller.runner import Runner
+from mcp_operator.controller.services import Key, Services
+from mcp_operator.controller.status.connection import CONNECTING, Connection
+from mcp_operator.controller.status.server import server_status
+from mcp_operator.controller.status.write import write_status
+from mcp_operator.kube.lookups import Objects
+from mcp_operator.plan.namespace import Admission, Refusal
+from mcp_operator.relay.config import Upstream
+from mcp_operator.relay.report import Report
+
+DISABLED = Refusal(Reason.DISABLED, "Disabled by spec.enabled.")
+NOT_PROBED = Refusal(Reason.NOT_PROBED, "The agent opens this server itself (runIn: Agent), so it isn't probed.")
+
+RECOUNT_SECONDS = 0.5
+RETRY_WRITE_SECONDS = 10
+
+
+class ServerReconciler:
+    def __init__(self, services: Services, memory: Memory, runner: Runner, healer: Healer, patience: Patience) -> None:
+        self._services = services
+        self._memory = memory
+        self._runner = runner
+        self._healer = healer
+        self._patience = patience
+
+    async def __call__(self, key: Key) -> None:
+        services, known = self._services, self._memory[key.namespace]
+        server, admission = services.servers.get(key.namespace, key.name), known.plan.admissions.get(key.name)
+        with services.lookups.reading(key, key.namespace) as objects:
+            if not server or not admission:
+                known.wirings.pop(key.name, None)
+                self._patience.forget(key)
+                return
+            if (admission.uid, admission.generation) != (server.metadata.uid, server.metadata.generation):
+                return  # the namespace step wakes it again
+
+            wiring = await self._wire(server, admission, objects)
+            files = self._file_conditions(server, admission)
+            if files is None:
+                return  # the profile step wakes it again
+            server, heals = await self._healer.handle(server, services.servers, objects)
+            connection = await self._observe(key, server, admission, wiring, heals, objects)
+            if connection is None:
+                return  # a report wakes it again, or the end of our patience
+            record = (await Baseline.read(server, objects)).record
+
+        status = server_status(server, heals, admission, connection, *files, record)
+        if status != server.status:
+            await self._announce(key, server, status, connection)
+            await write_status(services.kube, services.servers, server, status)
+            for profile in server.spec.profiles:
+                services.wake_profile(key.namespace, profile, RECOUNT_SECONDS)
+        await self._healer.clear(server, services.servers)
+
+    async def _wire(self, server: McpServer, admission: Admission, objects: Objects) -> Upstream | Refusal:
+        """Works out how gateways reach the server, or why they don't, and tells its profiles of a change."""
+        try:
+            wiring = await self._start(server, admission, objects)
+        except ReasonedError as error:
+            wiring = Refusal(error.reason, error.message)
+            if error.reason == Reason.UNRESOLVED_REFERENCE:
+                await self._runner.stop_server(server, objects)
+        wirings = self._memory[server.namespace].wirings
+        if wirings.get(server.name) != wiring:
+            wirings[server.name] = wiring
+            for profile in admission.profiles:
+                self._services.wake_profile(server.namespace, profile)
+        return wirings[server.name]
+
+    async def _start(self, server: McpServer, admission: Admission, objects: Objects) -> Upstream | Refusal:
+        spec = server.spec
+        refusal = admission.refusal if server.invalid or not admission.profiles else None
+        if idle := refusal or (None if spec.enabled else DISABLED) or (NOT_PROBED if spec.in_agent else None):
+            await self._runner.stop_server(server, objects)
+            for credential, where in credentials_of(spec).items() if idle == NOT_PROBED else ():
+                await read_credential(credential, objects, where)
+            return idle
+        resolved = await resolve(server, objects, self._runner.environment)
+        policy = (await Baseline.read(server, objects)).policy()
+        profiles = filter(None, (self._services.profiles.get(server.namespace, name) for name in admission.profiles))
+        restart = max([server.status.reconnected_at, *(profile.status.reconnected_at for profile in profiles)])
+        return await self._runner.run_server(replace(resolved, tools=policy, restart=restart), objects)
+
+    def _file_conditions(
+        self, server: McpServer, admission: Admission
+    ) -> tuple[list[Condition], list[Condition]] | None:
+        """Rendered and Drifted from each profile, or None if one of them hasn't judged this generation yet."""
+        known = self._memory[server.namespace]
+        rendered, drifted = [], []
+        for name in filter(known.plan.profiles.__contains__, server.spec.profiles):
+            profile = known.profiles.get(name)
+            if not profile or not profile.files:
+                return None
+            drifted.append(profile.files.drifted)
+            if name in admission.profiles:
+                judged = profile.rendered.get(server.name)
+                if not judged or judged[:2] != (admission.uid, admission.generation):
+                    return None
+                rendered.append(judged[2])
+        return rendered, drifted
+
+    async def _observe(
+        self,
+        key: Key,
+        server: McpServer,
+        admission: Admission,
+        wiring: Upstream | Refusal,
+        heals: Status,
+        objects: Objects,
+    ) -> Connection | None:
+        """None when there is nothing to say yet."""
+        current = server.status.observed_generation == server.metadata.generation
+        earlier = Connection.recorded(server.status) if current else None
+        if isinstance(wiring, Refusal):
+            self._patience.forget(key)
+            return Connection(wiring.reason, wiring.message)
+        if heals.reconnected_at != server.status.reconnected_at:
+            return CONNECTING
+
+        last, report = self._patience.last_report(key), self._worst_report(server, admission, wiring)
+        if not report or (report.reason == Reason.CONNECTING and not report.preflight):
+            # After the operator's own restart, the status stands until the server has had its time to start.
+            restarted = earlier and not last and earlier.reason != Reason.UNRESOLVED_REFERENCE
+            if self._patience.waits_for(key, wiring.startup_timeout_ms / 1000 if restarted else 0):
+                return earlier if restarted else None
+            return CONNECTING
+        self._patience.arrived(key)
+        report = self._patience.steady(key, report)
+        connection = await self._with_tools(server, report, wiring, objects)
+        if connection and admission.refusal:
+            return Connection(admission.refusal.reason, admission.refusal.message)
+        if connection and earlier and (not last or last.revision == report.revision):
+            return connection.after(earlier)
+        return connection
+
+    def _worst_report(self, server: McpServer, admission: Admission, upstream: Upstream) -> Report | None:
+        reports = [self._runner.report(server, profile, upstream) for profile in admission.profiles]
+        failed = (r for r in reports if r and r.reason not in (Reason.CONNECTED, Reason.CONNECTING))
+        unfinished = (r for r in reports if not r or r.reason != Reason.CONNECTED)
+        return next(failed, None) or next(unfinished, reports[0])
+
+    async def _with_tools(
+        self, server: McpServer, report: Report, upstream: Upstream, objects: Objects
+    ) -> Connection | None:
+        """Takes in the tool list. None if that changes what the gateway may serve, which it has yet to hear."""
+        if report.tools is not None:
+            baseline = await Baseline.read(server, objects)
+            try:
+                await baseline.follow(report.tools, self._services.events)
+            except ReasonedError as error:
+                self._services.wake_server(server.namespace, server.name, RETRY_WRITE_SECONDS)
+                return Connection(error.reason, error.message)
+            if baseline.policy() != upstream.tools:
+                self._services.wake_server(server.namespace, server.name)
+                return None
+        return Connection.reported(report)
+
+    async def _announce(self, key: Key, server: McpServer, status: McpServerStatus, connection: Connection) -> None:
+        """Events for what is new in this status. A server that simply comes up draws none."""
+        events, earlier = self._services.events, Connection.recorded(server.status)
+        if connection.failed and (not earlier or earlier.reason != connection.reason):
+            await events.warning(server, connection.reason, connection.message)
+        if connection.connected and earlier and earlier.failed:
+            await events.normal(server, Reason.CONNECTED, "The server is connected again.")
+
+        before, now = (s.condition(ConditionType.TOOLS_DRIFTED) for s in (server.status, status))
+        if now and now.holds and (not before or before.message != now.message):
+            await events.warning(server, now.reason, now.message)
+
+        report = self._patience.last_report(key)
+        if report and report.command_split:
+            message = "spec.command holds a whole command line, which was split. Move its arguments to spec.args."
+            await events.normal(server, "CommandSplit", message, occasion=server.spec.command)
+        is_new_spec = server.status.observed_generation != server.metadata.generation
+        if is_new_spec and (fields := literal_credentials(server.spec)):
+            where = ", ".join(f"spec.{field}" for field in fields)
+            message = f"{where}: this looks like a credential. Put it in a Secret, and refer to it as cred:SECRET/KEY."
+            await events.warning(server, "LiteralCredential", message, occasion=where)

@@ -1,0 +1,70 @@
+"""A server's connection as its status tells it: from a report, from a refusal, or from the status before."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from mcp_operator.api.base import Condition
+from mcp_operator.api.conditions import ConditionType, Reason
+from mcp_operator.api.server import McpServerStatus, ServerInfo
+from mcp_operator.relay.report import Report
+
+_UNKNOWN = (Reason.NOT_PROBED, Reason.GATEWAY_UNAVAILABLE)
+_NO_FAILURE = (Reason.CONNECTED, Reason.CONNECTING, Reason.DISABLED, Reason.NOT_PROBED)
+_NEWS_AFTER_GIVING_UP = (Reason.CONNECTED, Reason.GAVE_UP, Reason.POD_NOT_READY, Reason.GATEWAY_UNAVAILABLE)
+
+
+@dataclass(frozen=True)
+class Connection:
+    reason: str
+    message: str
+    preflight: str = ""
+    failure: str = ""
+    stalled: bool = False
+    server_info: ServerInfo | None = None
+    protocol_version: str = ""
+
+    @classmethod
+    def reported(cls, report: Report) -> Self:
+        if report.reason == Reason.CONNECTED:
+            info = ServerInfo(name=report.server_name[:200], version=report.server_version[:200])
+            return cls(report.reason, "", server_info=info, protocol_version=report.protocol_version[:200])
+        message = report.preflight or report.message or CONNECTING.message
+        return cls(report.reason, message, report.preflight, report.failure, report.stalled)
+
+    @classmethod
+    def recorded(cls, status: McpServerStatus) -> Self | None:
+        connected, stalled = status.condition(ConditionType.CONNECTED), status.condition(ConditionType.STALLED)
+        if not connected:
+            return None
+        return cls(
+            connected.reason,
+            connected.message,
+            status.preflight,
+            status.failure,
+            bool(stalled and stalled.reason == connected.reason),
+            status.server_info,
+            status.protocol_version,
+        )
+
+    @property
+    def connected(self) -> bool:
+        return self.reason == Reason.CONNECTED
+
+    @property
+    def failed(self) -> bool:
+        return self.reason not in _NO_FAILURE
+
+    def condition(self) -> Condition:
+        holds = None if self.reason in _UNKNOWN else self.connected
+        return Condition.of(ConditionType.CONNECTED, holds, self.reason, self.message)
+
+    def after(self, earlier: "Connection") -> "Connection":
+        """For an unchanged configuration: the same trouble again is no news, whatever the clock in its stderr says."""
+        if earlier.reason == Reason.GAVE_UP and self.reason not in _NEWS_AFTER_GIVING_UP:
+            return earlier
+        if (self.reason, self.message) == (earlier.reason, earlier.message) and earlier.failure:
+            return replace(self, failure=earlier.failure)
+        return self
+
+
+CONNECTING = Connection(Reason.CONNECTING, "Waiting for the handshake and the tool list.")

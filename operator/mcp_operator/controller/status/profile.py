@@ -1,0 +1,43 @@
+"""An McpProfile's status. A server's own trouble shows in the counts, and never makes the profile unready."""
+
+from collections.abc import Sequence
+
+from mcp_operator.api.base import Condition, Status
+from mcp_operator.api.conditions import ConditionType, Reason
+from mcp_operator.api.profile import Counts, GatewayStatus, McpProfile, McpProfileStatus
+from mcp_operator.api.server import McpServer
+from mcp_operator.controller.memory import Files
+from mcp_operator.controller.status.conditions import dated, summarize
+from mcp_operator.render.handwritten import Layer, external_rows
+
+
+def profile_status(
+    profile: McpProfile,
+    heals: Status,
+    servers: Sequence[McpServer],
+    files: Files,
+    layer: Layer,
+    gateway_url: str,
+    gateway_ready: Condition,
+) -> McpProfileStatus:
+    well = Condition.of(ConditionType.READY, True, Reason.READY, files.rendered.message)
+    ready, *progress = summarize([files.rendered, gateway_ready], well)
+    conditions = [ready, files.rendered, files.drifted, gateway_ready, *progress]
+    return McpProfileStatus(
+        observed_generation=profile.metadata.generation,
+        conditions=dated(conditions, profile.status, profile.metadata.generation),
+        last_handled_heal=heals.last_handled_heal,
+        earlier_heals=heals.earlier_heals,
+        reconnected_at=heals.reconnected_at,
+        revision=files.revision,
+        files_with_rows=files.with_rows,
+        drift=files.drift,
+        counts=Counts(
+            servers=len(servers),
+            enabled=sum(server.spec.enabled for server in servers),
+            ready=sum(server.status.holds(ConditionType.READY) for server in servers),
+            tools=sum(server.status.tool_count or 0 for server in servers),
+        ),
+        gateway=GatewayStatus(url=gateway_url),
+        external_rows=external_rows(layer, profile.spec.overrides),
+    )

@@ -1,0 +1,101 @@
+"""An McpServer's status. It holds nothing that changes when another server is edited."""
+
+from collections.abc import Sequence
+
+from mcp_operator.api import names
+from mcp_operator.api.base import Condition, Status
+from mcp_operator.api.conditions import ConditionType, Reason
+from mcp_operator.api.credentials import MASK, mask_url
+from mcp_operator.api.server import MAX_LISTED_TOOLS, McpServer, McpServerStatus, State
+from mcp_operator.api.tools import ToolChanges, ToolRecord, name_some
+from mcp_operator.controller.status.conditions import ACCEPTABLE, dated, summarize
+from mcp_operator.controller.status.connection import Connection
+from mcp_operator.plan.namespace import Admission
+
+_STATES: dict[str, State] = {
+    Reason.CONNECTED: "ok",
+    Reason.NOT_PROBED: "ok",
+    Reason.CONNECTING: "connecting",
+    Reason.DISABLED: "disabled",
+}
+
+
+def server_status(
+    server: McpServer,
+    heals: Status,
+    admission: Admission,
+    connection: Connection,
+    rendered: Sequence[Condition],
+    drifted: Sequence[Condition],
+    record: ToolRecord | None,
+) -> McpServerStatus:
+    """`rendered` and `drifted` have one condition for each of the server's profiles."""
+    tools = server.spec.tools
+    changes = record.changes(tools) if record and tools.policy != "Accept" else ToolChanges()
+    withheld = (*changes.changed, *changes.added) if tools.policy == "Withhold" and connection.connected else ()
+    listed = sorted(record.current) if record and connection.connected else []
+    served = [name for name in listed if tools.allows(name) and name not in withheld]
+
+    needed = [connection.condition(), _worst_rendered(admission, rendered)]
+    well = Condition.of(ConditionType.READY, True, *_all_is_well(connection, len(served)))
+    summary = summarize([*needed, *_withheld(server, withheld)], well, stalled=connection.stalled)
+    conditions = [summary[0], *needed, _worst_drifted(drifted), *_tools_drifted(server, record, changes), *summary[1:]]
+    endpoint = mask_url(server.spec.url)
+    return McpServerStatus(
+        observed_generation=server.metadata.generation,
+        conditions=dated(conditions, server.status, server.metadata.generation),
+        last_handled_heal=heals.last_handled_heal,
+        earlier_heals=heals.earlier_heals,
+        reconnected_at=heals.reconnected_at,
+        state=_STATES.get(connection.reason, "error"),
+        message=summary[0].message,
+        preflight=connection.preflight,
+        failure=connection.failure,
+        server_name=admission.server_name if admission.profiles else "",
+        profiles=admission.profiles,
+        server_info=connection.server_info,
+        protocol_version=connection.protocol_version,
+        tool_count=len(served) if connection.connected else None,
+        tools=tuple(name[:128] for name in served[:MAX_LISTED_TOOLS]),
+        tools_digest=record.digest if record else "",
+        endpoint="" if endpoint == MASK else endpoint,
+    )
+
+
+def _all_is_well(connection: Connection, tools: int) -> tuple[str, str]:
+    if connection.connected:
+        return Reason.READY, f"Connected, with {tools} {'tool' if tools == 1 else 'tools'}."
+    return connection.reason, connection.message
+
+
+def _worst_rendered(admission: Admission, rendered: Sequence[Condition]) -> Condition:
+    if admission.refusal:
+        return Condition.of(ConditionType.RENDERED, False, admission.refusal.reason, admission.refusal.message)
+    return min(rendered, key=lambda condition: (condition.holds, condition.reason in ACCEPTABLE))
+
+
+def _worst_drifted(drifted: Sequence[Condition]) -> Condition:
+    absent = Condition.of(ConditionType.DRIFTED, False, Reason.ABSENT)
+    return max(drifted, key=lambda condition: (condition.holds, condition.reason == Reason.FORGOTTEN), default=absent)
+
+
+def _tools_drifted(server: McpServer, record: ToolRecord | None, changes: ToolChanges) -> list[Condition]:
+    if server.spec.in_agent:
+        return []
+    if changes:
+        message = f"The tools differ from the approved ones: {changes}. {_how_to_approve(server)}"
+        return [Condition.of(ConditionType.TOOLS_DRIFTED, True, Reason.TOOLS_CHANGED, message)]
+    return [Condition.of(ConditionType.TOOLS_DRIFTED, False, Reason.OK if record else Reason.NO_BASELINE)]
+
+
+def _withheld(server: McpServer, withheld: tuple[str, ...]) -> list[Condition]:
+    if not withheld:
+        return []
+    message = f"Withheld from agents until approved: {name_some(withheld)}. {_how_to_approve(server)}"
+    return [Condition.of(ConditionType.READY, False, Reason.TOOLS_WITHHELD, message)]
+
+
+def _how_to_approve(server: McpServer) -> str:
+    pinned = server.spec.tools.approved
+    then = "update spec.tools.approved" if pinned else f"annotate the server with {names.HEAL}=accept-tools"
+    return f"Review them with `kubectl mcp tools {server.name} --diff`, then {then}."
