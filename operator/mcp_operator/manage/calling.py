@@ -1,0 +1,93 @@
+"""Calling a tool the way an agent does: through the profile's gateway, with its token and under its tool policy."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from urllib.parse import urlsplit
+
+import httpx2
+from mcp import Client, MCPError
+from mcp.client.streamable_http import streamable_http_client
+from mcp.types import CallToolResult
+
+from mcp_operator.api import names
+from mcp_operator.api.base import Body
+from mcp_operator.api.conditions import ConditionType
+from mcp_operator.api.profile import McpProfile
+from mcp_operator.api.server import McpServer
+from mcp_operator.kube.client import ApiError, Kube
+from mcp_operator.kube.data import secret_data
+from mcp_operator.kube.kinds import SECRETS
+from mcp_operator.manage.errors import ManageError
+from mcp_operator.manage.pods import find_pods, gateway_url, runs_in_pods
+from mcp_operator.manage.portforward import forward
+from mcp_operator.manage.resources import read_profile
+
+SLACK_SECONDS = 30  # past the server's own timeout, so that the gateway's better message comes first
+
+
+async def call_tool(
+    kube: Kube, server: McpServer, tool: str, arguments: Body, profile_name: str = ""
+) -> CallToolResult:
+    profile = await read_profile(kube, server.namespace, _choose_profile(server, profile_name))
+    headers = {"Authorization": f"Bearer {await _token(kube, profile)}"}
+    seconds = server.spec.tool_call_timeout_ms / 1000 + SLACK_SECONDS
+    try:
+        async with (
+            asyncio.timeout(seconds),
+            _reach(kube, profile) as url,
+            httpx2.AsyncClient(headers=headers, timeout=None, trust_env=False) as http,
+        ):
+            route = f"{url}/servers/{server.server_name}/mcp"
+            async with Client(streamable_http_client(route, http_client=http, max_sse_event_size=None)) as client:
+                return await client.call_tool(tool, arguments)
+    except* (ManageError, ApiError, MCPError, httpx2.HTTPError, TimeoutError) as group:
+        raise _explain(group, profile, tool) from group
+
+
+def _choose_profile(server: McpServer, wanted: str) -> str:
+    if server.spec.in_agent:
+        raise ManageError(f"{server.name} has runIn: Agent, so only the agent can call it.")
+    if not server.spec.enabled:
+        raise ManageError(f"{server.name} is disabled. To start it, run: kubectl mcp enable {server.name}")
+    # A refused server's route may belong to the rival that holds its serverName.
+    admitted = server.status.profiles if server.status.server_name == server.server_name else ()
+    if not admitted or not server.status.holds(ConditionType.CONNECTED):
+        why = server.status.message or "To see why, run: kubectl mcp doctor"
+        raise ManageError(f"{server.name} is not connected. {why}")
+    if wanted and wanted not in admitted:
+        raise ManageError(f"{server.name} is not in profile {wanted}. It is in: {', '.join(admitted)}.")
+    return wanted or admitted[0]
+
+
+async def _token(kube: Kube, profile: McpProfile) -> str:
+    name = names.env_secret(profile.name)
+    token = secret_data(await kube.get(SECRETS, profile.namespace, name)).get(names.TOKEN_VARIABLE)
+    if not token:
+        raise ManageError(f"The Secret {name} holds no gateway token yet. To see why, run: kubectl mcp doctor")
+    return token.decode()
+
+
+@asynccontextmanager
+async def _reach(kube: Kube, profile: McpProfile) -> AsyncIterator[str]:
+    """The gateway's URL as seen from this machine."""
+    url = gateway_url(profile)
+    if not runs_in_pods(profile):
+        yield url
+        return
+    pod = next((pod for pod in await find_pods(kube, profile.namespace, "gateway", profile.name) if pod.ready), None)
+    if pod is None:
+        raise ManageError(f"No gateway pod of profile {profile.name} is ready. To see why, run: kubectl mcp doctor")
+    async with forward(kube.login, pod.namespace, pod.name, urlsplit(url).port or 80) as port:
+        yield f"http://127.0.0.1:{port}"
+
+
+def _explain(error: BaseException, profile: McpProfile, tool: str) -> ManageError:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, ManageError | ApiError):
+        return ManageError(str(error))
+    if isinstance(error, MCPError):
+        return ManageError(f"The call of {tool} failed: {error}")
+    where = "" if runs_in_pods(profile) else " Is `mcp-operator run --runner local` running, and on this machine?"
+    return ManageError(f"No answer from the gateway at {gateway_url(profile)} ({str(error) or 'timed out'}).{where}")

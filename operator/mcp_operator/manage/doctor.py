@@ -1,0 +1,208 @@
+"""Checks in the order in which things depend on each other, so that the first failure is the one to fix."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+from urllib.parse import urlsplit
+
+from mcp_operator.api import names
+from mcp_operator.api.base import Body
+from mcp_operator.api.conditions import ConditionType, Reason
+from mcp_operator.api.profile import McpProfile
+from mcp_operator.api.server import McpServer
+from mcp_operator.api.tools import name_some
+from mcp_operator.kube.client import ApiError, Kube
+from mcp_operator.kube.kinds import LEASES, PROFILES, SERVERS
+from mcp_operator.manage.pods import runs_in_pods
+from mcp_operator.manage.resources import NO_CRDS, Managed, is_current, read_profiles, read_servers
+
+PATIENCE_SECONDS = 3  # an operator that is merely busy gets this long to catch up
+CLOCK_SKEW = timedelta(seconds=30)
+
+# Verb, API group, resource, and the commands that need it.
+_RIGHTS = (
+    ("list", names.GROUP, SERVERS.plural, "list, diff"),
+    ("list", names.GROUP, PROFILES.plural, "list --profiles"),
+    ("create", names.GROUP, SERVERS.plural, "add"),
+    ("delete", names.GROUP, SERVERS.plural, "remove"),
+    ("patch", names.GROUP, SERVERS.plural, "enable, disable, heal"),
+    ("patch", names.GROUP, PROFILES.plural, "heal"),
+    ("get", "", "configmaps", "tools, diff"),
+    ("create", "", "secrets", "add with a credential"),
+    ("get", "", "secrets", "call"),
+    ("list", "", "pods", "call, logs"),
+    ("create", "", "pods/portforward", "call"),
+    ("get", "", "pods/log", "logs"),
+)
+
+_FILE_FIX = "kubectl mcp diff {name} -n {namespace}"
+_TOOLS_FIX = "kubectl mcp tools {name} --diff -n {namespace}"
+_LOGS_FIX = "kubectl mcp logs {name} -n {namespace}"
+_NEXT_COMMANDS: dict[str, str] = {
+    Reason.TOOLS_CHANGED: _TOOLS_FIX,
+    Reason.TOOLS_WITHHELD: _TOOLS_FIX,
+    Reason.PROCESS_EXITED: _LOGS_FIX,
+    Reason.GAVE_UP: "kubectl mcp heal {name} reconnect -n {namespace}",
+    Reason.INVALID_INPUT: "kubectl edit mcpsrv {name} -n {namespace}",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["ok", "warning", "error"]
+    subject: str
+    message: str
+    detail: str = ""
+    command: str = ""  # the one to run next
+
+
+async def examine(kube: Kube, namespace: str) -> AsyncIterator[Finding]:
+    """An empty namespace means all of them. Nothing is changed."""
+    try:
+        version = (await kube.request("GET", "/version"))["gitVersion"]
+        yield Finding("ok", "cluster", f"Kubernetes {version} at {kube.login.server}")
+        yield (crds := await _check_crds(kube))
+        if crds.level == "error":
+            return
+        resources, refusal = await _read_all(kube, namespace)
+        if not refusal:
+            yield await check_operator(kube, namespace, resources)
+        yield await _check_rights(kube, namespace)
+    except ApiError as error:
+        yield Finding("error", "cluster", f"{error.message.rstrip('.')}. Check the kubeconfig and --context.")
+        return
+    if refusal:
+        yield Finding("error", "servers", refusal)
+        return
+    for resource in resources:
+        if finding := _check_resource(resource, qualified=not namespace):
+            yield finding
+    servers = [each for each in resources if isinstance(each, McpServer)]
+    ready = sum(is_current(each) and each.status.holds(ConditionType.READY) for each in servers)
+    yield Finding("ok" if ready == len(servers) else "warning", "servers", f"{ready} of {len(servers)} are ready")
+
+
+async def _check_crds(kube: Kube) -> Finding:
+    """Discovery is open to every user, unlike the CRDs themselves."""
+    try:
+        served = {each["name"] for each in (await kube.request("GET", f"/apis/{names.API_VERSION}"))["resources"]}
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return Finding("error", "CRDs", NO_CRDS)
+    if missing := [kind.name for kind in (SERVERS, PROFILES) if kind.plural not in served]:
+        return Finding("error", "CRDs", f"The CRD of {missing[0]} is missing. Apply crds/ again.")
+    return Finding("ok", "CRDs", f"McpServer and McpProfile, {names.API_VERSION}")
+
+
+async def _read_all(kube: Kube, namespace: str) -> tuple[list[Managed], str]:
+    """The resources, or else why the caller may not read them."""
+    resources: list[Managed] = []
+    try:
+        for _ in range(PATIENCE_SECONDS):
+            resources = [*await read_profiles(kube, namespace), *await read_servers(kube, namespace)]
+            if all(map(is_current, resources)):
+                break
+            await asyncio.sleep(1)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return [], error.message
+    return resources, ""
+
+
+async def check_operator(kube: Kube, namespace: str, resources: Sequence[Managed]) -> Finding:
+    """Only an operator that runs with --leader-elect has a Lease, so the statuses and the gateway count too."""
+    leases = await _leases(kube, namespace or kube.login.namespace)
+    held = next((lease for lease in leases if _is_held(lease["spec"])), None)
+    if behind := tuple(f"{each.kind.lower()}/{each.name}" for each in resources if not is_current(each)):
+        cause = (
+            "It is running: check that it watches this namespace, and look in its log for rights that it lacks."
+            if held
+            else "Check that it is running and watches this namespace."
+        )
+        return Finding("error", "operator", f"It has not seen the current spec of {name_some(behind, 3)}. {cause}")
+    if held:
+        where = held["metadata"]["namespace"]
+        return Finding("ok", "operator", f"{held['spec']['holderIdentity']} holds the Lease in namespace {where}")
+    profile = next((each for each in resources if isinstance(each, McpProfile) and each.status.gateway), None)
+    if profile and profile.status.gateway and not runs_in_pods(profile):
+        return await _check_local_runner(profile.status.gateway.url)
+    if leases:
+        where = leases[0]["metadata"]["namespace"]
+        message = "Nobody renews its Lease, so the statuses below may be out of date."
+        return Finding("error", "operator", message, command=f"kubectl get pods -n {where}")
+    if resources:
+        return Finding("ok", "operator", "Every status is about the current spec")
+    return Finding("warning", "operator", "There is no Lease to see and no server to judge by. Add one, and ask again.")
+
+
+async def _leases(kube: Kube, namespace: str) -> list[Body]:
+    for scope in ("", namespace):
+        try:
+            return await kube.list_all(LEASES, scope, fields=f"metadata.name={names.MANAGER}")
+        except ApiError as error:
+            if error.status != 403:
+                raise
+    return []
+
+
+def _is_held(lease: Body) -> bool:
+    if not (lease.get("holderIdentity") and lease.get("renewTime")):
+        return False
+    end = datetime.fromisoformat(lease["renewTime"]) + timedelta(seconds=lease.get("leaseDurationSeconds", 0))
+    return datetime.now(UTC) < end + CLOCK_SKEW
+
+
+async def _check_local_runner(url: str) -> Finding:
+    address = urlsplit(url)
+    try:
+        _, writer = await asyncio.wait_for(asyncio.open_connection(address.hostname, address.port), PATIENCE_SECONDS)
+    except OSError:
+        return Finding(
+            "error",
+            "operator",
+            f"The local runner's gateway doesn't answer at {address.netloc}, so the statuses below may be out of date. "
+            "Start `mcp-operator run --runner local`, or ask on the machine where it runs.",
+        )
+    writer.close()
+    return Finding("ok", "operator", f"The local runner answers at {address.netloc}")
+
+
+async def _check_rights(kube: Kube, namespace: str) -> Finding:
+    allowed = await asyncio.gather(*(may(kube, namespace, *right[:3]) for right in _RIGHTS))
+    lacking = [right for right, granted in zip(_RIGHTS, allowed, strict=True) if not granted]
+    where = f"in namespace {namespace}" if namespace else "in all namespaces"
+    if not lacking:
+        return Finding("ok", "RBAC", f"You may use every command {where}")
+    detail = "\n".join(f"{verb} {resource}, for: {commands}" for verb, _, resource, commands in lacking)
+    return Finding("warning", "RBAC", f"You lack these rights {where}. Ask for those that you need.", detail)
+
+
+async def may(kube: Kube, namespace: str, verb: str, group: str, path: str) -> bool:
+    resource, _, subresource = path.partition("/")
+    asked = {"namespace": namespace, "verb": verb, "group": group, "resource": resource, "subresource": subresource}
+    review = {"spec": {"resourceAttributes": asked}}
+    answer = await kube.request("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)
+    return bool(answer["status"]["allowed"])
+
+
+def _check_resource(resource: Managed, *, qualified: bool) -> Finding | None:
+    status = resource.status
+    subject = f"{resource.namespace}/" * qualified + f"{resource.kind.lower()}/{resource.name}"
+    ready, tools = status.condition(ConditionType.READY), status.condition(ConditionType.TOOLS_DRIFTED)
+    fault = ready if ready and not ready.holds else tools if tools and tools.holds else None
+    if fault is None or not is_current(resource):
+        return None
+    command = _NEXT_COMMANDS.get(fault.reason, "")
+    if isinstance(resource, McpProfile) and status.holds(ConditionType.DRIFTED):
+        command = _FILE_FIX
+    return Finding(
+        "error" if fault is ready and fault.reason != Reason.CONNECTING else "warning",
+        subject,
+        f"{fault.reason}: {fault.message}",
+        resource.status.failure if isinstance(resource, McpServer) else "",
+        command.format(name=resource.name, namespace=resource.namespace),
+    )

@@ -1,0 +1,13 @@
+"""Failures that the user can act on. Each message says what is wrong and what to do next."""
+
+
+class ManageError(Exception):
+    pass
+
+
+class NotFoundError(ManageError):
+    pass
+
+
+class StillWaitingError(ManageError):
+    """The wish was stored, and the operator has not carried it out in time."""

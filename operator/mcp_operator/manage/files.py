@@ -1,0 +1,91 @@
+"""A profile's files as they are, against what the operator would write if it were allowed to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from mcp_operator.api import names
+from mcp_operator.api.conditions import ConditionType, ReasonedError
+from mcp_operator.api.profile import McpProfile, Verdict
+from mcp_operator.kube.client import Kube
+from mcp_operator.kube.data import config_map_data
+from mcp_operator.kube.kinds import CONFIG_MAPS
+from mcp_operator.manage.errors import ManageError
+from mcp_operator.manage.masking import bare, mask_lines
+from mcp_operator.manage.pods import gateway_url
+from mcp_operator.manage.resources import read_profile, read_servers
+from mcp_operator.manage.text import diff_lines
+from mcp_operator.plan.namespace import plan_namespace
+from mcp_operator.render.drift import judge
+from mcp_operator.render.files import RenderedFile, render_files, row_size, site_of
+from mcp_operator.render.handwritten import Layer, read_layer
+
+NO_LAST_NEWLINE = "\\ No newline at end of file"
+
+
+@dataclass(frozen=True)
+class FileDiff:
+    name: str
+    verdict: Verdict  # `ok` with lines: nobody edited this one, but it is out of date
+    lines: tuple[str, ...]  # a unified diff's hunks: `-` is what a heal takes away, and `+` what it writes
+
+
+@dataclass(frozen=True)
+class ProfileDiff:
+    profile: McpProfile
+    files: tuple[FileDiff, ...]  # only those that differ or are drifted
+    forgotten: bool
+    notes: tuple[str, ...]
+
+
+async def diff_profile(kube: Kube, namespace: str, name: str, *, reveal: bool = False) -> ProfileDiff:
+    """Credentials are hidden on both sides, unless `reveal` is set."""
+    profile = await read_profile(kube, namespace, name)
+    url = gateway_url(profile)
+    layer, notes = await _layer(kube, profile)
+    plan = plan_namespace(await read_servers(kube, namespace), [site_of(profile, url, layer)], row_size)
+    config_map = await kube.get(CONFIG_MAPS, namespace, names.files_config_map(name))
+    found = config_map_data(config_map)
+    annotations: Mapping[str, str] = config_map["metadata"].get("annotations", {}) if config_map else {}
+
+    files = []
+    for file, wanted in render_files(plan.profiles[name], layer).items():
+        verdict = judge(file, found.get(file), list(annotations.values()), had_rows=wanted.has_rows).reason
+        lines = _compare(found.get(file, b""), wanted, url, reveal)
+        if lines or verdict != "ok":
+            files.append(FileDiff(file, verdict, lines))
+    drift = profile.status.drift
+    if drift and profile.status.holds(ConditionType.DRIFTED) and all(each.verdict == "ok" for each in files):
+        notes.append(f"The operator reports {drift.reason} for {drift.file}, which is not drifted in the ConfigMap.")
+        notes.append("With the local runner's --files, look at the copy on its disk.")
+    return ProfileDiff(profile, tuple(files), names.FORGOTTEN in annotations, tuple(notes))
+
+
+async def _layer(kube: Kube, profile: McpProfile) -> tuple[Layer, list[str]]:
+    ref = profile.spec.hand_written.config_map_key_ref
+    if ref is None:
+        on_disk = "The hand-written file is on the local runner's disk, so its overrides are left out here."
+        return Layer(), [on_disk] if profile.status.external_rows and profile.spec.overrides else []
+    content = config_map_data(await kube.get(CONFIG_MAPS, profile.namespace, ref.name)).get(ref.key)
+    if content is None:
+        return Layer(), [f"The hand-written file, {ref.key} in the ConfigMap {ref.name}, is missing."]
+    try:
+        return read_layer(content), []
+    except ReasonedError as error:
+        raise ManageError(
+            f"Nothing can be written until {ref.key} in the ConfigMap {ref.name} parses: {error}"
+        ) from error
+
+
+def _compare(found: bytes, wanted: RenderedFile, url: str, reveal: bool) -> tuple[str, ...]:
+    old, new = _lines(found.decode(errors="backslashreplace")), _lines(wanted.text)
+    if reveal:
+        return diff_lines(old, new)
+    ours = [line for line in new if url in line or names.TOKEN_VARIABLE in line or line.startswith("# ")]
+    public = {*map(bare, ours), NO_LAST_NEWLINE}
+    return diff_lines(old, new, (mask_lines(old, public), mask_lines(new, public)))
+
+
+def _lines(text: str) -> list[str]:
+    """Split at `\\n` alone, as a changed line ending is drift too, and has to show."""
+    *lines, rest = text.split("\n")
+    return [*lines, rest, NO_LAST_NEWLINE] if rest else lines

@@ -1,0 +1,99 @@
+"""Asking the operator for a heal, and waiting to learn what came of it."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+
+from mcp_operator.api import names
+from mcp_operator.api.base import Body
+from mcp_operator.api.conditions import ConditionType
+from mcp_operator.api.heal import Heal, HealMode, modes_for
+from mcp_operator.api.profile import McpProfile
+from mcp_operator.api.server import McpServer
+from mcp_operator.kube.client import ApiError, Kube
+from mcp_operator.kube.kinds import EVENTS
+from mcp_operator.manage.errors import ManageError, StillWaitingError
+from mcp_operator.manage.resources import POLL_SECONDS, Managed, R, is_settled, kind_of, wait_until
+
+HEALED, REFUSED = "Healed", "HealRefused"
+EVENT_SECONDS = 5  # Events are best effort, so the answer may never come
+
+_CURES = {
+    HealMode.OVERWRITE: ConditionType.DRIFTED,
+    HealMode.FORGET: ConditionType.DRIFTED,
+    HealMode.ACCEPT_TOOLS: ConditionType.TOOLS_DRIFTED,
+}
+
+
+class HealRefusedError(ManageError):
+    pass
+
+
+@dataclass(frozen=True)
+class Healed:
+    resource: McpServer | McpProfile  # as it is afterwards
+    message: str  # the operator's account, if the caller may read Events
+    cured: bool  # whether what this mode is for has gone
+
+
+async def heal(kube: Kube, resource: R, wish: Heal, seconds: float = 60) -> Healed:
+    deadline = time.monotonic() + seconds
+    earlier = await _answers(kube, resource)
+    resource = await request_heal(kube, resource, wish)
+    resource = await wait_until(kube, resource, lambda now: _handled(now, wish), seconds)
+    if not _handled(resource, wish):
+        raise StillWaitingError(
+            f"The operator has not handled the heal within {seconds:g} s. It stays on {resource.kind} "
+            f"{resource.name} until it does. To see why, run: kubectl mcp doctor"
+        )
+    answer = {} if earlier is None else await _new_answer(kube, resource, earlier)
+    if answer.get("reason") == REFUSED:
+        raise HealRefusedError(answer["message"])
+    left = max(deadline - time.monotonic(), 0)
+    resource = await wait_until(kube, resource, lambda now: _took_effect(now, wish.mode), left)
+    cured = _took_effect(resource, wish.mode)
+    if wish.mode == HealMode.RECONNECT:
+        cured = cured and resource.status.holds(ConditionType.READY)
+    return Healed(resource, answer.get("message", ""), cured)
+
+
+async def request_heal(kube: Kube, resource: R, wish: Heal) -> R:
+    """Sets the annotation and doesn't wait."""
+    if wish.mode not in modes_for(resource.kind):
+        raise HealRefusedError(f"{wish.mode} is for an McpProfile. Name one, as in profile/default.")
+    patch = {"metadata": {"annotations": {names.HEAL: str(wish)}}}
+    body = await kube.patch(kind_of(resource), resource.namespace, resource.name, patch)
+    return McpServer.read(body) if isinstance(resource, McpServer) else McpProfile.model_validate(body)
+
+
+def _handled(resource: Managed, wish: Heal) -> bool:
+    if wish.token:
+        return resource.status.last_handled_heal == str(wish)
+    return resource.metadata.annotations.get(names.HEAL) != str(wish)
+
+
+def _took_effect(resource: Managed, mode: HealMode) -> bool:
+    if mode in _CURES:
+        return not resource.status.holds(_CURES[mode])
+    return mode != HealMode.RECONNECT or is_settled(resource)
+
+
+async def _answers(kube: Kube, resource: Managed) -> dict[str, Body] | None:
+    """The Events about the resource's heals, by version, as a repeat may only raise a count. None if forbidden."""
+    try:
+        events = await kube.list_all(EVENTS, resource.namespace, fields=f"involvedObject.uid={resource.metadata.uid}")
+    except ApiError as error:
+        if error.status == 403:
+            return None
+        raise
+    return {event["metadata"]["resourceVersion"]: event for event in events if event.get("reason") in (HEALED, REFUSED)}
+
+
+async def _new_answer(kube: Kube, resource: Managed, earlier: dict[str, Body]) -> Body:
+    deadline = time.monotonic() + EVENT_SECONDS
+    while time.monotonic() < deadline:
+        for version, event in (await _answers(kube, resource) or {}).items():
+            if version not in earlier:
+                return event
+        await asyncio.sleep(POLL_SECONDS)
+    return {}

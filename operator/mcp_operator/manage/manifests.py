@@ -1,0 +1,157 @@
+"""Reading manifests with no cluster, as strictly as `kubectl apply` would."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import yaml
+from pydantic import ValidationError
+
+from mcp_operator.api import names
+from mcp_operator.api.base import Body, field_errors
+from mcp_operator.api.profile import McpProfile
+from mcp_operator.api.server import McpServer
+from mcp_operator.manage.errors import ManageError
+
+MAX_BYTES = 16 << 20
+MAX_DEPTH = 100
+MAX_VALUES = 1_000_000  # with aliases written out
+
+_KINDS: dict[str, type[McpServer] | type[McpProfile]] = {"McpServer": McpServer, "McpProfile": McpProfile}
+
+
+@dataclass
+class Manifests:
+    servers: list[McpServer] = field(default_factory=list)
+    profiles: list[McpProfile] = field(default_factory=list)
+    config_maps: dict[tuple[str, str], Body] = field(default_factory=dict)  # by namespace and name
+    places: dict[tuple[str, str, str], str] = field(default_factory=dict)  # `file:line` by kind, namespace and name
+    faults: list[str] = field(default_factory=list)
+
+    def read(self, file: str, content: bytes, namespace: str) -> None:
+        """Other kinds are passed over, so that a whole overlay or chart can be piped in."""
+        try:
+            for line, document in _documents(content):
+                for body in _objects(document):
+                    self._add(f"{file}:{line}", body, namespace)
+        except ManageError as error:
+            self.faults.append(f"{file}:{error}")
+
+    def place(self, resource: McpServer | McpProfile) -> str:
+        where = self.places[resource.kind, resource.namespace, resource.name]
+        return f"{where}: {resource.kind} {resource.name}"
+
+    def _add(self, place: str, body: object, namespace: str) -> None:
+        if not isinstance(body, dict) or not (body.get("kind") and body.get("apiVersion")):
+            self.faults.append(
+                f"{place}: this has no apiVersion and kind. For a client's file, use: mcp-operator import"
+            )
+            return
+        given = body["metadata"] if isinstance(body.get("metadata"), dict) else {}
+        metadata = {"name": given.get("name"), "namespace": given.get("namespace") or namespace}
+        if body["kind"] == "ConfigMap":
+            self.config_maps[str(metadata["namespace"]), str(metadata["name"])] = body
+        if not str(body["apiVersion"]).lower().startswith(names.GROUP):
+            return
+        resource, problems = _resource(body, metadata)
+        self.faults += [f"{place}: {body['kind']} {metadata['name']}: {problem}" for problem in problems]
+        if resource is None or problems:
+            return
+        key = (resource.kind, resource.namespace, resource.name)
+        if key in self.places:
+            self.faults.append(f"{place}: {resource.kind} {resource.name} is also at {self.places[key]}. Rename one.")
+            return
+        self.places[key] = place
+        if isinstance(resource, McpServer):
+            self.servers.append(resource)
+        else:
+            self.profiles.append(resource)
+
+
+def _resource(body: Body, metadata: Body) -> tuple[McpServer | McpProfile | None, list[str]]:
+    model = _KINDS.get(str(body["kind"]))
+    if model is None or body["apiVersion"] != names.API_VERSION:
+        return None, [f"write apiVersion: {names.API_VERSION}, with the kind McpServer or McpProfile"]
+    known = ("apiVersion", "kind", "metadata", "spec", "status")
+    problems = [f"{key}: there is no such field" for key in body if key not in known]
+    spec = body.get("spec") or {}
+    try:
+        resource = model.model_validate({"metadata": metadata, "spec": spec}, by_name=False)
+    except ValidationError as error:
+        return None, problems + [f"{path}: {message}" for path, message in field_errors(error)]
+    problems += [f"{rule.field}: {rule.message}" for rule in resource.rules if not rule.holds(resource)]
+    return resource, [*problems, *_coerced("spec", spec, resource.spec.model_dump(mode="json"))]
+
+
+def _coerced(path: str, given: object, read: object) -> Iterator[str]:
+    """The models take "true" for true and "80" for 80. The API server doesn't."""
+    if isinstance(given, dict) and isinstance(read, dict):
+        for key in given:
+            yield from _coerced(f"{path}.{key}", given[key], read.get(key))
+    elif isinstance(given, list) and isinstance(read, list):
+        for position, pair in enumerate(zip(given, read, strict=False)):
+            yield from _coerced(f"{path}.{position}", *pair)
+    elif isinstance(read, int) and isinstance(given, str | int) and type(given) is not type(read):
+        yield f"{path}: write {'true or false' if isinstance(read, bool) else 'a number'}, without quotes"
+
+
+def _objects(document: object) -> list[object]:
+    if isinstance(document, dict) and str(document.get("kind")).endswith("List"):
+        items = document.get("items")
+        return items if isinstance(items, list) else []
+    return [] if document is None else [document]
+
+
+class _Loader(yaml.CSafeLoader):
+    """For kubectl a date is text. A repeated key is refused, as its first value would be lost without a word."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Body:  # type: ignore[override]
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise ManageError(f"{key.start_mark.line + 1}: this key stands twice in its map. Keep one.")
+                seen.add(key.value)
+        return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+
+
+def _documents(content: bytes) -> Iterator[tuple[int, object]]:
+    """Each with the line on which it starts. A fault never quotes the text, which may be a credential."""
+    if len(content) > MAX_BYTES:
+        raise ManageError(f"1: the file passes {MAX_BYTES >> 20} MiB. Split it.")
+    line = 1
+    try:
+        _check_size(content)
+        loader = _Loader(content)
+        while loader.check_node() and (node := loader.get_node()):
+            line = node.start_mark.line + 1
+            yield line, loader.construct_document(node)
+    except yaml.MarkedYAMLError as error:
+        place = f"{error.problem_mark.line + 1}:{error.problem_mark.column + 1}" if error.problem_mark else line
+        raise ManageError(f"{place}: this isn't valid YAML: {error.problem}") from None
+    except yaml.reader.ReaderError as error:
+        line += content.count(b"\n", 0, error.position)
+        raise ManageError(f"{line}: this isn't UTF-8 text ({error.reason}). Save the file as UTF-8.") from None
+    except ValueError:
+        raise ManageError(f"{line}: a value in this document looks like a number but is none. Quote it.") from None
+
+
+def _check_size(content: bytes) -> None:
+    """From the parser's events, before nesting can overflow the C loader's stack, or aliases can multiply."""
+    values = 0
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(content, yaml.CSafeLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+            sizes[event.anchor] = MAX_VALUES  # until it ends: an alias inside it never would
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = values - before
+        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if values > MAX_VALUES or len(opened) > MAX_DEPTH:
+            limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            raise ManageError(f"{line}: the file passes {limits}. Split it, or use fewer aliases.")

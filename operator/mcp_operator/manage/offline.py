@@ -1,0 +1,83 @@
+"""The operator's own plan and rendering, on manifests that have not met a cluster: a check for pull requests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from mcp_operator.api import names
+from mcp_operator.api.base import Metadata
+from mcp_operator.api.conditions import ReasonedError
+from mcp_operator.api.profile import Format, McpProfile
+from mcp_operator.manage.manifests import Manifests
+from mcp_operator.plan.namespace import ProfilePlan, plan_namespace
+from mcp_operator.render.files import render_files, row_size, site_of
+from mcp_operator.render.handwritten import Layer, external_rows, read_layer
+
+
+@dataclass
+class Rendering:
+    files: dict[tuple[str, str], dict[str, str]] = field(default_factory=dict)  # by namespace and profile, then name
+    faults: list[str] = field(default_factory=list)  # what would leave a server without its row
+    warnings: list[str] = field(default_factory=list)
+
+
+def render_manifests(manifests: Manifests, formats: Sequence[Format] = (), gateway_url: str = "") -> Rendering:
+    """`formats` stands in for every profile's own, and `gateway_url` for the Service's address."""
+    result = Rendering(faults=list(manifests.faults))
+    for namespace in sorted(
+        {each.namespace for each in manifests.profiles} | {each.namespace for each in manifests.servers}
+    ):
+        servers = [server for server in manifests.servers if server.namespace == namespace]
+        profiles = {profile.name: profile for profile in manifests.profiles if profile.namespace == namespace}
+        if any(names.DEFAULT_PROFILE in server.spec.profiles for server in servers):
+            implied = McpProfile(metadata=Metadata(name=names.DEFAULT_PROFILE, namespace=namespace))
+            profiles.setdefault(implied.name, implied)
+        layers = {name: _layer(manifests, profile, result) for name, profile in profiles.items()}
+        sites = [
+            site_of(_with_formats(profile, formats), gateway_url or _service_url(profile), layers[name])
+            for name, profile in sorted(profiles.items())
+        ]
+        plan = plan_namespace(servers, sites, row_size)
+        for server in servers:
+            if refusal := plan.admissions[server.name].refusal:
+                result.faults.append(f"{manifests.place(server)}: {refusal.reason}: {refusal.message}")
+        for name, profile_plan in plan.profiles.items():
+            result.files[namespace, name] = _texts(manifests, profile_plan, layers[name], result)
+    return result
+
+
+def _texts(manifests: Manifests, plan: ProfilePlan, layer: Layer, result: Rendering) -> dict[str, str]:
+    files = render_files(plan, layer)
+    for name, file in files.items():
+        left_out = [server for server in plan.members if server.server_name in file.left_out]
+        result.faults += [f"{manifests.place(each)}: {name}: {file.left_out[each.server_name]}" for each in left_out]
+    return {name: file.text for name, file in files.items()}
+
+
+def _layer(manifests: Manifests, profile: McpProfile, result: Rendering) -> Layer:
+    ref = profile.spec.hand_written.config_map_key_ref
+    if ref is None:
+        return Layer()
+    place = manifests.place(profile)
+    data = manifests.config_maps.get((profile.namespace, ref.name), {}).get("data")
+    text = data.get(ref.key) if isinstance(data, dict) else None
+    if not isinstance(text, str):
+        missing = f"{ref.key} of the ConfigMap {ref.name} is not among the manifests"
+        result.warnings.append(f"{place}: {missing}, so clashes with it aren't checked and overrides are left out.")
+        return Layer()
+    try:
+        layer = read_layer(text.encode())
+    except ReasonedError as error:
+        result.faults.append(f"{place}: {ref.key} of the ConfigMap {ref.name}: {error}")
+        return Layer()
+    rows = external_rows(layer, profile.spec.overrides)
+    result.faults += [f"{place}: the override of {row.id}: {row.problem}" for row in rows if row.problem]
+    return layer
+
+
+def _with_formats(profile: McpProfile, formats: Sequence[Format]) -> McpProfile:
+    spec = profile.spec.model_copy(update={"formats": tuple(formats) or profile.spec.formats})
+    return profile.model_copy(update={"spec": spec})
+
+
+def _service_url(profile: McpProfile) -> str:
+    return f"http://{names.gateway_workload(profile.name)}.{profile.namespace}.svc:8080"

@@ -1,0 +1,116 @@
+"""Finding where a server or a gateway runs, and reading its output."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+import orjson
+
+from mcp_operator.api import names
+from mcp_operator.api.base import Body
+from mcp_operator.api.profile import McpProfile
+from mcp_operator.api.server import McpServer
+from mcp_operator.kube.client import Kube
+from mcp_operator.kube.kinds import PODS
+from mcp_operator.manage.errors import ManageError
+from mcp_operator.manage.resources import Managed, read_profile
+
+
+class NoPodError(ManageError):
+    """The local runner has no pods."""
+
+
+@dataclass(frozen=True)
+class Pod:
+    namespace: str
+    name: str
+    container: str
+    ready: bool
+
+    @classmethod
+    def read(cls, body: Body) -> "Pod":
+        metadata = body["metadata"]
+        default = metadata.get("annotations", {}).get("kubectl.kubernetes.io/default-container")
+        conditions = {each["type"]: each["status"] for each in body.get("status", {}).get("conditions", [])}
+        container = default or body["spec"]["containers"][0]["name"]
+        return cls(metadata["namespace"], metadata["name"], container, conditions.get("Ready") == "True")
+
+
+@dataclass(frozen=True)
+class LogSource:
+    pod: Pod
+    only_about: str = ""  # a gateway's output covers all of its servers
+
+
+@dataclass(frozen=True)
+class LogOptions:
+    follow: bool = False
+    previous: bool = False
+    tail: int | None = None
+
+
+def gateway_url(profile: McpProfile) -> str:
+    if not profile.status.gateway:
+        raise ManageError(f"Profile {profile.name} has no gateway yet. To see why, run: kubectl mcp doctor")
+    return profile.status.gateway.url
+
+
+def runs_in_pods(profile: McpProfile) -> bool:
+    host = urlsplit(gateway_url(profile)).hostname or ""
+    return host.startswith(f"{names.gateway_workload(profile.name)}.{profile.namespace}.svc")
+
+
+async def find_pods(kube: Kube, namespace: str, component: str, owner: str) -> list[Pod]:
+    """Newest first, without those that are being deleted."""
+    selector = ",".join(f"{key}={value}" for key, value in names.own_labels(component, owner).items())
+    bodies = await kube.list_all(PODS, namespace, labels=selector)
+    bodies.sort(key=lambda body: body["metadata"]["creationTimestamp"], reverse=True)
+    return [Pod.read(body) for body in bodies if "deletionTimestamp" not in body["metadata"]]
+
+
+async def log_sources(kube: Kube, resource: Managed) -> list[LogSource]:
+    """A hosted server's own pod. For a remote server or a profile, every replica of the gateways."""
+    namespace = resource.namespace
+    if isinstance(resource, McpProfile):
+        profiles, about = [resource], ""
+    elif resource.spec.in_agent:
+        raise ManageError(f"{resource.name} has runIn: Agent, so its output is in the agent's own log.")
+    else:
+        profiles = [await read_profile(kube, namespace, each) for each in resource.status.profiles]
+        about = resource.name
+    if profiles and not runs_in_pods(profiles[0]):
+        raise NoPodError(
+            f"The local runner has no pods: the output of {resource.name} is in that of `mcp-operator run`."
+        )
+    if isinstance(resource, McpServer) and not resource.spec.url:
+        sources = [LogSource(pod) for pod in await find_pods(kube, namespace, "server", resource.name)][:1]
+    else:
+        pods = [pod for each in profiles for pod in await find_pods(kube, namespace, "gateway", each.name)]
+        sources = [LogSource(pod, about) for pod in pods]
+    if not sources:
+        why = resource.status.message if isinstance(resource, McpServer) else ""
+        raise ManageError(f"{resource.name} has no pod. {why or 'To see why, run: kubectl mcp doctor'}")
+    return sources
+
+
+async def read_log(kube: Kube, source: LogSource, options: LogOptions) -> AsyncIterator[str]:
+    pod = source.pod
+    query = {
+        "container": pod.container,
+        "follow": "true" * options.follow,
+        "previous": "true" * options.previous,
+        "tailLines": "" if options.tail is None else str(options.tail),
+    }
+    path = PODS.path(pod.namespace, pod.name, "log")
+    async with kube.open("GET", path, query=query, accept="*/*", seconds=None) as reply:
+        async for line in reply.content:
+            if not source.only_about or _subject(line) == source.only_about:
+                yield line.decode(errors="replace").rstrip("\r\n")
+
+
+def _subject(line: bytes) -> object:
+    try:
+        record = orjson.loads(line)
+    except orjson.JSONDecodeError:
+        return None
+    return record.get("server") if isinstance(record, dict) else None

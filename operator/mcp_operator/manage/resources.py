@@ -1,0 +1,102 @@
+"""Reading both kinds as models, and waiting for the operator to catch up with them."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from mcp_operator.api.base import Body, Metadata
+from mcp_operator.api.conditions import ConditionType, Reason
+from mcp_operator.api.profile import McpProfile
+from mcp_operator.api.server import McpServer
+from mcp_operator.kube.client import ApiError, Kube
+from mcp_operator.kube.kinds import PROFILES, SERVERS, Kind
+from mcp_operator.manage.errors import ManageError, NotFoundError
+
+Managed = McpServer | McpProfile
+R = TypeVar("R", McpServer, McpProfile)
+
+POLL_SECONDS = 0.2
+NO_CRDS = "This cluster doesn't have mcp-operator's CRDs. Install the operator, or choose a cluster with --context."
+
+_ON_THE_WAY = (Reason.CONNECTING, Reason.POD_NOT_READY, Reason.GATEWAY_UNAVAILABLE)
+
+
+async def list_bodies(kube: Kube, kind: Kind, namespace: str, labels: str = "") -> list[Body]:
+    """An empty namespace means all of them."""
+    try:
+        return await kube.list_all(kind, namespace, labels=labels)
+    except ApiError as error:
+        if error.status == 404:
+            raise ManageError(NO_CRDS) from error
+        raise
+
+
+async def read_body(kube: Kube, kind: Kind, namespace: str, name: str) -> Body:
+    if not name:
+        raise NotFoundError(f"The {kind.name}'s name is empty.")
+    try:
+        return await kube.request("GET", kind.path(namespace, name))
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        if kind.plural not in error.message:
+            raise ManageError(NO_CRDS) from error
+        raise NotFoundError(
+            f"There is no {kind.name} {name} in namespace {namespace}. Check the name and the namespace."
+        ) from error
+
+
+async def read_servers(kube: Kube, namespace: str) -> list[McpServer]:
+    return [McpServer.read(body) for body in await list_bodies(kube, SERVERS, namespace)]
+
+
+async def read_profiles(kube: Kube, namespace: str) -> list[McpProfile]:
+    return [McpProfile.model_validate(body) for body in await list_bodies(kube, PROFILES, namespace)]
+
+
+async def read_server(kube: Kube, namespace: str, name: str) -> McpServer:
+    return McpServer.read(await read_body(kube, SERVERS, namespace, name))
+
+
+async def read_profile(kube: Kube, namespace: str, name: str) -> McpProfile:
+    return McpProfile.model_validate(await read_body(kube, PROFILES, namespace, name))
+
+
+def kind_of(resource: Managed) -> Kind:
+    return SERVERS if isinstance(resource, McpServer) else PROFILES
+
+
+async def wait_until(kube: Kube, resource: R, reached: Callable[[R], object], seconds: float) -> R:
+    """The resource once it has `reached` that state, or as it is when the time is up. Needs only the right to get."""
+    deadline = time.monotonic() + seconds
+    while not reached(resource) and time.monotonic() < deadline:
+        await asyncio.sleep(POLL_SECONDS)
+        if isinstance(resource, McpServer):
+            resource = await read_server(kube, resource.namespace, resource.name)
+        else:
+            resource = await read_profile(kube, resource.namespace, resource.name)
+    return resource
+
+
+def is_current(resource: Managed) -> bool:
+    """Whether the status speaks of the spec as it is now."""
+    return resource.status.observed_generation == resource.metadata.generation
+
+
+def is_ready(resource: Managed) -> bool:
+    return is_current(resource) and resource.status.holds(ConditionType.READY)
+
+
+def is_settled(resource: Managed) -> bool:
+    """Ready, or not ready for a reason that waiting is unlikely to cure."""
+    ready = resource.status.condition(ConditionType.READY)
+    return is_current(resource) and ready is not None and ready.reason not in _ON_THE_WAY
+
+
+def gitops_manager(metadata: Metadata) -> str:
+    """`Argo CD` or `Flux` if that will undo a change made here, else nothing."""
+    groups = {key.partition("/")[0] for key in (*metadata.labels, *metadata.annotations)}
+    if "argocd.argoproj.io" in groups:
+        return "Argo CD"
+    return "Flux" if groups & {"kustomize.toolkit.fluxcd.io", "helm.toolkit.fluxcd.io"} else ""

@@ -1,0 +1,135 @@
+"""Reviewing a server's tools: what was approved against what it lists now. It needs no gateway."""
+
+import json
+import re
+import secrets
+from dataclasses import dataclass
+from typing import Literal
+
+from mcp_operator.api import names
+from mcp_operator.api.base import Body
+from mcp_operator.api.heal import Heal, HealMode
+from mcp_operator.api.server import McpServer
+from mcp_operator.api.tools import ToolRecord, stored_definitions
+from mcp_operator.kube.client import Kube
+from mcp_operator.kube.kinds import CONFIG_MAPS
+from mcp_operator.manage.errors import ManageError
+from mcp_operator.manage.heal import Healed, HealRefusedError, heal
+from mcp_operator.manage.resources import read_server
+from mcp_operator.manage.text import diff_lines
+
+Change = Literal["changed", "added", "removed"]
+
+
+@dataclass(frozen=True)
+class Tool:
+    """The name and the definition are as the server gave them: pass them through `visible` for people."""
+
+    name: str
+    digest: str
+    definition: Body  # redacted; empty if the definitions were too large to store
+    state: Literal["served", "withheld", "denied"]
+
+
+@dataclass(frozen=True)
+class ToolDiff:
+    name: str
+    change: Change
+    lines: tuple[str, ...]  # a unified diff's hunks, with invisible characters made visible
+    note: str  # why the lines don't tell everything, if they don't
+
+
+@dataclass(frozen=True)
+class Review:
+    server: McpServer
+    digest: str  # names exactly this list of tools, for `accept_tools`
+    tools: tuple[Tool, ...]
+    changes: tuple[ToolDiff, ...]
+
+    def pins(self) -> dict[str, str]:
+        """The value of `tools.approved` that approves this list."""
+        return {tool.name: tool.digest for tool in self.tools if tool.state != "denied"}
+
+
+async def review_tools(kube: Kube, namespace: str, name: str) -> Review:
+    server = await read_server(kube, namespace, name)
+    if server.spec.in_agent:
+        raise ManageError(f"{name} has runIn: Agent, so only the agent connects to it and knows its tools.")
+    config_map = await kube.get(CONFIG_MAPS, namespace, names.tools_config_map(name))
+    if config_map is None:
+        why = server.status.message or "To see why, run: kubectl mcp doctor"
+        raise ManageError(f"{name} has not listed its tools yet. {why}")
+    try:
+        return _review(server, ToolRecord.from_config_map(config_map), stored_definitions(config_map))
+    except (ValueError, OSError, EOFError) as error:
+        raise ManageError(
+            f"The ConfigMap {names.tools_config_map(name)} is not as the operator wrote it. Restore it, or delete it "
+            "to have the tools as they are now become the approved ones."
+        ) from error
+
+
+async def accept_tools(kube: Kube, namespace: str, name: str, digest: str, seconds: float = 60) -> Healed:
+    """Approves the list with this `Review.digest`. The operator checks it again, so no later change slips in."""
+    review = await review_tools(kube, namespace, name)
+    if review.server.spec.tools.approved:
+        raise HealRefusedError(
+            f"The tools of {name} are pinned in spec.tools.approved, so they are approved there. "
+            f"For the new block, run: kubectl mcp tools {name} --pin"
+        )
+    if review.digest != digest:
+        raise HealRefusedError(
+            f"The tools of {name} are no longer the ones that were reviewed, so nothing was approved. "
+            "Review them again."
+        )
+    return await heal(kube, review.server, Heal(HealMode.ACCEPT_TOOLS, f"{digest}.{secrets.token_hex(4)}"), seconds)
+
+
+def _review(server: McpServer, record: ToolRecord, definitions: dict[str, Body]) -> Review:
+    policy = server.spec.tools
+    approved, changes = record.approved(policy), record.changes(policy)
+    withheld = {*changes.added, *changes.changed} if policy.policy == "Withhold" else set()
+    tools = tuple(
+        Tool(
+            name,
+            digest,
+            definitions.get(digest, {}),
+            "withheld" if name in withheld else "served" if policy.allows(name) else "denied",
+        )
+        for name, digest in sorted(record.current.items())
+    )
+    groups: dict[Change, tuple[str, ...]] = {
+        "changed": changes.changed,
+        "added": changes.added,
+        "removed": changes.removed,
+    }
+    diffs = tuple(
+        _diff(name, change, approved.get(name), record.current.get(name), definitions)
+        for change, group in groups.items()
+        for name in group
+    )
+    return Review(server, record.digest, tools, diffs)
+
+
+def _diff(name: str, change: Change, old: str | None, new: str | None, definitions: dict[str, Body]) -> ToolDiff:
+    lines = diff_lines(_outline(definitions.get(old or "")), _outline(definitions.get(new or "")))
+    note = ""
+    if new and new not in definitions:
+        note = "The new definition was too large to store, so it can't be shown."
+    elif old and old not in definitions:
+        note = "The approved definition is known only by its digest."
+    elif not lines:
+        note = "The two differ only in text that is redacted."
+    return ToolDiff(name, change, lines, note)
+
+
+def _outline(definition: Body | None) -> list[str]:
+    """JSON, so that no two definitions look alike, but broken after each `\\n`, so that long texts compare by line."""
+    if definition is None:
+        return []
+    approved_part = {key: value for key, value in definition.items() if key != "_meta"}
+    lines = []
+    for line in json.dumps(approved_part, indent=2, sort_keys=True, ensure_ascii=False).split("\n"):
+        first, *rest = re.findall(r"(?:[^\\]|\\[^n])*(?:\\n|$)", line)
+        indent = " " * (len(line) - len(line.lstrip(" ")) + 4)
+        lines += [first, *(indent + part for part in rest if part)]
+    return lines
