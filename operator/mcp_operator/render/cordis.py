@@ -7,6 +7,7 @@ are typed here, and only those that both read alike are written without quotes.
 import json
 import math
 import re
+import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -48,10 +49,10 @@ def decode(content: bytes) -> str:
         raise fault(_end_of(error.object[: error.start]), "this isn't UTF-8; save the file as UTF-8") from None
 
 
-def load(text: str) -> Value:
+def load(text: str, *, numbers_as_text: bool = False) -> Value:
     """One document. A fault gives its place and never a value, which may be a credential."""
     try:
-        return _Reader(yaml.parse(text, yaml.CSafeLoader)).document()
+        return _Reader(yaml.parse(text, yaml.CSafeLoader), _TYPES[:2] if numbers_as_text else _TYPES).document()
     except yaml.MarkedYAMLError as error:
         problem = " ".join(filter(None, [error.problem, error.context]))
         raise fault(_position(error.problem_mark), problem) from None
@@ -69,7 +70,8 @@ def dump(value: Value, indent: str = "") -> str:
 
 
 _TAG = "tag:yaml.org,2002:"
-_TYPES: tuple[tuple[str, re.Pattern[str], Callable[[str], Value]], ...] = (
+_Types = Sequence[tuple[str, re.Pattern[str], Callable[[str], Value]]]
+_TYPES: _Types = (
     ("null", re.compile("|~|null|Null|NULL"), lambda _: None),
     ("bool", re.compile("true|True|TRUE|false|False|FALSE"), lambda text: text[0] in "tT"),
     ("int", re.compile("[-+]?[0-9]{1,308}"), int),
@@ -82,8 +84,9 @@ _TYPES: tuple[tuple[str, re.Pattern[str], Callable[[str], Value]], ...] = (
 class _Reader:
     """Builds values from the parser's events, so that depth and size are checked before they cost anything."""
 
-    def __init__(self, events: Iterator[yaml.Event]) -> None:
+    def __init__(self, events: Iterator[yaml.Event], types: _Types) -> None:
         self._events = events
+        self._types = types
         self._anchors: dict[str, tuple[Value, int, int]] = {}  # with its size and its height
         self._size = 0
         self._deepest = 0
@@ -109,7 +112,7 @@ class _Reader:
         self._deepest = 0
         self._count(position, 1 + len(getattr(event, "value", "")), depth)
         if isinstance(event, yaml.ScalarEvent):
-            value = _typed(event)
+            value = _typed(event, self._types)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self._node(item, depth + 1) for item in self._until(yaml.SequenceEndEvent)]
         else:
@@ -145,12 +148,12 @@ class _Reader:
             raise fault(position, f"with its aliases written out the file passes {MAX_EXPANDED_SIZE >> 20} MiB")
 
 
-def _typed(event: yaml.ScalarEvent) -> Value:
+def _typed(event: yaml.ScalarEvent, types: _Types) -> Value:
     if event.tag == f"{_TAG}js":
         return Expression(event.value)
     if event.tag in (None, "!", f"{_TAG}str") and (event.tag or event.style):
         return event.value
-    for name, pattern, build in _TYPES:
+    for name, pattern, build in types:
         if event.tag in (None, _TAG + name) and pattern.fullmatch(event.value):
             return build(event.value)
     if event.tag:
@@ -168,6 +171,7 @@ def _end_of(content: bytes) -> Position:
 
 _PLAIN = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)[A-Za-z/_][\w./:@=+-]*(?<!:)", re.ASCII)
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
+_SIMPLE_LINES = re.compile(r"([!-~][ -~]*\n){2,}")
 _LONGEST_SIMPLE_KEY = 1000
 
 
@@ -177,6 +181,8 @@ def _entry(key: str, value: Value, indent: str) -> str:
         name = f"? {name}\n{indent}"
     if isinstance(value, Mapping | list | tuple) and value:
         return f"{indent}{name}:\n{dump(value, indent + '  ')}"
+    if isinstance(value, str) and _SIMPLE_LINES.fullmatch(value):
+        return f"{indent}{name}: |\n{textwrap.indent(value, indent + '  ')}"
     return f"{indent}{name}: {_scalar(value)}\n"
 
 

@@ -32,7 +32,7 @@ class Variables:
     expands: re.Pattern[str]
 
     def text(self, field: str, parts: Text) -> str:
-        if any(isinstance(part, str) and self.expands.search(part) for part in parts):
+        if self.expands.search("".join(part if isinstance(part, str) else "value" for part in parts)):
             raise CannotHoldError(f"{self.client} would read part of the text in {field} as a variable")
         return "".join(part if isinstance(part, str) else self.spelling.replace("NAME", part.name) for part in parts)
 
@@ -56,6 +56,7 @@ class JsonFormat:
     root: str
     entry: Callable[[Row], Mapping[str, object]]
     can_disable: bool = False
+    schema: str = ""
 
     def piece(self, row: Row) -> str:
         if not (row.enabled or self.can_disable):
@@ -67,7 +68,9 @@ class JsonFormat:
 
     def body(self, pieces: Sequence[str]) -> str:
         entries = "".join(pieces).removesuffix(",\n")
-        return f'{{\n  "{self.root}": {{\n{entries}\n  }}\n}}\n' if entries else f'{{\n  "{self.root}": {{}}\n}}\n'
+        servers = f"{{\n{entries}\n  }}" if entries else "{}"
+        schema = f'  "$schema": "{self.schema}",\n' if self.schema else ""
+        return f'{{\n{schema}  "{self.root}": {servers}\n}}\n'
 
 
 def without_empty(entry: Mapping[str, object]) -> dict[str, object]:

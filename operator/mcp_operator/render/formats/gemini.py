@@ -5,7 +5,8 @@ import re
 from mcp_operator.plan.rows import Row
 from mcp_operator.render.formats.base import JsonFormat, Variables, chosen_timeout_ms, transport_type
 
-_VARIABLES = Variables("Gemini CLI", "${NAME}", re.compile(r"\$[{\w]", re.ASCII))
+# It also expands a bare $NAME, and drops a backslash in front of a dollar sign.
+_VARIABLES = Variables("Gemini CLI", "${NAME}", re.compile(r"\$[{\w]|\\\$", re.ASCII))
 
 
 def _entry(row: Row) -> dict[str, object]:

@@ -24,4 +24,5 @@ def _entry(row: Row) -> dict[str, object]:
     return {**opening, "timeout": row.tool_call_timeout_ms, "enabled": None if row.enabled else False}
 
 
-FORMAT = JsonFormat("mcp", _entry, can_disable=True)
+# OpenCode adds `$schema` to a file that lacks it, which would count as drift.
+FORMAT = JsonFormat("mcp", _entry, can_disable=True, schema="https://opencode.ai/config.json")

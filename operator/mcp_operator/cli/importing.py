@@ -1,0 +1,62 @@
+"""`mcp-operator import`: other tools' config files as manifests. It needs no cluster."""
+
+import re
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+import click
+
+_LARGEST_CA_FILE = 1_000_000  # a ConfigMap holds 1 MiB
+
+
+def _label(_context: click.Context, _parameter: click.Parameter, given: str | tuple[str, ...]) -> object:
+    for name in given if isinstance(given, tuple) else filter(None, [given]):
+        if not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,61}[a-z0-9])?", name):
+            raise click.BadParameter(f"{name!r} isn't a Kubernetes name: use up to 63 lower-case letters, digits or -")
+    return given
+
+
+@click.command("import", short_help="Turn other tools' config files into manifests.")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.File("rb"))
+@click.option("-n", "--namespace", default="", callback=_label, help="Write this namespace into the manifests.")
+@click.option("--profile", "profiles", multiple=True, callback=_label, help="A profile for the servers. Repeatable.")
+@click.option(
+    "--run-in",
+    type=click.Choice(["Cluster", "Agent"], case_sensitive=False),
+    default="Cluster",
+    help="With Agent, agents go on opening the servers themselves.",
+)
+def import_files(
+    files: tuple[BinaryIO, ...], namespace: str, profiles: tuple[str, ...], run_in: Literal["Cluster", "Agent"]
+) -> None:
+    """Print McpServers for the MCP servers in each FILE (- is standard input).
+
+    It reads the files of DSH and its manager plugins, Claude Desktop, Claude Code, Cursor, VS Code, Codex, Gemini CLI
+    and OpenCode, and the MCP registry's server.json. Literal credentials move into Secrets, which are printed too:
+    keep those out of Git.
+
+    \b
+      mcp-operator import .mcp.json | kubectl apply -f -
+    """
+    from mcp_operator.api.conditions import ReasonedError
+    from mcp_operator.api.names import DEFAULT_PROFILE
+    from mcp_operator.importing.documents import MAX_BYTES
+    from mcp_operator.importing.sources import Options, Source, import_sources
+
+    sources = []
+    for file in files:
+        name = click.format_filename(getattr(file, "name", "<stdin>"))
+        sources.append(Source(file.read(MAX_BYTES + 1), name, partial(_read_beside, Path(name))))
+    try:
+        imported = import_sources(sources, Options(namespace, profiles or (DEFAULT_PROFILE,), run_in))
+    except ReasonedError as error:
+        raise click.ClickException(error.message) from None
+    for warning in imported.warnings:
+        click.echo(f"Warning: {warning}", err=True)
+    click.echo(imported.yaml().encode(), nl=False)
+
+
+def _read_beside(source: Path, path: str) -> bytes:
+    with (source.parent / re.sub(r"^~(?=/)", lambda _: str(Path.home()), path)).open("rb") as file:
+        return file.read(_LARGEST_CA_FILE)

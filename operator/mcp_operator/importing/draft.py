@@ -1,0 +1,189 @@
+"""A server on its way from another tool's file to an McpServer, with what its owner must be told."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from mcp_operator.api.references import Reference, Template
+from mcp_operator.render.cordis import Expression
+
+PLACEHOLDER = "REPLACE-ME"
+
+
+@dataclass
+class Draft:
+    """Two drafts are equal when they describe the same server."""
+
+    name: str
+    enabled: bool = True
+    transport: str = ""
+    command: Template = ()
+    args: list[Template] = field(default_factory=list)
+    env: dict[str, Template] = field(default_factory=dict)
+    cwd: Template = ()
+    url: Template = ()
+    headers: dict[str, Template] = field(default_factory=dict)
+    ca_file: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)  # spec fields that hold no references, as in a manifest
+    defaults: dict[str, str] = field(default_factory=dict)  # of its variables
+    description: str = field(default="", compare=False)
+    notes: list[str] = field(default_factory=list, compare=False)
+    blocked: bool = False
+
+    def note(self, message: str) -> None:
+        """Something to know or to do. The server works as it did."""
+        if message not in self.notes:
+            self.notes.append(message)
+
+    def block(self, message: str) -> None:
+        """Something that can't be carried over. The server would not work as it did, so it is disabled."""
+        self.note(message)
+        self.blocked = True
+
+
+# Finds a client's variables in the text of one of the draft's fields.
+Dialect = Callable[[Draft, str, str | Expression], Template]
+
+
+class Entry:
+    """One server's settings. Each is taken once, so that whatever nobody took can be reported."""
+
+    def __init__(self, name: str, settings: object, dialect: Dialect) -> None:
+        self.draft = Draft(name)
+        self._dialect = dialect
+        self._left = dict(settings) if isinstance(settings, Mapping) else {}
+        if not isinstance(settings, Mapping):
+            self.draft.block("Its settings aren't a plain map. Write its spec by hand.")
+
+    def take(self, *keys: str) -> Any:
+        """The value under the first of these keys that has one."""
+        for key in keys:
+            for given in [given for given in self._left if folded(given) == folded(key)]:
+                if not is_empty(value := self._left.pop(given)):
+                    return value
+        return None
+
+    def text(self, *keys: str) -> str:
+        return plain(self._typed(keys, (str, int, float), "plain text"))
+
+    def switch(self, *keys: str) -> bool | None:
+        value = self.take(*keys)
+        known = {
+            "true": True,
+            "yes": True,
+            "on": True,
+            "1": True,
+            "false": False,
+            "no": False,
+            "off": False,
+            "0": False,
+        }
+        if value is not None and plain(value).lower() not in known:
+            self.draft.block(f"{keys[0]} isn't true or false. Check what it should be.")
+        return known.get(plain(value).lower())
+
+    def number(self, key: str, scale: int = 1) -> int | None:
+        text = self.text(key)
+        try:
+            return round(float(text) * scale) if text else None
+        except (ValueError, OverflowError):
+            self.draft.block(f"{key} isn't a number. Set it in the spec.")
+            return None
+
+    def items(self, *keys: str) -> list[Any]:
+        return self._typed(keys, (list,), "a list") or []
+
+    def mapping(self, *keys: str) -> Mapping[str, Any]:
+        return self._typed(keys, (dict,), "a map") or {}
+
+    def template(self, where: str, value: object) -> Template:
+        if isinstance(value, list | dict):
+            self.draft.block(f"{where} isn't text. Put its value in place of {PLACEHOLDER}.")
+            return (PLACEHOLDER,)
+        return self._dialect(self.draft, where, value if isinstance(value, Expression) else plain(value))
+
+    def templates(self, *keys: str) -> dict[str, Template]:
+        given = {name: value for name, value in self.mapping(*keys).items() if value is not None}
+        return {name: self.template(f"{keys[0]}.{shown(name)}", value) for name, value in given.items()}
+
+    def read_process(self) -> None:
+        command = self.take("command")
+        program, *args = [*(command if isinstance(command, list) else [command]), *self.items("args")]
+        self.draft.command = self.template("command", program)
+        self.draft.args = [self.template(f"args[{i}]", argument) for i, argument in enumerate(args)]
+        self.draft.env = self.templates("env", "environment")
+        self.draft.cwd = self.template("cwd", self.take("cwd"))
+
+    def set(self, **settings: object) -> None:
+        self.draft.settings |= {key: value for key, value in settings.items() if not is_empty(value)}
+
+    def finish(self, harmless: Iterable[str] = ()) -> Draft:
+        """`harmless` settings only steer the old client, and the server works without them."""
+        known = set(map(folded, harmless))
+        for key, value in self._left.items():
+            if is_empty(value):
+                continue
+            if folded(key) in known:
+                self.draft.note(f"{shown(key)} is left out: set it in the agent's own settings if it needs it.")
+            else:
+                self.draft.block(f"{shown(key)} has no counterpart in an McpServer. Check that it works without.")
+        return self.draft
+
+    def _typed(self, keys: tuple[str, ...], types: tuple[type, ...], wanted: str) -> Any:
+        value = self.take(*keys)
+        if value is None or isinstance(value, types):
+            return value
+        self.draft.block(f"{keys[0]} isn't {wanted}, so it is left out. Set it in the spec.")
+        return None
+
+
+def folded(key: str) -> str:
+    """`registry_type`, `registryType` and `RegistryType` are one key."""
+    return key.strip().replace("_", "").lower()
+
+
+def lookup(data: object, *path: str) -> Any:
+    for key in path:
+        items = data.items() if isinstance(data, Mapping) else ()
+        data = next((value for given, value in items if folded(given) == folded(key)), None)
+    return data
+
+
+def is_empty(value: object) -> bool:
+    return value in (None, "", [], {})
+
+
+def plain(value: object) -> str:
+    """A scalar as the text that a process would get."""
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def shown(name: str) -> str:
+    """A name from the file, made safe for one line of a terminal."""
+    return name[:80] if name.isprintable() else json.dumps(name[:80])
+
+
+def joined(parts: Iterable[str | Reference]) -> Template:
+    """Literal parts of a template are never empty and never adjacent."""
+    merged: list[str | Reference] = []
+    for part in filter(None, parts):
+        if merged and isinstance(part, str) and isinstance(merged[-1], str):
+            merged[-1] += part
+        else:
+            merged.append(part)
+    return tuple(merged)
+
+
+def head(template: Template) -> str:
+    """The literal text in front of the first reference."""
+    return template[0] if template and isinstance(template[0], str) else ""
+
+
+def after(template: Template, length: int) -> Template:
+    """Without the first `length` characters of its head."""
+    return joined([head(template)[length:], *template[1:]]) if head(template) else template
+
+
+def flat(template: Template) -> str:
+    return "".join(part if isinstance(part, str) else f"${{{part}}}" for part in template)

@@ -1,0 +1,112 @@
+"""Taking off what people put around a server to suit a desktop client, and the gateway makes needless."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from itertools import chain
+from pathlib import PureWindowsPath
+
+from mcp_operator.api.references import VARIABLE_NAME, Reference, Template, Variable
+from mcp_operator.importing.dialects import substituted
+from mcp_operator.importing.draft import Draft, after, flat, head, joined, shown
+
+_PACKAGE_RUNNERS = ("npx", "bunx", "pnpx", "pnpm", "yarn")
+_MCP_REMOTE = re.compile(r"mcp-remote(@\S+)?")
+_REMOTE_VARIABLE = re.compile(rf"\$\{{({VARIABLE_NAME})\}}")
+_NEEDLESS_REMOTE_FLAGS = ("--allow-http", "--debug", "--silent", "--enable-proxy")
+_REFERENCE_MARK = "\0"  # no argument can hold one
+
+
+def program(command: Template) -> str:
+    """`npx` for `/usr/bin/npx` and for `C:\\nodejs\\npx.cmd`."""
+    return re.sub(r"\.(exe|cmd|bat)$", "", PureWindowsPath(flat(command)).name.lower())
+
+
+def split_command_line(draft: Draft) -> None:
+    """A credential in a whole command line can become a reference only as an argument. A path may hold spaces."""
+    if re.match(r"""\s*("[^"]+"|[^\s/\\]+\s+\S|\S+\s+(\S+\s+)*--?\w)""", head(draft.command)):
+        draft.command, *arguments = _words(draft.command)
+        draft.args = arguments + draft.args
+
+
+def unwrap_cmd(draft: Draft) -> None:
+    """Windows needs `cmd /c` to start `npx`."""
+    switches = [flat(argument).lower() for argument in draft.args]
+    if program(draft.command) != "cmd" or "/c" not in switches[:-1]:
+        return
+    words = draft.args[switches.index("/c") + 1 :]
+    draft.command, *draft.args = _words(words[0]) if len(words) == 1 else words
+    if program(draft.command) in (*_PACKAGE_RUNNERS, "uvx", "uv", "node", "python", "docker"):
+        draft.command = (program(draft.command),)
+    if any(flat(word) in ("&", "&&", "|", "||", ">") or re.search(r"%[A-Z_]{3,}%", flat(word)) for word in draft.args):
+        draft.block("Its command line needs the Windows shell. Rewrite it as one command, with env and cwd.")
+
+
+def unwrap_mcp_remote(draft: Draft) -> None:
+    """`mcp-remote URL` lets a client that speaks only stdio reach a remote server."""
+    words = _after_mcp_remote(draft)
+    url = next((word for word in words if re.match(r"https?://|\$\{", flat(word))), None)
+    if not url:
+        return
+    words = [_with_variables(word) for word in (url, *(word for word in words if word is not url))]
+    given = {Variable(name): value for name, value in draft.env.items()}
+    draft.url, *flags = [joined(chain(*(_value(part, given) for part in word))) for word in words]
+    draft.command, draft.args, draft.cwd, draft.transport = (), [], (), ""
+    draft.env = {name: value for name, value in draft.env.items() if Variable(name) not in chain(*words)}
+    _read_remote_flags(draft, flags)
+    draft.ca_file = flat(draft.env.pop("NODE_EXTRA_CA_CERTS", ()))
+    if draft.env.pop("NODE_TLS_REJECT_UNAUTHORIZED", ()) == ("0",):
+        draft.settings["tlsInsecure"] = True
+    if not draft.headers:
+        draft.note("If mcp-remote logged in through a browser, the gateway needs a header or spec.oauth instead.")
+
+
+def _after_mcp_remote(draft: Draft) -> list[Template]:
+    if program(draft.command) == "mcp-remote":
+        return draft.args
+    if program(draft.command) in _PACKAGE_RUNNERS:
+        for position, argument in enumerate(map(flat, draft.args)):
+            if _MCP_REMOTE.fullmatch(argument):
+                return [word for word in draft.args[position:] if not _MCP_REMOTE.fullmatch(flat(word))]
+            if not argument.startswith("-") and argument != "dlx":
+                break
+    return []
+
+
+def _read_remote_flags(draft: Draft, words: list[Template]) -> None:
+    for flag, value in zip(map(flat, words), [*words[1:], ()], strict=False):
+        if flag == "--header" and (name := re.match(r"([^:]+):\s*", head(value))):
+            draft.headers[name[1].strip()] = after(value, name.end())
+        elif flag == "--transport":
+            draft.transport = "sse" if flat(value).startswith("sse") else "streamable-http" * (value == ("http-only",))
+        elif flag == "--ignore-tool":
+            draft.settings.setdefault("tools", {}).setdefault("deny", []).append(flat(value))
+        elif flag.startswith("--") and flag not in _NEEDLESS_REMOTE_FLAGS:
+            name_only = shown(flag.partition("=")[0])
+            draft.block(f"mcp-remote's {name_only} isn't carried over. Set headers or spec.oauth if it needs a login.")
+
+
+def _with_variables(word: Template) -> Template:
+    """mcp-remote fills in `${NAME}` itself, from the entry's env."""
+    found = (
+        substituted(_REMOTE_VARIABLE, part, lambda match: (Variable(match[1]),)) if isinstance(part, str) else (part,)
+        for part in word
+    )
+    return joined(chain(*found))
+
+
+def _value(part: str | Reference, given: Mapping[Variable, Template]) -> Template:
+    return given[part] if isinstance(part, Variable) and part in given else (part,)
+
+
+def _words(line: Template) -> list[Template]:
+    """Split at spaces outside quotes. A backslash is part of a Windows path, and escapes nothing."""
+    references = [part for part in line if not isinstance(part, str)]
+    lexer = shlex.shlex("".join(part if isinstance(part, str) else _REFERENCE_MARK for part in line), posix=True)
+    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""
+    try:
+        words = list(lexer)
+    except ValueError:  # an unclosed quote: the operator's preflight names the command
+        return [line]
+    marks, found = re.compile(_REFERENCE_MARK), iter(references)
+    return [substituted(marks, word, lambda mark: (next(found, mark[0]),)) for word in words] or [line]
