@@ -4,6 +4,8 @@ import json
 import re
 import subprocess
 import sys
+from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 import pytest
 import yaml
@@ -18,29 +20,35 @@ from tests.support.waiting import eventually
 
 SERVER = [sys.executable, complete.__file__]
 SCENARIO_COUNTS = {LEGACY: 30, MODERN: 37}
-# (the agent's era, the server's era): the scenarios that the protocol itself rules out, and why.
-IMPOSSIBLE = {
-    (LEGACY, LEGACY): {},
-    (MODERN, MODERN): {},
-    (LEGACY, MODERN): {},
-    (MODERN, LEGACY): {},
+# Four checks, in three scenarios, of things that a 2025-11-25 server has no way to say or hear.
+BEYOND_AN_OLD_SERVER = {
+    # It learns the client's capabilities once, from the gateway's handshake, and not with each request.
+    "sep-2575-server-rejects-undeclared-capability",
+    "sep-2575-missing-capability-http-400",
+    # Its questions have no names, and the suite wants one to be named user_name.
+    "sep-2322-elicitation-incomplete",
+    # Its questions are separate requests, and the suite wants three in one result.
+    "sep-2322-multiple-inputs-incomplete",
 }
 
 
-def failures(url, era, folder):
-    """The failed checks of each required scenario that has any."""
+def required(era):
     requirements = npm_project("checkers") / "node_modules/@modelcontextprotocol/conformance/requirements"
-    required = yaml.safe_load((requirements / f"{era}.yaml").read_text())["server"]
-    assert len(required) == SCENARIO_COUNTS[era]
-    command = [*npm_command("checkers", "conformance"), "server", "--url", url, "--requirements", era]
-    subprocess.run([*command, "--output-dir", folder / "results"], capture_output=True, check=False)
+    scenarios = yaml.safe_load((requirements / f"{era}.yaml").read_text())["server"]
+    assert len(scenarios) == SCENARIO_COUNTS[era]
+    return scenarios
+
+
+def failures(url, scenarios, selection, results):
+    """Runs the suite. Returns, by id, why each failed check of these scenarios failed."""
+    command = [*npm_command("checkers", "conformance"), "server", "--url", url, "--output-dir", results, *selection]
+    subprocess.run(command, capture_output=True, check=False)
     failed = {}
-    for scenario in required:
-        [report] = (folder / "results").glob(f"server-{scenario}-????-??-??T*/checks.json")
+    for scenario in scenarios:
+        [report] = results.glob(f"server-{scenario}-????-??-??T*/checks.json")
         checks = json.loads(report.read_text())
-        problems = [f"{each['id']}: {each.get('errorMessage')}" for each in checks if each["status"] == "FAILURE"]
-        if problems or not any(each["status"] == "SUCCESS" for each in checks):
-            failed[scenario] = problems or checks
+        assert {"SUCCESS", "FAILURE"} & {each["status"] for each in checks}, f"{scenario} checked nothing: {checks}"
+        failed |= {each["id"]: each.get("errorMessage") for each in checks if each["status"] == "FAILURE"}
     return failed
 
 
@@ -50,19 +58,41 @@ def adding_token(token):
     return lambda data: re.sub(rb"\A[A-Z]+ \S+ HTTP/1\.1\r\n", lambda line: line[0] + header, data)
 
 
+@contextmanager
+def gateway_with(names, era, folder):
+    """Yields the URL of each server, a process of its own, by name."""
+    upstream = stdio_upstream(SERVER[0], [*SERVER[1:], f"--era={era}"])
+    with gateway_process(folder, **dict.fromkeys(names, upstream)) as (_, gateway):
+        eventually(lambda: all(map(gateway.tool_names, names)), timeout=180)
+        with TcpProxy(urlsplit(gateway.url).port, adding_token(gateway.token)) as proxy:
+            yield {name: f"http://127.0.0.1:{proxy.port}/servers/{name}/mcp" for name in names}
+
+
 @pytest.mark.parametrize("era", [LEGACY, MODERN])
 def test_the_fixture_server_conforms_by_itself(era, tmp_path):
     port = free_port()
     with Child([*SERVER, f"--port={port}"], tmp_path / "server.log") as server:
         server.wait_until(lambda: listening(port), "the server to listen")
-        assert failures(f"http://127.0.0.1:{port}/mcp", era, tmp_path) == {}
+        assert failures(f"http://127.0.0.1:{port}/mcp", required(era), ["--requirements", era], tmp_path) == {}
 
 
-@pytest.mark.parametrize(("agent_era", "server_era"), IMPOSSIBLE)
-def test_the_gateway_passes_every_scenario_that_the_protocol_allows(agent_era, server_era, tmp_path):
-    upstream = stdio_upstream(SERVER[0], [*SERVER[1:], f"--era={server_era}"])
-    with gateway_process(tmp_path, complete=upstream) as (_, gateway):
-        eventually(lambda: gateway.tool_names("complete"))
-        with TcpProxy(int(gateway.url.rpartition(":")[2]), adding_token(gateway.token)) as proxy:
-            failed = failures(f"http://127.0.0.1:{proxy.port}/servers/complete/mcp", agent_era, tmp_path)
-    assert failed.keys() == IMPOSSIBLE[agent_era, server_era].keys(), json.dumps(failed, indent=2)
+@pytest.mark.parametrize(("agent_era", "server_era"), [(LEGACY, LEGACY), (MODERN, MODERN), (LEGACY, MODERN)])
+def test_the_gateway_passes_every_scenario(agent_era, server_era, tmp_path):
+    with gateway_with(["all"], server_era, tmp_path) as urls:
+        assert failures(urls["all"], required(agent_era), ["--requirements", agent_era], tmp_path) == {}
+
+
+def test_a_new_agent_gets_from_an_old_server_all_that_the_old_protocol_can_express(tmp_path):
+    """Scenarios that ask the client something get a process each.
+
+    Several walk away from a question, which leaves an old server's call open. An old server's questions don't say
+    which call they belong to, so with two clients' calls open the gateway refuses them rather than guess.
+    """
+    asking = {f"own{n}": each for n, each in enumerate(required(MODERN)) if each.startswith("input-required")}
+    others = [each for each in required(MODERN) if each not in asking.values()]
+    with gateway_with(["all", *asking], LEGACY, tmp_path) as urls:
+        failed = failures(urls["all"], others, ["--requirements", MODERN], tmp_path / "all")
+        for name, scenario in asking.items():
+            selection = ["--scenario", scenario, "--spec-version", MODERN]
+            failed |= failures(urls[name], [scenario], selection, tmp_path / name)
+    assert failed.keys() == BEYOND_AN_OLD_SERVER, json.dumps(failed, indent=2)
