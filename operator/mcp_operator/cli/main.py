@@ -1,18 +1,46 @@
 """The entry point. A command's module is imported only when it runs, so that `--help` is quick."""
 
+import sys
 from importlib import import_module
+from pathlib import Path
+from typing import Any
 
 import click
 
+from mcp_operator.cli.options import cluster_options
+
 # Command name -> "module:attribute" in this package. Those modules import their heavy parts inside the command.
-COMMANDS = {
-    "import": "importing:import_files",
-    "ui": "ui:ui",
-    "run": "run:run",
-    "demo": "demo:demo",
-    "bridge": "relay:bridge",
-    "gateway": "relay:gateway",
+SECTIONS = {
+    "Servers": {
+        "list": "listing:list_resources",
+        "add": "add:add",
+        "remove": "servers:remove",
+        "enable": "servers:enable",
+        "disable": "servers:disable",
+        "tools": "tools:tools",
+        "call": "call:call",
+        "ui": "ui:ui",
+    },
+    "Troubleshooting": {
+        "doctor": "doctor:doctor",
+        "logs": "logs:logs",
+        "diff": "drift:diff",
+        "heal": "drift:heal",
+    },
+    "Without a cluster": {
+        "import": "importing:import_files",
+        "render": "render:render",
+        "completion": "completion:completion",
+    },
+    "Running": {
+        "demo": "demo:demo",
+        "run": "run:run",
+        "gateway": "relay:gateway",
+        "bridge": "relay:bridge",
+    },
 }
+COMMANDS = {name: place for section in SECTIONS.values() for name, place in section.items()}
+ALIASES = {"ls": "list", "get": "list", "rm": "remove", "delete": "remove"}
 
 
 class LazyGroup(click.Group):
@@ -20,14 +48,29 @@ class LazyGroup(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        place = COMMANDS.get(ALIASES.get(cmd_name, cmd_name))
+        if place is None:
             return None
-        module, attribute = COMMANDS[cmd_name].split(":")
+        module, attribute = place.split(":")
         command: click.Command = getattr(import_module(f"{__package__}.{module}"), attribute)
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for title, section in SECTIONS.items():
+            commands = {name: command for name in section if (command := self.get_command(ctx, name))}
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(name.ljust(width), each.get_short_help_str(80)) for name, each in commands.items()]
+                )
 
-@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="mcp-operator")
+    def make_context(self, info_name: str | None, *args: Any, **settings: Any) -> click.Context:
+        as_plugin = Path(sys.argv[0]).stem == "kubectl-mcp"
+        return super().make_context("kubectl mcp" if as_plugin else info_name, *args, **settings)
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="mcp-operator", prog_name="mcp-operator")
+@cluster_options
 def main() -> None:
     """Run and manage MCP servers on Kubernetes."""

@@ -1,7 +1,8 @@
 """kubectl's flags for choosing a cluster and a namespace, the same on every command."""
 
+import shlex
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeVar
 
 import click
@@ -24,16 +25,23 @@ def target(ctx: click.Context | None = None) -> Target:
     return chosen
 
 
+def repeated_flags() -> str:
+    """For the end of a command that is suggested to the user, so that it reaches the same place."""
+    return "".join(f" --{flag} {shlex.quote(value)}" for flag, value in asdict(target()).items() if value)
+
+
 def login_options(command: Command) -> Command:
     """`--kubeconfig` and `--context`. The command reads them with `target()`."""
     command = _option("--context", metavar="NAME", help="The kubeconfig's context to use.")(command)
     return _option("--kubeconfig", type=click.Path(), help="The kubeconfig to use, in place of $KUBECONFIG.")(command)
 
 
+def namespace_option(command: Command) -> Command:
+    return _option("-n", "--namespace", metavar="NAME", help="The namespace to use.")(command)
+
+
 def cluster_options(command: Command) -> Command:
-    """Those, and `--namespace`."""
-    namespace = _option("-n", "--namespace", metavar="NAME", help="The namespace, in place of the context's.")
-    return namespace(login_options(command))
+    return namespace_option(login_options(command))
 
 
 def _option(*flags: str, **settings: Any) -> Callable[[Command], Command]:

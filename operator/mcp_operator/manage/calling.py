@@ -26,10 +26,8 @@ from mcp_operator.manage.resources import read_profile
 SLACK_SECONDS = 30  # past the server's own timeout, so that the gateway's better message comes first
 
 
-async def call_tool(
-    kube: Kube, server: McpServer, tool: str, arguments: Body, profile_name: str = ""
-) -> CallToolResult:
-    profile = await read_profile(kube, server.namespace, _choose_profile(server, profile_name))
+async def call_tool(kube: Kube, server: McpServer, profile_name: str, tool: str, arguments: Body) -> CallToolResult:
+    profile = await read_profile(kube, server.namespace, profile_name)
     headers = {"Authorization": f"Bearer {await _token(kube, profile)}"}
     seconds = server.spec.tool_call_timeout_ms / 1000 + SLACK_SECONDS
     try:
@@ -45,7 +43,8 @@ async def call_tool(
         raise _explain(group, profile, tool) from group
 
 
-def _choose_profile(server: McpServer, wanted: str) -> str:
+def callable_profile(server: McpServer, wanted: str = "") -> str:
+    """The profile through whose gateway the server can be called now."""
     if server.spec.in_agent:
         raise ManageError(f"{server.name} has runIn: Agent, so only the agent can call it.")
     if not server.spec.enabled:

@@ -22,10 +22,11 @@ def secret_labels(server: str) -> dict[str, str]:
 
 
 def secret_body(namespace: str, server: str, values: Mapping[str, str]) -> Body:
+    place = {"namespace": namespace} if namespace else {}
     return {
         "apiVersion": "v1",
         "kind": "Secret",
-        "metadata": {"name": secret_name(server), "namespace": namespace, "labels": secret_labels(server)},
+        "metadata": {"name": secret_name(server), **place, "labels": secret_labels(server)},
         "data": encode_data({key: value.encode() for key, value in values.items()}),
     }
 

@@ -8,12 +8,10 @@ from mcp_operator.api import names
 from mcp_operator.api.base import Body
 from mcp_operator.api.conditions import ConditionType
 from mcp_operator.api.heal import Heal, HealMode, modes_for
-from mcp_operator.api.profile import McpProfile
-from mcp_operator.api.server import McpServer
 from mcp_operator.kube.client import ApiError, Kube
 from mcp_operator.kube.kinds import EVENTS
 from mcp_operator.manage.errors import ManageError, StillWaitingError
-from mcp_operator.manage.resources import POLL_SECONDS, Managed, R, is_settled, kind_of, wait_until
+from mcp_operator.manage.resources import POLL_SECONDS, Managed, R, is_settled, kind_of, renewed, wait_until
 
 HEALED, REFUSED = "Healed", "HealRefused"
 EVENT_SECONDS = 5  # Events are best effort, so the answer may never come
@@ -31,12 +29,12 @@ class HealRefusedError(ManageError):
 
 @dataclass(frozen=True)
 class Healed:
-    resource: McpServer | McpProfile  # as it is afterwards
+    resource: Managed  # as it is afterwards
     message: str  # the operator's account, if the caller may read Events
     cured: bool  # whether what this mode is for has gone
 
 
-async def heal(kube: Kube, resource: R, wish: Heal, seconds: float = 60) -> Healed:
+async def heal(kube: Kube, resource: Managed, wish: Heal, seconds: float = 60) -> Healed:
     deadline = time.monotonic() + seconds
     earlier = await _answers(kube, resource)
     resource = await request_heal(kube, resource, wish)
@@ -62,8 +60,7 @@ async def request_heal(kube: Kube, resource: R, wish: Heal) -> R:
     if wish.mode not in modes_for(resource.kind):
         raise HealRefusedError(f"{wish.mode} is for an McpProfile. Name one, as in profile/default.")
     patch = {"metadata": {"annotations": {names.HEAL: str(wish)}}}
-    body = await kube.patch(kind_of(resource), resource.namespace, resource.name, patch)
-    return McpServer.read(body) if isinstance(resource, McpServer) else McpProfile.model_validate(body)
+    return renewed(resource, await kube.patch(kind_of(resource), resource.namespace, resource.name, patch))
 
 
 def _handled(resource: Managed, wish: Heal) -> bool:

@@ -1,5 +1,6 @@
 """Reading manifests with no cluster, as strictly as `kubectl apply` would."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -27,12 +28,13 @@ class Manifests:
     places: dict[tuple[str, str, str], str] = field(default_factory=dict)  # `file:line` by kind, namespace and name
     faults: list[str] = field(default_factory=list)
 
-    def read(self, file: str, content: bytes, namespace: str) -> None:
+    def read(self, file: str, content: bytes, namespace: str, *, only_manifests: bool = True) -> None:
         """Other kinds are passed over, so that a whole overlay or chart can be piped in."""
         try:
             for line, document in _documents(content):
                 for body in _objects(document):
-                    self._add(f"{file}:{line}", body, namespace)
+                    if only_manifests or _may_be_manifest(body):
+                        self._add(f"{file}:{line}", body, namespace)
         except ManageError as error:
             self.faults.append(f"{file}:{error}")
 
@@ -78,6 +80,8 @@ def _resource(body: Body, metadata: Body) -> tuple[McpServer | McpProfile | None
         resource = model.model_validate({"metadata": metadata, "spec": spec}, by_name=False)
     except ValidationError as error:
         return None, problems + [f"{path}: {message}" for path, message in field_errors(error)]
+    if not re.fullmatch(r"[a-z0-9][-a-z0-9]{0,62}", resource.namespace):
+        problems.append("metadata.namespace: use lower-case letters, digits and -")
     problems += [f"{rule.field}: {rule.message}" for rule in resource.rules if not rule.holds(resource)]
     return resource, [*problems, *_coerced("spec", spec, resource.spec.model_dump(mode="json"))]
 
@@ -92,6 +96,10 @@ def _coerced(path: str, given: object, read: object) -> Iterator[str]:
             yield from _coerced(f"{path}.{position}", *pair)
     elif isinstance(read, int) and isinstance(given, str | int) and type(given) is not type(read):
         yield f"{path}: write {'true or false' if isinstance(read, bool) else 'a number'}, without quotes"
+
+
+def _may_be_manifest(body: object) -> bool:
+    return isinstance(body, dict) and ("apiVersion" in body or body.get("kind") in tuple(_KINDS))
 
 
 def _objects(document: object) -> list[object]:

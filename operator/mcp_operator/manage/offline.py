@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from mcp_operator.api import names
 from mcp_operator.api.base import Metadata
 from mcp_operator.api.conditions import ReasonedError
-from mcp_operator.api.profile import Format, McpProfile
+from mcp_operator.api.profile import FILE_NAMES, Format, McpProfile
 from mcp_operator.manage.manifests import Manifests
 from mcp_operator.plan.namespace import ProfilePlan, plan_namespace
 from mcp_operator.render.files import render_files, row_size, site_of
@@ -50,7 +50,7 @@ def _texts(manifests: Manifests, plan: ProfilePlan, layer: Layer, result: Render
     for name, file in files.items():
         left_out = [server for server in plan.members if server.server_name in file.left_out]
         result.faults += [f"{manifests.place(each)}: {name}: {file.left_out[each.server_name]}" for each in left_out]
-    return {name: file.text for name, file in files.items()}
+    return {FILE_NAMES[each]: files[FILE_NAMES[each]].text for each in plan.site.profile.spec.formats}
 
 
 def _layer(manifests: Manifests, profile: McpProfile, result: Rendering) -> Layer:

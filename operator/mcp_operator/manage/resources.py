@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from mcp_operator.api.base import Body, Metadata
 from mcp_operator.api.conditions import ConditionType, Reason
@@ -14,7 +14,7 @@ from mcp_operator.kube.kinds import PROFILES, SERVERS, Kind
 from mcp_operator.manage.errors import ManageError, NotFoundError
 
 Managed = McpServer | McpProfile
-R = TypeVar("R", McpServer, McpProfile)
+R = TypeVar("R", bound=Managed)
 
 POLL_SECONDS = 0.2
 NO_CRDS = "This cluster doesn't have mcp-operator's CRDs. Install the operator, or choose a cluster with --context."
@@ -67,15 +67,17 @@ def kind_of(resource: Managed) -> Kind:
     return SERVERS if isinstance(resource, McpServer) else PROFILES
 
 
+def renewed(resource: R, body: Body) -> R:
+    """A newer body of this resource, as its model."""
+    return cast(R, McpServer.read(body) if isinstance(resource, McpServer) else McpProfile.model_validate(body))
+
+
 async def wait_until(kube: Kube, resource: R, reached: Callable[[R], object], seconds: float) -> R:
     """The resource once it has `reached` that state, or as it is when the time is up. Needs only the right to get."""
     deadline = time.monotonic() + seconds
     while not reached(resource) and time.monotonic() < deadline:
         await asyncio.sleep(POLL_SECONDS)
-        if isinstance(resource, McpServer):
-            resource = await read_server(kube, resource.namespace, resource.name)
-        else:
-            resource = await read_profile(kube, resource.namespace, resource.name)
+        resource = renewed(resource, await read_body(kube, kind_of(resource), resource.namespace, resource.name))
     return resource
 
 
@@ -92,6 +94,17 @@ def is_settled(resource: Managed) -> bool:
     """Ready, or not ready for a reason that waiting is unlikely to cure."""
     ready = resource.status.condition(ConditionType.READY)
     return is_current(resource) and ready is not None and ready.reason not in _ON_THE_WAY
+
+
+def headline(resource: Managed) -> tuple[str, str]:
+    """The reason and the message that a person should see first. An outdated status is never passed off as current."""
+    status = resource.status
+    ready = status.condition(ConditionType.READY)
+    if ready is None or not is_current(resource):
+        return "Pending", "The operator has not seen this spec yet. If that lasts, run: kubectl mcp doctor"
+    tools, connected = status.condition(ConditionType.TOOLS_DRIFTED), status.condition(ConditionType.CONNECTED)
+    telling = ready if not ready.holds else tools if tools and tools.holds else connected or ready
+    return telling.reason, telling.message
 
 
 def gitops_manager(metadata: Metadata) -> str:

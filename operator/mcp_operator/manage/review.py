@@ -30,6 +30,21 @@ class Tool:
     definition: Body  # redacted; empty if the definitions were too large to store
     state: Literal["served", "withheld", "denied"]
 
+    @property
+    def parameters(self) -> Body:
+        """Each argument's schema, by name."""
+        properties = self._schema("properties")
+        return properties if isinstance(properties, dict) else {}
+
+    @property
+    def required(self) -> list[object]:
+        required = self._schema("required")
+        return required if isinstance(required, list) else []
+
+    def _schema(self, keyword: str) -> object:
+        schema = self.definition.get("inputSchema")
+        return schema.get(keyword) if isinstance(schema, dict) else None
+
 
 @dataclass(frozen=True)
 class ToolDiff:

@@ -1,0 +1,124 @@
+"""`add`: an McpServer from a command line, as the clients' own `mcp add` commands take one."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mcp_operator.cli.arguments import timeout_option, wait_option
+from mcp_operator.cli.options import cluster_options, target
+from mcp_operator.cli.outcome import await_ready
+from mcp_operator.cli.output import output_option, say, say_objects
+from mcp_operator.cli.session import Failure, in_cluster
+
+if TYPE_CHECKING:
+    from mcp_operator.kube.client import Kube
+    from mcp_operator.manage.servers import Addition
+
+_URL = re.compile(r"(?i:https?)://|cred:|env:")
+
+
+def _variables(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    return _pairs(given, r"([^=]+)=(.*)", "NAME=VALUE")
+
+
+def _headers(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    return _pairs(given, r"([^:=\s]+)\s*[:=]\s*(.*)", "'Name: value'")
+
+
+def _pairs(given: tuple[str, ...], pattern: str, form: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in given:
+        if not (match := re.fullmatch(pattern, text, re.DOTALL)):
+            raise click.BadParameter(f"write each as {form}")  # never quoted, as it may be a credential
+        if match[1] in pairs:
+            raise click.BadParameter(f"{match[1]} is given twice")
+        pairs[match[1]] = match[2]
+    return pairs
+
+
+@click.command()
+@click.argument("name")
+@click.argument("words", nargs=-1, metavar="[URL | -- COMMAND [ARG]...]")
+@click.option("-e", "--env", multiple=True, callback=_variables, metavar="NAME=VALUE", help="A variable. Repeatable.")
+@click.option("-H", "--header", "headers", multiple=True, callback=_headers, help="'Name: value'. Repeatable.")
+@click.option("-p", "--profile", "profiles", multiple=True, metavar="NAME", help="A profile to join. Repeatable.")
+@click.option("--server-name", metavar="NAME", help="The name that agents see, if not NAME.")
+@click.option("--transport", type=click.Choice(["stdio", "streamable-http", "sse"]), help="Needed only for sse.")
+@click.option("--image", metavar="IMAGE", help="The image to run the command in, or with --port, to host.")
+@click.option("--port", type=int, help="The port of the HTTP server in --image.")
+@click.option("--cwd", metavar="PATH", help="The command's working directory.")
+@click.option("--run-in", type=click.Choice(["Cluster", "Agent"], case_sensitive=False), help="Who opens the server.")
+@click.option("--allow", multiple=True, metavar="GLOB", help="Tools that agents may use. Repeatable.")
+@click.option("--deny", multiple=True, metavar="GLOB", help="Tools that they may not. Repeatable.")
+@click.option(
+    "--on-change", type=click.Choice(["Accept", "Report", "Withhold"], case_sensitive=False), help="Tool drift."
+)
+@click.option("--disabled", is_flag=True, help="Add it without starting it.")
+@click.option("--dry-run", is_flag=False, flag_value="client", type=click.Choice(["client"]), help="Only print it.")
+@output_option
+@wait_option
+@timeout_option
+@cluster_options
+def add(name: str, dry_run: str | None, output: str | None, wait: bool, timeout: float, **fields: Any) -> None:
+    """Add a server, and wait until it connects.
+
+    A literal credential goes into a Secret, and the spec gets a reference to it.
+
+    \b
+      kubectl mcp add time -- uvx mcp-server-time
+      kubectl mcp add docs https://mcp.example.com/mcp -H "Authorization: Bearer $TOKEN"
+    """
+    from mcp_operator.manage.servers import add_server
+
+    spec = _spec(**fields)
+    if dry_run:
+        addition = _addition(name, target().namespace or "", spec)
+        say_objects([*filter(None, [addition.secret]), addition.server.manifest()], output or "yaml")
+        return
+    _addition(name, "", spec)  # a mistake is told before the cluster is asked
+
+    async def create(kube: "Kube", namespace: str) -> bool:
+        addition = _addition(name, namespace, spec)
+        server = await add_server(kube, addition)
+        if output:
+            say_objects([addition.server.manifest()], output)
+        else:
+            if addition.secret:
+                say(f"secret/{addition.secret['metadata']['name']} created, with {', '.join(addition.secret['data'])}")
+            say(f"mcpserver/{name} created")
+        return not wait or await await_ready(kube, [server], timeout, err=bool(output))
+
+    if not in_cluster(create):
+        raise SystemExit(1)
+
+
+def _spec(words: tuple[str, ...], disabled: bool, **fields: Any) -> dict[str, Any]:
+    tools = {key: value for key in ("allow", "deny", "on_change") if (value := fields.pop(key))}
+    spec = {key: value for key, value in fields.items() if value not in (None, ())}
+    if words and _URL.match(words[0]):
+        if words[1:]:
+            raise click.UsageError("Nothing may follow a URL. For a header, use -H 'Name: value'.")
+        spec["url"] = words[0]
+    elif words:
+        spec |= {"command": words[0], "args": words[1:]}
+    elif not fields["image"]:
+        raise click.UsageError("Give the server's URL, or its command after --, or --image with --port.")
+    return spec | {"enabled": not disabled, "tools": tools}
+
+
+def _addition(name: str, namespace: str, spec: dict[str, Any]) -> "Addition":
+    from pydantic import ValidationError
+
+    from mcp_operator.api.base import explain
+    from mcp_operator.api.server import McpServer
+    from mcp_operator.manage.servers import Addition
+
+    try:
+        return Addition.of(McpServer.model_validate({"metadata": {"name": name, "namespace": namespace}, "spec": spec}))
+    except ValidationError as error:
+        if any(fault["loc"][:2] == ("metadata", "name") for fault in error.errors()):
+            raise Failure(
+                "NAME takes lower-case letters, digits, - and . only. For others, add --server-name."
+            ) from None
+        raise Failure(f"The server is invalid. {explain(error)}") from None

@@ -1,0 +1,72 @@
+"""Arguments that several commands take, spelled as kubectl spells them."""
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import click
+
+from mcp_operator.cli.completion import complete_names
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+    from mcp_operator.kube.client import Kube
+    from mcp_operator.manage.resources import Managed
+
+_KINDS = {
+    "server": re.compile(r"(mcp)?servers?|mcpsrv"),
+    "profile": re.compile(r"(mcp)?profiles?|mcpprof"),
+}
+_SECONDS = {"h": 3600, "m": 60, "s": 1}
+
+
+@dataclass(frozen=True)
+class Named:
+    kind: str
+    name: str
+
+    async def read(self, kube: "Kube", namespace: str) -> "Managed":
+        from mcp_operator.manage.resources import read_profile, read_server
+
+        return await (read_server if self.kind == "server" else read_profile)(kube, namespace, self.name)
+
+
+class Resource(click.ParamType[Named]):
+    """`NAME` of the first of these kinds, or `KIND/NAME`, so that `kubectl get -o name` can be passed on."""
+
+    name = "name"
+
+    def __init__(self, *kinds: str) -> None:
+        self.kinds = kinds
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> Named:
+        prefix, _, name = value.rpartition("/")
+        word = prefix.lower().partition(".")[0] or self.kinds[0]
+        kind = next((kind for kind in self.kinds if _KINDS[kind].fullmatch(word)), None)
+        if kind is None or not re.fullmatch(r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?", name):
+            forms = " or ".join(["NAME", *(f"{kind}/NAME" for kind in self.kinds)])
+            self.fail(f"write {forms}, with a name of lower-case letters, digits, - and .", param, ctx)
+        return Named(kind, name)
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> "list[CompletionItem]":
+        return complete_names(ctx, self.kinds, incomplete)
+
+
+class Duration(click.ParamType[float]):
+    name = "duration"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        text = f"{value}s" if str(value).isdigit() else str(value)
+        if not re.fullmatch(r"([0-9]{1,6}[hms])+", text):
+            self.fail("write a time such as 30s or 2m", param, ctx)
+        return sum(int(count) * _SECONDS[unit] for count, unit in re.findall(r"(\d+)(.)", text))
+
+
+SERVER = Resource("server")
+PROFILE = Resource("profile")
+SERVER_OR_PROFILE = Resource("server", "profile")
+
+all_namespaces_option = click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace.")
+wait_option = click.option("--wait/--no-wait", default=True, help="Wait for the result, which is the default.")
+timeout_option = click.option("--timeout", type=Duration(), default="3m", show_default=True, help="How long to wait.")

@@ -1,0 +1,76 @@
+"""`list`: the servers or the profiles, with what is wrong with each."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mcp_operator.cli.arguments import PROFILE, Named, all_namespaces_option
+from mcp_operator.cli.options import cluster_options
+from mcp_operator.cli.output import first_line, say, say_objects, say_table
+from mcp_operator.cli.session import in_cluster
+
+if TYPE_CHECKING:
+    from mcp_operator.kube.client import Kube
+    from mcp_operator.manage.resources import Managed
+
+
+@click.command("list")
+@click.argument("kind", type=click.Choice(["servers", "profiles"]), default="servers")
+@click.option("-p", "--profile", type=PROFILE, help="Only this profile, or its servers.")
+@click.option("-l", "--selector", default="", metavar="LABELS", help="Only those with these labels.")
+@click.option("-o", "--output", type=click.Choice(["wide", "name", "json", "yaml"]), help="Print in this format.")
+@all_namespaces_option
+@cluster_options
+def list_resources(kind: str, profile: Named | None, selector: str, output: str | None, all_namespaces: bool) -> None:
+    """List servers or profiles, and their state."""
+    from mcp_operator.api.names import GROUP
+    from mcp_operator.api.profile import McpProfile
+    from mcp_operator.api.server import McpServer
+    from mcp_operator.kube.kinds import PROFILES, SERVERS
+    from mcp_operator.manage.resources import list_bodies
+
+    async def read(kube: "Kube", namespace: str) -> tuple[str, list[dict[str, Any]]]:
+        scope = "" if all_namespaces else namespace
+        return scope, await list_bodies(kube, SERVERS if kind == "servers" else PROFILES, scope, selector)
+
+    scope, bodies = in_cluster(read)
+    found = [(body, McpServer.read(body) if kind == "servers" else McpProfile.model_validate(body)) for body in bodies]
+    if profile:
+        found = [(body, each) for body, each in found if profile.name in getattr(each.spec, "profiles", [each.name])]
+
+    if output in ("json", "yaml"):
+        for body, _ in found:
+            body["metadata"].pop("managedFields", None)
+        say_objects([body for body, _ in found], output)
+    elif not found:
+        say(f"No {kind} found in {f'namespace {scope}' if scope else 'any namespace'}.", err=True)
+    elif output == "name":
+        say("\n".join(f"{each.kind.lower()}.{GROUP}/{each.name}" for _, each in found))
+    else:
+        rows = [_row(each, wide=output == "wide", qualified=all_namespaces) for _, each in found]
+        say_table(list(rows[0]), [list(row.values()) for row in rows])
+
+
+def _row(resource: "Managed", *, wide: bool, qualified: bool) -> dict[str, str]:
+    from mcp_operator.api.conditions import ConditionType
+    from mcp_operator.api.server import McpServer
+    from mcp_operator.manage.resources import headline, is_ready
+
+    reason, message = headline(resource)
+    row = {"NAMESPACE": resource.namespace} if qualified else {}
+    row |= {"NAME": resource.name, "READY": str(is_ready(resource)), "STATUS": reason}
+    if isinstance(resource, McpServer):
+        spec, status = resource.spec, resource.status
+        row |= {"TOOLS": "-" if status.tool_count is None else str(status.tool_count)}
+        row |= {"PROFILES": ",".join(spec.profiles)}
+        if wide:
+            row |= {"SERVER-NAME": resource.server_name, "TRANSPORT": spec.effective_transport}
+            row |= {"PROTOCOL": status.protocol_version or "-", "ENDPOINT": status.endpoint or "-"}
+    else:
+        counts, gateway = resource.status.counts, resource.status.gateway
+        row |= {"SERVERS": f"{counts.ready}/{counts.servers}" if counts else "-"}
+        row |= {"TOOLS": str(counts.tools) if counts else "-", "FORMATS": ",".join(resource.spec.formats)}
+        if wide:
+            row |= {"GATEWAY": gateway.url if gateway else "-"}
+    fine = is_ready(resource) and not resource.status.holds(ConditionType.TOOLS_DRIFTED)
+    return row | {"MESSAGE": "" if fine else " ".join(message.split()) if wide else first_line(message)}

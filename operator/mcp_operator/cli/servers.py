@@ -1,0 +1,94 @@
+"""`remove`, `enable` and `disable`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from mcp_operator.cli.arguments import PROFILE, SERVER, Named, timeout_option, wait_option
+from mcp_operator.cli.options import cluster_options
+from mcp_operator.cli.outcome import await_ready, warn_of_gitops
+from mcp_operator.cli.output import say, warn
+from mcp_operator.cli.session import in_cluster
+
+if TYPE_CHECKING:
+    from mcp_operator.api.server import McpServer
+    from mcp_operator.kube.client import Kube
+
+servers_argument = click.argument("servers", type=SERVER, nargs=-1, required=True, metavar="NAME...")
+
+
+@click.command()
+@servers_argument
+@click.option("-p", "--profile", type=PROFILE, help="A server that is in other profiles too only leaves this one.")
+@click.option("--ignore-not-found", is_flag=True, help="A server that isn't there counts as removed.")
+@cluster_options
+def remove(servers: tuple[Named, ...], profile: Named | None, ignore_not_found: bool) -> None:
+    """Delete servers, and the Secrets that `add` made for them."""
+    from mcp_operator.manage.servers import remove_server
+
+    async def delete(kube: "Kube", namespace: str) -> None:
+        for server in await _read_all(kube, namespace, servers, ignore_not_found):
+            removal = await remove_server(kube, server, profile.name if profile else None)
+            left = ", ".join(removal.remaining_profiles)
+            say(f"mcpserver/{server.name} {f'is now only in: {left}' if left else 'deleted'}")
+            if removal.deleted_secret:
+                say(f"secret/{removal.deleted_secret} deleted")
+            if removal.note:
+                warn(removal.note)
+            warn_of_gitops(server)
+
+    in_cluster(delete)
+
+
+@click.command()
+@servers_argument
+@wait_option
+@timeout_option
+@cluster_options
+def enable(servers: tuple[Named, ...], wait: bool, timeout: float) -> None:
+    """Start servers, and wait until they connect."""
+    _switch(servers, True, wait, timeout)
+
+
+@click.command()
+@servers_argument
+@wait_option
+@timeout_option
+@cluster_options
+def disable(servers: tuple[Named, ...], wait: bool, timeout: float) -> None:
+    """Stop servers, and keep their configuration."""
+    _switch(servers, False, wait, timeout)
+
+
+def _switch(servers: tuple[Named, ...], enabled: bool, wait: bool, timeout: float) -> None:
+    from mcp_operator.manage.servers import set_enabled
+
+    async def patch(kube: "Kube", namespace: str) -> bool:
+        switched = []
+        for server in await _read_all(kube, namespace, servers):
+            changes = server.spec.enabled != enabled
+            switched.append(await set_enabled(kube, server, enabled))
+            say(f"mcpserver/{server.name} {'' if changes else 'already '}{'enabled' if enabled else 'disabled'}")
+            if changes:
+                warn_of_gitops(server)
+        return not wait or await await_ready(kube, switched, timeout)
+
+    if not in_cluster(patch):
+        raise SystemExit(1)
+
+
+async def _read_all(
+    kube: "Kube", namespace: str, servers: tuple[Named, ...], ignore_not_found: bool = False
+) -> list["McpServer"]:
+    """Before any is changed, so that one mistyped name changes nothing."""
+    from mcp_operator.manage.errors import NotFoundError
+    from mcp_operator.manage.resources import read_server
+
+    found = []
+    for server in dict.fromkeys(servers):
+        try:
+            found.append(await read_server(kube, namespace, server.name))
+        except NotFoundError:
+            if not ignore_not_found:
+                raise
+    return found

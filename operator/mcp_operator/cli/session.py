@@ -1,0 +1,55 @@
+"""Running a command's work against the cluster, and turning its failures into a message and an exit code."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
+
+import click
+
+from mcp_operator.cli.options import Target, target
+from mcp_operator.manage.errors import ManageError
+from mcp_operator.manage.text import harmless
+
+if TYPE_CHECKING:
+    from mcp_operator.kube.client import ApiError, Kube
+
+T = TypeVar("T")
+Work = Callable[["Kube", str], Awaitable[T]]
+
+FIELD_MANAGER = "kubectl-mcp"
+
+_ADVICE = {
+    0: "Check the kubeconfig and --context.",
+    401: "The cluster doesn't accept your credentials: log in again.",
+    403: "For the rights that each command needs, run: kubectl mcp doctor",
+    409: "Someone else changed it just now: try again.",
+}
+
+
+class Failure(click.ClickException):
+    def __init__(self, message: str, exit_code: int = 1) -> None:
+        super().__init__(harmless(message))
+        self.exit_code = exit_code  # type: ignore[misc]
+
+
+def in_cluster(work: Work[T], *, chosen: Target | None = None, exit_code: int = 1) -> T:
+    """The result of `await work(kube, namespace)`."""
+    import asyncio
+
+    from mcp_operator.kube.client import ApiError, Kube
+    from mcp_operator.kube.login import LoginError, log_in
+
+    async def logged_in(where: Target) -> T:
+        login = await log_in(where.kubeconfig, where.context)
+        async with Kube(login, manager=FIELD_MANAGER) as kube:
+            return await work(kube, where.namespace or login.namespace)
+
+    try:
+        return asyncio.run(logged_in(chosen or target()))
+    except (ManageError, LoginError) as error:
+        raise Failure(str(error), exit_code) from error
+    except ApiError as error:
+        raise Failure(_advise(error), exit_code) from error
+
+
+def _advise(error: "ApiError") -> str:
+    return f"{error.message.rstrip('.')}. {_ADVICE.get(error.status, '')}".rstrip()
