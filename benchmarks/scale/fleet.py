@@ -5,6 +5,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -112,6 +113,7 @@ class Fleet:
     def _cost(self, child, user, seconds):
         cpu = sum(psutil.Process(child.pid).cpu_times()[:2])
         count = self.writes_once_quiet(user)
+        progress(dict(Counter(f"{each.verb} {each.resource} {each.code}" for each in writes(self.cluster, user))))
         return Cost(self.size, seconds, cpu, peak_memory(child.pid), count)
 
     def _server(self, number):

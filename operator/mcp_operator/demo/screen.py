@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.syntax import Syntax
 from rich.text import Text
 
@@ -24,14 +23,20 @@ class Screen:
         self._steps += 1
         self._console.print()
         self._console.rule(Text(f"{self._steps}. {title}", "bold"), align="left", style="cyan")
-        self._console.print(Padding(explanation, (0, 0, 1, 0), expand=False))
+        self._console.print(explanation)
 
     def command(self, *words: str) -> None:
-        self._console.print(Text.assemble(("$ ", "cyan"), (shlex.join(words), "bold")), soft_wrap=True)
+        self._console.print(Text.assemble(("\n$ ", "cyan"), (shlex.join(words), "bold")), soft_wrap=True)
+
+    def aside(self, text: str, language: str = "text") -> None:
+        """What no command printed, set off by an empty line."""
+        self._console.print()
+        self.output(text, language)
 
     def output(self, text: str, language: str = "text") -> None:
         """Never wrapped or cut, so that a line can be copied."""
-        lines = Syntax("", language, theme="ansi_dark").highlight(text.rstrip())
+        lines = Syntax("", language, theme="ansi_dark").highlight(text)
+        lines.rstrip()
         self._console.print(lines, soft_wrap=True)
 
     @contextmanager

@@ -36,7 +36,7 @@ def run_demo(kubeconfig: str | None, context: str | None, *, once: bool) -> None
         if not once:
             with suppress(KeyboardInterrupt):
                 stage.stay_up()
-    stage.screen.output("\nEverything that the demo started has stopped.")
+    stage.screen.aside("Everything that the demo started has stopped.")
 
 
 class Stage:
@@ -82,7 +82,7 @@ class Stage:
         panel.wait_until(lambda: _address(panel), "the panel")
         path = os.pathsep.join(shlex.quote(str(each.parent)) for each in (self.kubectl.program, Path(sys.executable)))
         self.screen.step("Your turn", "The cluster stays up until Ctrl-C.")
-        self.screen.output(
+        self.screen.aside(
             f"# The panel: {_address(panel)}\n"
             f"# The operator's log: {self._operator.log}\n"
             "# In another terminal:\n"

@@ -1,4 +1,4 @@
-"""The story that the demo tells. Everything that it shows is a real command's real output."""
+"""The story that the demo tells. Each table and file that it shows is a real command's output."""
 
 import asyncio
 import base64
@@ -44,7 +44,7 @@ class Tour:
 
     def _declare_a_server(self) -> None:
         self._screen.step("Declare a server", "One McpServer is enough. This one is the protocol's reference server.")
-        self._screen.output(MANIFEST, "yaml")
+        self._screen.aside(MANIFEST, "yaml")
         self._show("apply", "-f", "-", stdin=MANIFEST)
         with self._screen.waiting("npx is fetching and starting it", "The handshake is done and its tools are listed"):
             self._wait(f"mcpsrv/{SERVER}", "Ready")
@@ -53,7 +53,7 @@ class Tour:
     def _read_the_file(self) -> str:
         self._screen.step(
             "The file that the agent loads",
-            "It points at the gateway, so the agent holds one token and none of the servers' credentials.",
+            "It points at the gateway: the agent holds one token and no server's secrets.",
         )
         return self._show("get", CONFIG_MAP, "-o", FILE_PATH, language="yaml")
 
@@ -69,12 +69,12 @@ class Tour:
                 result = await client.call_tool(tool, arguments)
             return "".join(part.text for part in result.content if isinstance(part, TextContent))
 
-        self._screen.output(f"→ {tool} {json.dumps(arguments)}\n← {asyncio.run(call())}")
+        self._screen.aside(f"→ {tool} {json.dumps(arguments)}\n← {asyncio.run(call())}")
 
     def _edit_by_hand(self, rendered: str) -> None:
         self._screen.step("Someone edits the file", "The operator says so. It overwrites nothing that a person wrote.")
         self._kubectl("patch", CONFIG_MAP, "--type=merge", "-p", json.dumps({"data": {FILE: rendered + HAND_EDIT}}))
-        self._screen.output(f"--- {CONFIG_MAP}\n+++ {FILE}\n+{HAND_EDIT}", "diff")
+        self._screen.aside(f"--- {CONFIG_MAP}\n+++ {FILE}\n+{HAND_EDIT}", "diff")
         with self._screen.waiting("Waiting for the operator to notice", "The profile is Drifted"):
             self._wait(PROFILE, "Drifted")
         self._show("get", "mcpprof")
