@@ -1,0 +1,77 @@
+"""What may be shown of a stored value. A masked value that is sent back stands for the stored one."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from mcp_operator.api.credentials import MASK, credentials_in_args, mask_url
+from mcp_operator.api.references import Reference, parse_value, references
+
+_URL = re.compile(r"""\b(?!file:)[A-Za-z][\w+.-]{0,20}://[^\s"'<>]*[^\s"'<>.,:;)]""")
+_AROUND_A_REFERENCE = re.compile(r"\W*((bearer|basic|token)\s+)?", re.IGNORECASE)
+
+
+def references_in(value: str) -> list[Reference]:
+    try:
+        return references(parse_value(value))
+    except ValueError:  # a stored spec may be invalid
+        return []
+
+
+def is_reference(value: str) -> bool:
+    """Whether the value is references with nothing around them that could be a secret."""
+    literals = (part for part in parse_value(value) if isinstance(part, str)) if references_in(value) else None
+    return literals is not None and all(map(_AROUND_A_REFERENCE.fullmatch, literals))
+
+
+def shown_value(value: str) -> str:
+    """A value of `env` or `headers`."""
+    return value if is_reference(value) else MASK
+
+
+def shown_url(url: str) -> str:
+    return url if not url or is_reference(url) else mask_url(url)
+
+
+def shown_args(args: Sequence[str]) -> list[str]:
+    hidden = {i: start for i, start in credentials_in_args(args).items() if not is_reference(args[i][start:])}
+    return [shown_text(argument[: hidden[i]] + MASK if i in hidden else argument) for i, argument in enumerate(args)]
+
+
+def shown_command(command: str) -> str:
+    """It may be a whole command line."""
+    return " ".join(shown_args(command.split(" ")))
+
+
+def shown_text(text: str, secrets: Iterable[str] = ()) -> str:
+    """A message, a path or an argument, without URLs' paths, the home folder, or any of the `secrets`."""
+    for secret in secrets:
+        text = text.replace(secret, MASK)
+    return symbolic(_URL.sub(lambda url: mask_url(url[0]), text))
+
+
+def is_masked(text: str) -> bool:
+    return text.endswith(MASK) or "/…" in text
+
+
+def symbolic(text: str) -> str:
+    for symbol, folder in _folders().items():
+        if folder in text:
+            text = re.sub(rf"(?<![\w.~-]){re.escape(folder)}(?![\w-]|\.\w)", symbol, text)
+    return text
+
+
+def absolute(text: str) -> str:
+    """The way back from `symbolic`, for a path that was edited."""
+    folders = _folders()
+    return re.sub(r"(?<![^=\s])(~|\$DSH_HOME)(?=/|$)", lambda symbol: folders.get(symbol[0], symbol[0]), text)
+
+
+def _folders() -> dict[str, str]:
+    """`$DSH_HOME` is first, as it usually lies inside the home folder."""
+    folders = {"$DSH_HOME": os.environ.get("DSH_HOME", ""), "~": _HOME}
+    return {symbol: folder.rstrip("/") for symbol, folder in folders.items() if folder.rstrip("/")}
+
+
+_HOME = str(Path.home())

@@ -1,0 +1,146 @@
+"""What a caller's settings change in the stored ones.
+
+Callers only ever see masks, so a blank or a mask keeps the stored value. That would let them send a credential that
+they can't read to a place of their choosing, so nothing is kept across a change of origin or command, or to weaker TLS.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from mcp_operator.api.base import Body
+from mcp_operator.api.credentials import MASK, looks_like_credential, mask_url
+from mcp_operator.api.references import Credential
+from mcp_operator.manage.editing.errors import Fault, FieldError
+from mcp_operator.manage.editing.masks import absolute, is_masked, references_in, shown_command, symbolic
+from mcp_operator.manage.editing.settings import DEFAULTS, Settings
+
+STDIO_FIELDS = ("command", "args", "env", "cwd")
+REMOTE_FIELDS = ("url", "headers", "tlsInsecure", "tlsCaFile")
+_NOT_STORED = "this is a mask, and no stored value matches it: give the value itself"
+
+
+def merge(stored: Settings, given: Settings, own_secret: str, *, keep_unnamed: bool = False) -> Body:
+    """The fields that change, with their new values. `own_secret` holds what was saved for this server as a literal."""
+    merger = _Merger(stored, keep_unnamed)
+    new = merger.merged(given)
+    if move := destination_change(merger.old, new):
+        again = f"a stored credential doesn't follow a server to {move}: give it again, or remove it"
+        following = dict.fromkeys([*merger.kept, *_fields_reading(own_secret, new)])
+        merger.faults += [Fault(field, again, "give-again") for field in following]
+    if new["command"] != stored.command and MASK in shown_command(new["command"]):
+        merger.faults.append(Fault("command", "this holds a credential: give the executable here, the rest as args"))
+    if merger.faults:
+        raise FieldError(merger.faults)
+    return {field: value for field, value in new.items() if value != merger.old[field]}
+
+
+def destination_change(old: Body, new: Body) -> str:
+    """Where credentials would go that they don't go now, in words. Empty if nowhere."""
+    if not (old["command"] or old["url"]):
+        return "a new command" if new["command"] and old["transport"] else ""
+    if new["command"] != old["command"]:
+        return "a new command"
+    if _origin(new["url"]) != _origin(old["url"]):
+        return "a new origin"
+    trusts_more = new["tlsInsecure"] or new["tlsCaFile"] not in ("", old["tlsCaFile"])
+    return "weaker TLS" if trusts_more and not old["tlsInsecure"] else ""
+
+
+class _Merger:
+    def __init__(self, stored: Settings, keep_unnamed: bool) -> None:
+        self.old = stored.in_full()
+        self.shown = stored.masked().in_full()
+        self.keep_unnamed = keep_unnamed
+        self.kept: list[str] = []  # the credentials that the caller didn't give
+        self.faults: list[Fault] = []
+
+    def merged(self, settings: Settings) -> Body:
+        given = settings.given()
+        new = self.old | given
+        new["serverName"] = settings.server_name or self.old["serverName"]
+        new["transport"] = settings.transport or self._implied_transport(settings)
+        switched = self.old["transport"] and (new["transport"] == "stdio") != (self.old["transport"] == "stdio")
+        left_behind = (REMOTE_FIELDS if new["transport"] == "stdio" else STDIO_FIELDS) if switched else ()
+        for field in (*STDIO_FIELDS, *REMOTE_FIELDS):
+            new[field] = DEFAULTS[field] if field in left_behind else self._field(field, given)
+        return new
+
+    def _implied_transport(self, settings: Settings) -> str:
+        if settings.command and not settings.url and not self.old["command"]:
+            return "stdio"
+        if settings.url and not settings.command and not self.old["url"]:
+            return "streamable-http"
+        return self.old["transport"] or ("stdio" if settings.command else "streamable-http")
+
+    def _field(self, field: str, given: Body) -> object:
+        value = (self.shown | given)[field]
+        if field in ("env", "headers"):
+            return self._map(field, given.get(field, {}))
+        if field == "args":
+            return self._args(value)
+        if value == self.shown[field] or (not value and field in ("command", "url")):
+            if field == "url" and looks_like_credential("", self.old[field]):
+                self.kept.append(field)
+            return self.old[field]
+        return self._new_text(field, value) if isinstance(value, str) else value
+
+    def _map(self, field: str, given: dict[str, str | None]) -> dict[str, str]:
+        stored: dict[str, str] = self.old[field]
+        if self.keep_unnamed or all(value is None for value in given.values()):
+            given = dict.fromkeys(stored, MASK) | given
+        merged = {}
+        for key, value in given.items():
+            if value in ("", MASK) and key in stored:
+                self.kept.append(f"{field}.{key}")
+                merged[key] = stored[key]
+            elif value == MASK:
+                self.faults.append(Fault(f"{field}.{key}", _NOT_STORED, "not-stored"))
+            elif value is not None:
+                merged[key] = value
+        return merged
+
+    def _args(self, given: list[str]) -> list[str]:
+        """Arguments may have been added or moved, so a mask is matched by its text and its flag, not by its place."""
+        originals = defaultdict(list)
+        for context, original in zip(_in_context(self.shown["args"]), self.old["args"], strict=True):
+            originals[context].append(original)
+        merged = []
+        for position, (flag, argument) in enumerate(_in_context(given)):
+            if originals[flag, argument]:
+                merged.append(originals[flag, argument].pop(0))
+                if is_masked(argument):
+                    self.kept.append(f"args.{position}")
+            else:
+                merged.append(self._new_text(f"args.{position}", argument))
+        return merged
+
+    def _new_text(self, field: str, text: str) -> str:
+        if is_masked(text):
+            self.faults.append(Fault(field, _NOT_STORED, "not-stored"))
+        # `~` is this machine's home only if the server already has a path there. Otherwise it may run in a pod.
+        paths = [self.old["command"], self.old["cwd"], self.old["tlsCaFile"], *self.old["args"]]
+        return absolute(text) if any(symbolic(path) != path for path in paths) else text
+
+
+def _in_context(args: Sequence[str]) -> Iterator[tuple[str, str]]:
+    for before, argument in zip(["", *args], args, strict=False):
+        yield (before if argument == MASK and before.startswith("-") else ""), argument
+
+
+def _fields_reading(secret: str, settings: Body) -> Iterator[str]:
+    """A reference to the server's own Secret comes back unmasked, but sending it again doesn't show knowledge of it."""
+    texts = {
+        "url": settings["url"],
+        **{f"args.{position}": argument for position, argument in enumerate(settings["args"])},
+        **{f"{field}.{key}": value for field in ("env", "headers") for key, value in settings[field].items()},
+    }
+    for field, text in texts.items():
+        if any(isinstance(each, Credential) and each.secret == secret for each in references_in(text)):
+            yield field
+
+
+def _origin(url: str) -> str:
+    """Where a reference hides the origin, any change of the URL counts as a new one."""
+    masked = mask_url(url).lower()
+    return url if masked == MASK else re.sub(r"^(https://.*):443/|^(http://.*):80/", r"\1\2/", masked)

@@ -1,0 +1,144 @@
+"""Edits of hand-written rows, as changes to the profile's `overrides`. Pure, like those of managed rows."""
+
+from collections.abc import Mapping
+
+from pydantic import ValidationError
+
+from mcp_operator.api import names
+from mcp_operator.api.base import Body
+from mcp_operator.api.credentials import MASK
+from mcp_operator.api.profile import ExternalRow, McpProfileSpec, Override
+from mcp_operator.api.server import McpServerSpec
+from mcp_operator.kube.kinds import PROFILES
+from mcp_operator.manage.credentials import secret_name
+from mcp_operator.manage.editing.errors import Code, EditError, Fault, FieldError, faults_of
+from mcp_operator.manage.editing.merging import merge
+from mcp_operator.manage.editing.plan import Plan
+from mcp_operator.manage.editing.secrets import split_credentials
+from mcp_operator.manage.editing.settings import DEFAULTS, Settings
+from mcp_operator.manage.editing.snapshot import Snapshot, vanished
+from mcp_operator.manage.editing.writes import Write
+from mcp_operator.render.handwritten import external_rows
+
+_OVERRIDABLE = ("command", "args", "env", "cwd", "url", "headers", "toolCallTimeoutMs", "failOnStartupError")
+_MAPS = ("env", "headers")
+
+
+def settings_of(snapshot: Snapshot, row: ExternalRow) -> Settings:
+    """The row with its override. What is an expression, or known only to the operator, is a mask already."""
+    config: Body = {"url": row.endpoint, "command": row.command}
+    config |= {"env": dict.fromkeys(row.env_keys), "headers": dict.fromkeys(row.header_keys)}
+    written = snapshot.layer.row(row.id) if snapshot.layer else None
+    if written and isinstance(written.config, Mapping):
+        config = dict(written.config)
+    for field, change in _override(snapshot, row).config.items():
+        if isinstance(change, dict) and isinstance(original := config.get(field), Mapping):
+            change = {key: value for key, value in {**original, **change}.items() if change.get(key, "") is not None}
+        config[field] = change
+    known = {field: _like(DEFAULTS[field], config[field]) for field in _OVERRIDABLE if config.get(field) is not None}
+    transport = row.transport if row.transport in ("stdio", "streamable-http") else None
+    return Settings.read(known | {"serverName": row.server_name, "enabled": row.enabled, "transport": transport})
+
+
+def save(plan: Plan, snapshot: Snapshot, row: ExternalRow, given: Settings) -> None:
+    _check_present(row)
+    if not row.transport:
+        raise _not_editable(row)
+    filled = {field: value for field, value in given.given().items() if value not in ("", [], {})}
+    stored, owner = settings_of(snapshot, row), _owner(snapshot, row)
+    changes = merge(stored, Settings.read(filled), secret_name(owner), keep_unnamed=True)
+    if not changes and not any(filled.get(field) for field in _OVERRIDABLE):
+        raise EditError(Code.NOTHING_TO_SAVE, f"Every field is blank, so there is nothing to override in {row.id}.")
+    _check_changes(changes)
+    old, override = stored.in_full(), _override(snapshot, row)
+    enabled = changes.pop("enabled", override.enabled)
+    changes, credentials = split_credentials(old, changes, owner)
+    for field in changes.keys() & _MAPS:
+        differing = {key: changes[field].get(key) for key in old[field] | changes[field]}
+        differing = {key: value for key, value in differing.items() if value != old[field].get(key)}
+        changes[field] = override.config.get(field, {}) | differing
+    _store(plan, snapshot, row, Override(id=row.id, enabled=enabled, config=override.config | changes), credentials)
+
+
+def set_enabled(plan: Plan, snapshot: Snapshot, row: ExternalRow, enabled: bool) -> None:
+    _check_present(row)
+    _store(plan, snapshot, row, _override(snapshot, row).model_copy(update={"enabled": enabled}))
+
+
+def revert(plan: Plan, snapshot: Snapshot, row: ExternalRow) -> None:
+    """`enabled` stays, unless the row is gone."""
+    enabled = None if row.problem == Code.ROW_VANISHED else _override(snapshot, row).enabled
+    _store(plan, snapshot, row, Override(id=row.id, enabled=enabled))
+
+
+def _store(
+    plan: Plan, snapshot: Snapshot, row: ExternalRow, override: Override, credentials: dict[str, str] | None = None
+) -> None:
+    if override == _override(snapshot, row) or snapshot.profile_body is None:
+        return
+    by_id = {each.id: each for each in (*snapshot.profile.spec.overrides, override)}
+    overrides = [each for each in by_id.values() if each.config or each.enabled is not None]
+    spec = snapshot.profile_body.get("spec", {}) | {"overrides": [each.to_body() for each in overrides]}
+    try:
+        McpProfileSpec.model_validate(spec)
+    except ValidationError as error:
+        raise FieldError(faults_of(error)) from None
+    takes_away = override.enabled is False or not (override.enabled or override.config)
+    if snapshot.layer and (credentials is not None or not takes_away):
+        _check_outcome(next(each for each in external_rows(snapshot.layer, overrides) if each.id == row.id))
+    plan.add(Write(PROFILES, snapshot.profile_body, {"spec": spec}), _owner(snapshot, row), credentials)
+
+
+def _check_present(row: ExternalRow) -> None:
+    if row.problem == Code.ROW_VANISHED:
+        raise vanished(row.id)
+
+
+def _check_changes(changes: Body) -> None:
+    fixed = [field for field in changes if field not in (*_OVERRIDABLE, "enabled")]
+    faults = [Fault(field, "this can't be overridden: change it in the hand-written file") for field in fixed]
+    if MASK in changes.get("args", ()):
+        faults.append(Fault("args", "one of these is an expression: change them in the hand-written file"))
+    elif not fixed:
+        is_remote = changes.keys() & {"url", "headers"}
+        try:
+            McpServerSpec.model_validate(({"url": "env:URL"} if is_remote else {"command": "any"}) | changes)
+        except ValidationError as error:
+            faults += faults_of(error)
+    if faults:
+        raise FieldError(faults)
+
+
+def _check_outcome(row: ExternalRow) -> None:
+    """An override that the operator would only report is refused now."""
+    code, _, what = row.problem.partition(": ")
+    if code == Code.ROW_NOT_EDITABLE:
+        raise _not_editable(row)
+    if code == Code.DUPLICATE_SERVER_NAME:
+        raise EditError(Code(code), f"Another enabled row is called {row.server_name}. Disable that one first.")
+    if code:
+        raise FieldError([Fault("", what)])
+
+
+def _not_editable(row: ExternalRow) -> EditError:
+    return EditError(Code.ROW_NOT_EDITABLE, f"The config of {row.id} is an expression. Change it in its own file.")
+
+
+def _override(snapshot: Snapshot, row: ExternalRow) -> Override:
+    blank = Override.model_construct(id=row.id)
+    return next((each for each in snapshot.profile.spec.overrides if each.id == row.id), blank)
+
+
+def _owner(snapshot: Snapshot, row: ExternalRow) -> str:
+    return f"override-{names.short_hash(f'{snapshot.profile.name}/{row.id}')}"
+
+
+def _like(default: object, value: object) -> object:
+    """People may write anything in any field. This is the value in the shape of the `default`."""
+    if isinstance(default, dict):
+        return {str(key): _like("", each) for key, each in value.items()} if isinstance(value, Mapping) else {}
+    if isinstance(default, list):
+        return [_like("", each) for each in value] if isinstance(value, list) else [MASK]
+    if type(value) is type(default):
+        return value
+    return MASK if isinstance(default, str) else default

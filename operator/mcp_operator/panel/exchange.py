@@ -1,0 +1,58 @@
+"""What every route needs of a request, and how each answers."""
+
+import asyncio
+import re
+
+import orjson
+from aiohttp import web
+
+from mcp_operator.api import names
+from mcp_operator.api.base import Body
+from mcp_operator.kube.client import ApiError, Kube
+from mcp_operator.manage.editing.editor import Editor
+from mcp_operator.manage.editing.errors import Code, EditError
+from mcp_operator.manage.editing.masks import shown_text, symbolic
+from mcp_operator.panel.guard import Access
+
+MAX_BODY_BYTES = 1 << 20
+
+ACCESS = web.AppKey("access", Access)
+CLOSING = web.AppKey("closing", asyncio.Event)
+KUBE = web.RequestKey("kube", Kube)
+
+_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,61}[a-z0-9])?")
+
+
+def editor_for(request: web.Request) -> Editor:
+    kube = request[KUBE]
+    scope = {"namespace": kube.login.namespace, "profile": names.DEFAULT_PROFILE}
+    for part, default in scope.items():
+        scope[part] = request.query.get(part) or default
+        if not _NAME.fullmatch(scope[part]):
+            raise EditError(Code.BAD_REQUEST, f"The {part} must be a name of lower-case letters, digits and dashes.")
+    return Editor(kube, **scope)
+
+
+async def json_body(request: web.Request) -> Body:
+    try:
+        body = orjson.loads(await request.read())
+    except orjson.JSONDecodeError as error:
+        raise EditError(Code.BAD_REQUEST, f"The body isn't JSON: {error}") from None
+    if not isinstance(body, dict):
+        raise EditError(Code.BAD_REQUEST, "The body must be a JSON object.")
+    return body
+
+
+def reply(body: object, status: int = 200) -> web.Response:
+    """A home path can turn up in any text, so it is made symbolic here, in the one place that every reply passes."""
+    return web.Response(text=symbolic(orjson.dumps(body).decode()), status=status, content_type="application/json")
+
+
+def failure(error: Exception, status: int, **more: object) -> web.Response:
+    return reply({"error": shown_text(str(error)), **more}, status)
+
+
+def api_status(error: Exception) -> int | None:
+    """The API server's status, if it was the API server that refused."""
+    cause = error if isinstance(error, ApiError) else error.__cause__
+    return cause.status if isinstance(cause, ApiError) else None

@@ -1,0 +1,50 @@
+// Building the page from nodes. Nothing here parses markup, so text from servers and users stays text.
+
+export const byId = (id) => document.getElementById(id);
+
+/** `h("p.quiet", {title}, "text", node)`. The properties are optional, and false children are left out. */
+export function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const node = document.createElement(tag);
+  node.classList.add(...classes);
+  if (children[0]?.constructor === Object) Object.assign(node, children.shift());
+  return fill(node, ...children);
+}
+
+export function fill(node, ...children) {
+  node.replaceChildren(...children.flat(Infinity).filter(Boolean));
+  return node;
+}
+
+export const button = (label, onclick, style = "", properties = {}) =>
+  h(`button${style}`, { type: "button", onclick, ...properties }, label);
+
+export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
+export const notice = (tone, title, ...body) => h(`div.notice.${tone}`, title && h("strong", title), body);
+
+/** Lines of a unified diff. */
+export function diff(lines) {
+  const style = (line) => ({ "+": ".added", "-": ".removed", "@": ".hunk" })[line[0]] ?? "";
+  return h("pre.diff", { tabIndex: 0 }, lines.map((line) => h(`span${style(line)}`, `${line}\n`)));
+}
+
+const drawn = new WeakMap();
+
+/** Redraws only when `data` has changed, and leaves the keyboard on the control that it was on. */
+export function redraw(node, data, draw) {
+  const signature = JSON.stringify(data);
+  if (drawn.get(node) === signature) return;
+  drawn.set(node, signature);
+  const focused = node.contains(document.activeElement) && document.activeElement.name;
+  fill(node, draw());
+  if (focused) node.querySelector(`[name="${CSS.escape(focused)}"]`)?.focus();
+}
+
+let toastTimer;
+
+export function toast(message) {
+  fill(byId("toast"), h("p", message));
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => fill(byId("toast")), 6000);
+}

@@ -1,0 +1,90 @@
+// One server: a line that says how it is, what is wrong under it, and the rest on demand.
+
+import { copyYaml, reconnect, remove, revert, toggle } from "./actions.js";
+import { button, count, h } from "./dom.js";
+import { reviewTools, toolList } from "./tools.js";
+
+const STATES = {
+  ok: "Connected",
+  error: "Failing",
+  connecting: "Connecting",
+  disabled: "Disabled",
+  unknown: "Not probed",
+};
+
+function badges(row) {
+  return [
+    row.origin === "external" && h("span.badge", "Hand-written"),
+    row.overridden && h("span.badge.accent", "Overridden"),
+    row.managedBy && h("span.badge", row.managedBy),
+  ];
+}
+
+function headline(row, view) {
+  const locked = { disabled: !view.writable };
+  const switched = { role: "switch", ariaChecked: String(row.enabled), ariaLabel: `${row.serverName} is enabled` };
+  return h(
+    "div.headline",
+    h(
+      "div.title",
+      button(row.serverName || row.id, view.toggleOpen, ".name", { name: "open", ariaExpanded: String(view.open) }),
+      badges(row),
+    ),
+    h(`span.state.${row.state}`, STATES[row.state]),
+    h("code.target", { title: row.target }, row.target),
+    h("span.tool-count", row.state === "ok" && row.toolCount !== null && count(row.toolCount, "tool")),
+    h(
+      "div.controls",
+      button(row.origin === "external" ? "Override" : "Edit", view.edit, ".plain", { name: "edit", ...locked }),
+      button("", () => toggle(row), ".switch", { name: "enabled", ...switched, ...locked }),
+    ),
+  );
+}
+
+function troubles(row, view) {
+  const message = row.preflight || row.message;
+  const canReconnect = row.origin === "managed" && view.allowed;
+  return [
+    row.state === "error" &&
+      h(
+        "div.trouble.bad",
+        h("p", h("strong", row.reason), message),
+        canReconnect && button("Reconnect", () => reconnect(row), ".small", { name: "retry" }),
+        row.failure && !message.includes(row.failure) && h("pre", row.failure),
+      ),
+    row.toolDrift &&
+      h(
+        "div.trouble.warn",
+        h("p", h("strong", "Tools changed"), row.toolDrift),
+        button("Review", () => reviewTools(row, view.allowed), ".small", { name: "review" }),
+      ),
+  ];
+}
+
+function details(row, view) {
+  const managed = row.origin === "managed";
+  const locked = { disabled: !view.writable };
+  const facts = {
+    [managed ? "Resource" : "Row"]: row.resource || row.id,
+    Transport: row.settings.transport,
+    Server: row.serverInfo,
+    Protocol: row.protocolVersion,
+    "Also in": row.otherProfiles.join(", "),
+  };
+  const fact = ([name, value]) => value && h("div", h("dt", name), h("dd", value));
+  const actions = managed
+    ? [
+        row.state === "ok" && button("Reconnect", () => reconnect(row), ".small", { name: "retry", disabled: !view.allowed }),
+        button("Copy as YAML", () => copyYaml(row), ".small", { name: "yaml" }),
+        button("Delete", () => remove(row), ".small.risky", { name: "delete", ...locked }),
+      ]
+    : row.overridden && button("Revert", () => revert(row), ".small", { name: "revert", ...locked });
+  return h(
+    "div.details",
+    h("div.about", h("dl", Object.entries(facts).map(fact)), h("div.actions", actions)),
+    row.state !== "ok" && row.state !== "error" && row.message && h("p.quiet", row.message),
+    row.toolsDigest && toolList(row),
+  );
+}
+
+export const drawRow = (row, view) => [headline(row, view), troubles(row, view), view.open && details(row, view)];
