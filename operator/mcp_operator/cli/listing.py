@@ -6,7 +6,7 @@ import click
 
 from mcp_operator.cli.arguments import PROFILE, Named, all_namespaces_option
 from mcp_operator.cli.options import cluster_options
-from mcp_operator.cli.output import first_line, say, say_objects, say_table
+from mcp_operator.cli.output import first_line, say, say_objects, say_table, warn
 from mcp_operator.cli.session import in_cluster
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 @cluster_options
 def list_resources(kind: str, profile: Named | None, selector: str, output: str | None, all_namespaces: bool) -> None:
     """List servers or profiles, and their state."""
+    from mcp_operator.api.conditions import ConditionType
     from mcp_operator.api.names import GROUP
     from mcp_operator.api.profile import McpProfile
     from mcp_operator.api.server import McpServer
@@ -49,10 +50,11 @@ def list_resources(kind: str, profile: Named | None, selector: str, output: str 
     else:
         rows = [_row(each, wide=output == "wide", qualified=all_namespaces) for _, each in found]
         say_table(list(rows[0]), [list(row.values()) for row in rows])
+        if kind == "servers" and any(each.status.holds(ConditionType.DRIFTED) for _, each in found):
+            warn("A file that agents load was edited, and is no longer written. To see how, run: kubectl mcp diff")
 
 
 def _row(resource: "Managed", *, wide: bool, qualified: bool) -> dict[str, str]:
-    from mcp_operator.api.conditions import ConditionType
     from mcp_operator.api.server import McpServer
     from mcp_operator.manage.resources import headline, is_ready
 
@@ -72,5 +74,5 @@ def _row(resource: "Managed", *, wide: bool, qualified: bool) -> dict[str, str]:
         row |= {"TOOLS": str(counts.tools) if counts else "-", "FORMATS": ",".join(resource.spec.formats)}
         if wide:
             row |= {"GATEWAY": gateway.url if gateway else "-"}
-    fine = is_ready(resource) and not resource.status.holds(ConditionType.TOOLS_DRIFTED)
+    fine = reason in ("Ready", "Disabled", "NotProbed")
     return row | {"MESSAGE": "" if fine else " ".join(message.split()) if wide else first_line(message)}

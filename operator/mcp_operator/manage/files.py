@@ -49,7 +49,8 @@ async def diff_profile(kube: Kube, namespace: str, name: str, *, reveal: bool = 
 
     files = []
     for file, wanted in render_files(plan.profiles[name], layer).items():
-        verdict = judge(file, found.get(file), list(annotations.values()), had_rows=wanted.has_rows).reason
+        stamps = [annotations.get(names.stamp_annotation(file), "")]
+        verdict = judge(file, found.get(file), stamps, had_rows=file in profile.status.files_with_rows).reason
         lines = _compare(found.get(file, b""), wanted, url, reveal)
         if lines or verdict != "ok":
             files.append(FileDiff(file, verdict, lines))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mcp_operator.api import names
 from mcp_operator.api.base import Body
-from mcp_operator.api.conditions import ConditionType
+from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.heal import Heal, HealMode, modes_for
 from mcp_operator.kube.client import ApiError, Kube
 from mcp_operator.kube.kinds import EVENTS
@@ -15,6 +15,7 @@ from mcp_operator.manage.resources import POLL_SECONDS, Managed, R, is_settled, 
 
 HEALED, REFUSED = "Healed", "HealRefused"
 EVENT_SECONDS = 5  # Events are best effort, so the answer may never come
+CONDITION_SECONDS = 15  # if the condition still stands by then, the trouble is back
 
 _CURES = {
     HealMode.OVERWRITE: ConditionType.DRIFTED,
@@ -47,7 +48,7 @@ async def heal(kube: Kube, resource: Managed, wish: Heal, seconds: float = 60) -
     answer = {} if earlier is None else await _new_answer(kube, resource, earlier)
     if answer.get("reason") == REFUSED:
         raise HealRefusedError(answer["message"])
-    left = max(deadline - time.monotonic(), 0)
+    left = deadline - time.monotonic() if wish.mode == HealMode.RECONNECT else min(seconds, CONDITION_SECONDS)
     resource = await wait_until(kube, resource, lambda now: _took_effect(now, wish.mode), left)
     cured = _took_effect(resource, wish.mode)
     if wish.mode == HealMode.RECONNECT:
@@ -71,7 +72,9 @@ def _handled(resource: Managed, wish: Heal) -> bool:
 
 def _took_effect(resource: Managed, mode: HealMode) -> bool:
     if mode in _CURES:
-        return not resource.status.holds(_CURES[mode])
+        drifted = resource.status.condition(ConditionType.DRIFTED)
+        still_forgotten = mode == HealMode.OVERWRITE and drifted and drifted.reason == Reason.FORGOTTEN
+        return not (resource.status.holds(_CURES[mode]) or still_forgotten)
     return mode != HealMode.RECONNECT or is_settled(resource)
 
 

@@ -102,8 +102,8 @@ def headline(resource: Managed) -> tuple[str, str]:
     ready = status.condition(ConditionType.READY)
     if ready is None or not is_current(resource):
         return "Pending", "The operator has not seen this spec yet. If that lasts, run: kubectl mcp doctor"
-    tools, connected = status.condition(ConditionType.TOOLS_DRIFTED), status.condition(ConditionType.CONNECTED)
-    telling = ready if not ready.holds else tools if tools and tools.holds else connected or ready
+    caveats = (each for each in status.conditions if each.reason in (Reason.TOOLS_CHANGED, Reason.FORGOTTEN))
+    telling = next(caveats, ready) if ready.reason == Reason.READY else ready
     return telling.reason, telling.message
 
 

@@ -3,11 +3,13 @@
 import json
 import re
 import secrets
+import zlib
 from dataclasses import dataclass
 from typing import Literal
 
 from mcp_operator.api import names
 from mcp_operator.api.base import Body
+from mcp_operator.api.digests import tools_digest
 from mcp_operator.api.heal import Heal, HealMode
 from mcp_operator.api.server import McpServer
 from mcp_operator.api.tools import ToolRecord, stored_definitions
@@ -15,7 +17,7 @@ from mcp_operator.kube.client import Kube
 from mcp_operator.kube.kinds import CONFIG_MAPS
 from mcp_operator.manage.errors import ManageError
 from mcp_operator.manage.heal import Healed, HealRefusedError, heal
-from mcp_operator.manage.resources import read_server
+from mcp_operator.manage.resources import headline, read_server
 from mcp_operator.manage.text import diff_lines
 
 Change = Literal["changed", "added", "removed"]
@@ -70,17 +72,7 @@ async def review_tools(kube: Kube, namespace: str, name: str) -> Review:
     server = await read_server(kube, namespace, name)
     if server.spec.in_agent:
         raise ManageError(f"{name} has runIn: Agent, so only the agent connects to it and knows its tools.")
-    config_map = await kube.get(CONFIG_MAPS, namespace, names.tools_config_map(name))
-    if config_map is None:
-        why = server.status.message or "To see why, run: kubectl mcp doctor"
-        raise ManageError(f"{name} has not listed its tools yet. {why}")
-    try:
-        return _review(server, ToolRecord.from_config_map(config_map), stored_definitions(config_map))
-    except (ValueError, OSError, EOFError) as error:
-        raise ManageError(
-            f"The ConfigMap {names.tools_config_map(name)} is not as the operator wrote it. Restore it, or delete it "
-            "to have the tools as they are now become the approved ones."
-        ) from error
+    return _review(server, *await _stored(kube, server))
 
 
 async def accept_tools(kube: Kube, namespace: str, name: str, digest: str, seconds: float = 60) -> Healed:
@@ -92,11 +84,29 @@ async def accept_tools(kube: Kube, namespace: str, name: str, digest: str, secon
             f"For the new block, run: kubectl mcp tools {name} --pin"
         )
     if review.digest != digest:
-        raise HealRefusedError(
-            f"The tools of {name} are no longer the ones that were reviewed, so nothing was approved. "
-            "Review them again."
-        )
-    return await heal(kube, review.server, Heal(HealMode.ACCEPT_TOOLS, f"{digest}.{secrets.token_hex(4)}"), seconds)
+        raise _changed_again(name)
+    healed = await heal(kube, review.server, Heal(HealMode.ACCEPT_TOOLS, f"{digest}.{secrets.token_hex(4)}"), seconds)
+    # The operator's refusal is an Event, which may be lost, or not the caller's to read.
+    if not healed.cured and tools_digest((await _stored(kube, review.server))[0].baseline) != digest:
+        raise _changed_again(name)
+    return healed
+
+
+async def _stored(kube: Kube, server: McpServer) -> tuple[ToolRecord, dict[str, Body]]:
+    name = names.tools_config_map(server.name)
+    config_map = await kube.get(CONFIG_MAPS, server.namespace, name)
+    if config_map is None:
+        raise ManageError(f"{server.name} has not listed its tools yet. {headline(server)[1]}")
+    try:
+        return ToolRecord.from_config_map(config_map), stored_definitions(config_map)
+    except (ValueError, OSError, EOFError, zlib.error) as error:
+        raise ManageError(f"The ConfigMap {name} is not as the operator wrote it. Undo the edit to it.") from error
+
+
+def _changed_again(name: str) -> HealRefusedError:
+    return HealRefusedError(
+        f"The tools of {name} are no longer the ones that were reviewed, so nothing was approved. Review them again."
+    )
 
 
 def _review(server: McpServer, record: ToolRecord, definitions: dict[str, Body]) -> Review:
