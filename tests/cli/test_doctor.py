@@ -52,7 +52,9 @@ def test_an_operator_that_is_not_there_is_noticed(cli, kube):
 def test_a_user_with_few_rights_learns_which_are_missing(cli, kube, account, age, level):
     renewed = (datetime.now(UTC) - timedelta(seconds=age)).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
     spec = {"holderIdentity": "pod-1", "leaseDurationSeconds": 120, "renewTime": renewed}
-    kube.apply({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "mcp-operator"}, "spec": spec})
+    kube.apply(
+        {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "mcp-operator"}, "spec": spec}
+    )
     rules = [{"apiGroups": ["mcp-operator.dev", "coordination.k8s.io"], "resources": ["*"], "verbs": ["get", "list"]}]
     reader = account("reader", rules).kubeconfig
     found = findings(cli("doctor", "--kubeconfig", reader, "-o", "json", code=int(level == "error")))

@@ -41,13 +41,15 @@ def test_commands_servers_and_tools_complete(run, kube, operator):
     assert offered("call", "-n", kube.namespace, "alpha", "e") == ["echo", "env", "exit", ":4"]
     assert offered("tools", "", KUBECONFIG="/no/such/file") == [":4"]
 
-    script = 'source <(mcp-operator completion bash); COMP_WORDS=(mcp-operator logs al); COMP_CWORD=2; '
+    script = "source <(mcp-operator completion bash); COMP_WORDS=(mcp-operator logs al); COMP_CWORD=2; "
     assert run("bash", "-c", script + '_mcp_operator_completion mcp-operator; echo "$COMPREPLY"').stdout == "alpha\n"
 
 
 def test_help_loads_no_heavy_library():
     """That is what keeps it quick, and unlike a time it is the same on every machine."""
-    script = "import sys; from mcp_operator.cli.main import main; main(['-h'], standalone_mode=False); print(*sys.modules)"
+    script = (
+        "import sys; from mcp_operator.cli.main import main; main(['-h'], standalone_mode=False); print(*sys.modules)"
+    )
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     loaded = set(printed.splitlines()[-1].split())
     assert all(f"\n  {command} " in printed for command in COMMANDS)

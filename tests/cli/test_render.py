@@ -64,7 +64,9 @@ def test_it_prints_the_chosen_profile_and_format(offline):
         f"# Ours\n---\n{CLEAN}{OTHER_KINDS}".encode(),
         CLEAN.replace('"2024-01-01"', "2024-01-01").replace("false", "no").encode(),
         CLEAN.replace("{name: files}", "{name: files, creationTimestamp: null}").encode(),
-        json.dumps({"apiVersion": "v1", "kind": "List", "items": [*yaml.safe_load_all(CLEAN)][::-1]}, indent="\t").encode(),
+        json.dumps(
+            {"apiVersion": "v1", "kind": "List", "items": [*yaml.safe_load_all(CLEAN)][::-1]}, indent="\t"
+        ).encode(),
     ],
     ids=["bom-crlf", "utf-16", "other-kinds", "unquoted", "exported", "json-list"],
 )
@@ -99,7 +101,7 @@ def test_a_folder_is_read_whole(offline, tmp_path):
         ('{"mcpServers": {}}', "mcp-operator import"),
         ("", "There is no McpServer or McpProfile"),
         (server("a", "{command: café}").encode("latin-1"), "stdin:5: this isn't UTF-8"),
-        pytest.param("[" * 100_000, "100 levels", id="deep"),
+        pytest.param("[" * 500 + "]" * 500, "100 levels", id="deep"),
         pytest.param(BOMB, "1,000,000 values", id="aliases"),
         pytest.param("#" * (17 << 20), "16 MiB", id="large"),
     ],

@@ -137,7 +137,7 @@ def test_one_mistyped_name_changes_nothing(cli, kube):
 def test_a_change_that_gitops_will_undo_draws_a_warning(cli, kube, metadata, manager):
     kube.server("a", command="x")
     kube.patch("McpServer", "a", {"metadata": metadata})
-    assert f"{manager} manages a" in cli("disable", "a", "--no-wait").stderr
+    assert f"{manager} manages a" in cli("disable", "a", "--wait=false").stderr
 
 
 def test_list_has_the_habits_of_kubectl(cli, kube, new_namespace):

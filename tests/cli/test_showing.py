@@ -76,7 +76,12 @@ def test_no_value_of_env_shows_in_any_format(before, after):
 
 def test_a_change_in_a_hidden_value_still_shows():
     old, new = ["id: a", "K: one"], ["id: a", "K: two"]
-    assert diff_lines(old, new, (mask_lines(old), mask_lines(new))) == ("@@ -1,2 +1,2 @@", " id: a", "-K: ***", "+K: ***")
+    assert diff_lines(old, new, (mask_lines(old), mask_lines(new))) == (
+        "@@ -1,2 +1,2 @@",
+        " id: a",
+        "-K: ***",
+        "+K: ***",
+    )
 
 
 @quick

@@ -84,7 +84,7 @@ def test_a_call_that_fails_exits_1(cli, kube, operator):
     wait_for(kube, "slow")
     failed = cli("call", "slow", "sleep", "seconds=5", code=1)
     assert failed.stdout == ""
-    assert "200" in failed.stderr
+    assert "within 0.2 s" in failed.stderr
     assert "kubectl mcp enable off" in cli("call", "off", "pid", code=1).stderr
     assert "has not listed its tools yet" in cli("tools", "off", code=1).stderr
     assert "runIn: Agent" in cli("tools", "agent", code=1).stderr

@@ -55,12 +55,12 @@ def _pairs(given: tuple[str, ...], pattern: str, form: str) -> dict[str, str]:
     "--on-change", type=click.Choice(["Accept", "Report", "Withhold"], case_sensitive=False), help="Tool drift."
 )
 @click.option("--disabled", is_flag=True, help="Add it without starting it.")
-@click.option("--dry-run", is_flag=False, flag_value="client", type=click.Choice(["client"]), help="Only print it.")
+@click.option("--dry-run", is_flag=True, help="Only print the manifests, the Secret too. Needs no cluster.")
 @output_option
 @wait_option
 @timeout_option
 @cluster_options
-def add(name: str, dry_run: str | None, output: str | None, wait: bool, timeout: float, **fields: Any) -> None:
+def add(name: str, dry_run: bool, output: str | None, wait: bool, timeout: float, **fields: Any) -> None:
     """Add a server, and wait until it connects.
 
     A literal credential goes into a Secret, and the spec gets a reference to it.

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from mcp_operator.cli.options import cluster_options
+from mcp_operator.cli.options import cluster_options, respelled
 
 # Command name -> "module:attribute" in this package. Those modules import their heavy parts inside the command.
 SECTIONS = {
@@ -63,6 +63,9 @@ class LazyGroup(click.Group):
                 formatter.write_dl(
                     [(name.ljust(width), each.get_short_help_str(80)) for name, each in commands.items()]
                 )
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, respelled(args))
 
     def make_context(self, info_name: str | None, *args: Any, **settings: Any) -> click.Context:
         as_plugin = Path(sys.argv[0]).stem == "kubectl-mcp"

@@ -1,5 +1,6 @@
 """kubectl's flags for choosing a cluster and a namespace, the same on every command."""
 
+import re
 import shlex
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
@@ -8,6 +9,8 @@ from typing import Any, TypeVar
 import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+_SYNONYMS = {"--wait=true": "--wait", "--wait=false": "--no-wait", "--dry-run=client": "--dry-run"}
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,12 @@ def target(ctx: click.Context | None = None) -> Target:
     """What the flags chose, whether they stood before the command's name or after it."""
     chosen: Target = (ctx or click.get_current_context()).meta.get(__name__, Target())
     return chosen
+
+
+def respelled(args: list[str]) -> list[str]:
+    """kubectl's spellings that click doesn't know, such as `-o=json`. What follows `--` is another program's."""
+    end = args.index("--") if "--" in args else len(args)
+    return [_SYNONYMS.get(word) or re.sub(r"^(-[A-Za-z])=(?=.)", r"\1", word) for word in args[:end]] + args[end:]
 
 
 def repeated_flags() -> str:
@@ -50,5 +59,4 @@ def _option(*flags: str, **settings: Any) -> Callable[[Command], Command]:
 
 def _remember(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
     if value and option.name:
-        # kubectl reads `-n=team` as `-n team`.
-        ctx.meta[__name__] = replace(target(ctx), **{option.name: value.removeprefix("=")})
+        ctx.meta[__name__] = replace(target(ctx), **{option.name: value})

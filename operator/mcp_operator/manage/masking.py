@@ -17,7 +17,7 @@ _QUOTED = r""""(?:\\.|[^"\\])*"|'[^']*'"""
 _TOKEN = re.compile(
     rf"""(?P<comment>(?<!\S)(?:\#|//))
     | (?P<table>^\[[\w.-]+\]\s*$)
-    | (?P<key>{_QUOTED}|(?<![^\s{{\[,])[\w$][\w.-]*)(?:\s*=\s*|(?<=["'])\s*:\s*|:(?:\s+|$))
+    | (?P<key>{_QUOTED}|(?<![^\s{{\[,])[\w$][\w.-]*)(?:\s*=(?!=|$)\s*|(?<=["'])\s*:\s*|:(?:\s+|$))
     | (?P<mark>[\[\]{{}},]|-(?!\S))
     | (?P<word>{_QUOTED}|[^\s\[\]{{}},]\S*?(?=[\]}},]*(?:\s|$)))""",
     re.VERBOSE,
@@ -54,6 +54,8 @@ class _Reader:
                 yield line[:indent] + MASK
             else:
                 self.hidden_below = None
+                if line.lstrip()[0] not in "-\"'[#":  # no item of the last key's list
+                    self.key = ""
                 masked = self._line(line.removesuffix("\r")) + "\r" * line.endswith("\r")
                 yield line if bare(line) in self.public else masked
 
