@@ -90,7 +90,8 @@ def test_forget_keeps_the_edit_until_an_overwrite(cli, kube, edit):
 
 
 def test_overrides_of_hand_written_rows_are_no_difference(cli, kube, operator):
-    row = "- insert: [{id: old, name: '@deepseek-ai/dsh-mcp-client', config: {serverName: old, transport: stdio, command: x}}]"
+    config = "{serverName: old, transport: stdio, command: x}"
+    row = f"- insert: [{{id: old, name: '@deepseek-ai/dsh-mcp-client', config: {config}}}]"
     kube.apply(manifest("ConfigMap", "mine", data={"file": row}))
     hand_written = {"configMapKeyRef": {"name": "mine", "key": "file"}}
     kube.profile(handWritten=hand_written, overrides=[{"id": "old", "enabled": False}])

@@ -62,8 +62,7 @@ def runs_in_pods(profile: McpProfile) -> bool:
 
 async def find_pods(kube: Kube, namespace: str, component: str, owner: str) -> list[Pod]:
     """Newest first, without those that are being deleted."""
-    selector = ",".join(f"{key}={value}" for key, value in names.own_labels(component, owner).items())
-    bodies = await kube.list_all(PODS, namespace, labels=selector)
+    bodies = await kube.list_all(PODS, namespace, labels=names.selector(names.own_labels(component, owner)))
     bodies.sort(key=lambda body: body["metadata"]["creationTimestamp"], reverse=True)
     return [Pod.read(body) for body in bodies if "deletionTimestamp" not in body["metadata"]]
 
