@@ -68,6 +68,10 @@ class ToolPolicy(Config):
     # None serves whatever the server lists. Otherwise only tools whose `short_digest` is here are served.
     approved: tuple[str, ...] | None = None
 
+    @property
+    def restricts(self) -> bool:
+        return bool(self.allow or self.deny) or self.approved is not None
+
 
 class Upstream(Config):
     """One server. A change to `tools` or `tool_call_timeout_ms` applies in place; any other restarts the connection."""

@@ -70,11 +70,11 @@ def decode(data: bytes) -> Any:
     try:
         return from_json(data, cache_strings="keys")
     except ValueError:
-        # JavaScript servers cut strings in the middle of an emoji, and only this parser takes half of one.
-        try:
-            return json.loads(data.decode(errors="replace"))
-        except RecursionError:
-            raise ValueError("nested too deeply") from None
+        # JavaScript servers cut strings in the middle of an emoji. Only the standard parser takes half of one,
+        # but it has no limit on nesting, so the other one still judges the rest.
+        text = data.decode("utf-8-sig", "replace")
+        from_json(text.replace("\\ud", "\\u0").replace("\\uD", "\\u0"))
+        return json.loads(text)
 
 
 def encode(value: object) -> bytes:
@@ -104,6 +104,11 @@ def ensure(parent: Json, key: str) -> Json:
     if type(value) is not dict:
         value = parent[key] = {}
     return value
+
+
+def has_twin(value: Json, keys: frozenset[str]) -> bool:
+    """Go's parser ignores case, so a server might act on a "Name" after the relay has checked the "name"."""
+    return not keys.issuperset(value) and any(key not in keys and key.casefold() in keys for key in value)
 
 
 def is_id(value: object) -> bool:

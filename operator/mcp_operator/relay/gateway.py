@@ -57,7 +57,7 @@ class Gateway:
         listening = socket.create_server((host, port), family=family, dualstack_ipv6=both)
         self.port = listening.getsockname()[1]
         self._listener = await asyncio.get_running_loop().create_server(self._http, sock=listening, backlog=4096)
-        telemetry.OPEN_CALLS.set_function(lambda: self._endpoint.open_calls)
+        telemetry.OPEN_CALLS.set_function(lambda: self.open_calls)
         telemetry.SESSIONS.set_function(lambda: len(self._endpoint.sessions))
         self._tick()
 
@@ -88,6 +88,14 @@ class Gateway:
         self._private.sweep()
         self._end_streams_of_old_tokens()
 
+    @property
+    def open_calls(self) -> int:
+        return self._endpoint.open_calls
+
+    @property
+    def closing(self) -> bool:
+        return self._endpoint.outbox.closing
+
     def send_agents_elsewhere(self) -> None:
         """From now on each reply closes its connection."""
         self._endpoint.outbox.closing = True
@@ -96,7 +104,7 @@ class Gateway:
         """Lets open calls finish, and returns once every child has ended."""
         self.send_agents_elsewhere()
         deadline = time.monotonic() + drain_seconds
-        while self._endpoint.open_calls and time.monotonic() < deadline:
+        while self.open_calls and time.monotonic() < deadline:
             await asyncio.sleep(0.02)  # still listening: a call may be waiting for its agent's answer
         if self._listener:
             self._listener.close()
@@ -119,7 +127,7 @@ class Gateway:
             return server
         if server:
             server.stop()
-        return kind(key, upstream, self._around, partial(self._on_report, scope, key))
+        return kind(f"{scope}/{key}" if scope else key, upstream, self._around, partial(self._on_report, scope, key))
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
@@ -130,7 +138,7 @@ class Gateway:
         except Rejection as rejection:
             telemetry.REJECTED.labels(rejection.status).inc()
             response = rejection.response()
-        if self._endpoint.outbox.closing:
+        if self.closing:
             response.force_close()
         return response
 

@@ -17,7 +17,7 @@ UNREAD_REPLY_BYTES = 128 * MIB  # results that all agents together have not read
 STDIN_BACKLOG_BYTES = 64 * MIB
 
 UNREAD_SECONDS = 60.0
-ANSWER_SECONDS = 600.0  # a person may have to fill in a form
+ANSWER_SECONDS = 300.0  # a person may have to fill in a form
 IDLE_SESSION_SECONDS = 900.0
 
 

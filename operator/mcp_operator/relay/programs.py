@@ -54,7 +54,6 @@ class Program(Gateway):
         self._feed = StateFeed()
         self._config: GatewayConfig | None = None
         self._ready_by = float("inf")
-        self._stop = asyncio.Event()
         self.pages = {"/healthz": self._healthz, "/readyz": self._readyz, "/metrics": self._metrics}
         self.pages["/state"] = self._state
 
@@ -68,16 +67,15 @@ class Program(Gateway):
     async def run(self, host: str, port: int, linger: float, poll: Callable[[], None]) -> None:
         """`linger` is how long a Service may go on sending agents here after SIGTERM."""
         for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
+            asyncio.get_running_loop().add_signal_handler(number, self.send_agents_elsewhere)
         await self.start(host, port)
         log.info("Listening on %s:%d", host or "*", self.port)
         try:
-            while not self._stop.is_set():
+            while not self.closing:
                 poll()
                 if os.getpid() == 1:
                     _reap_orphans()
                 await asyncio.sleep(_POLL_SECONDS)
-            self.send_agents_elsewhere()
             await asyncio.sleep(linger)
         finally:
             await self.close(_DRAIN_SECONDS)
@@ -101,7 +99,7 @@ class Program(Gateway):
         return web.Response(text="ok\n")
 
     async def _readyz(self, request: web.BaseRequest) -> web.Response:
-        ready = self._is_ready() and not self._stop.is_set()
+        ready = self._is_ready() and not self.closing
         return web.Response(text="ok\n") if ready else web.Response(status=503, text="starting or stopping\n")
 
     async def _metrics(self, request: web.BaseRequest) -> web.Response:

@@ -4,7 +4,7 @@ First comes a line for each server, then an empty line, then a line for each cha
 """
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 
 import aiohttp
 from aiohttp import web
@@ -69,7 +69,9 @@ class StateFeed:
         return response
 
 
-async def follow_state(http: aiohttp.ClientSession, origin: str, token: str) -> AsyncGenerator[tuple[str, Report]]:
+async def follow_state(
+    http: aiohttp.ClientSession, origin: str, token: str, on_open: Callable[[], None] = lambda: None
+) -> AsyncGenerator[tuple[str, Report]]:
     """Yields `(key, report)` for ever, or raises StateUnavailable, also when the other end falls silent."""
     timeout = aiohttp.ClientTimeout(sock_connect=2, sock_read=3 * KEEP_ALIVE_SECONDS)
     received: list[bytes] = []
@@ -79,6 +81,7 @@ async def follow_state(http: aiohttp.ClientSession, origin: str, token: str) -> 
         async with http.get(f"{origin}/state", headers=sent, timeout=timeout, allow_redirects=False) as response:
             if response.status != 200:
                 raise StateUnavailable(f"it answered HTTP {response.status}")
+            on_open()
             async for chunk in response.content.iter_any():
                 lines.feed(chunk)
                 for entry in map(Entry.model_validate_json, filter(None, received)):

@@ -10,6 +10,8 @@ from mcp_operator.relay.agents.sessions import Agent
 from mcp_operator.relay.frames import Json, RpcError, member
 from mcp_operator.relay.links.dialer import is_loopback
 
+_MEMBERS = frozenset(("jsonrpc", "id", "method", "params", "result", "error"))
+
 
 @lru_cache(maxsize=64)
 def names_loopback(authority: str) -> bool:
@@ -25,7 +27,7 @@ def parse(body: bytes) -> Json:
         frame = frames.decode(body)
     except ValueError:
         raise RpcError(frames.PARSE_ERROR, "The body is not valid JSON, or is nested too deeply.") from None
-    if type(frame) is dict and frame.get("jsonrpc") == "2.0":
+    if type(frame) is dict and frame.get("jsonrpc") == "2.0" and not frames.has_twin(frame, _MEMBERS):
         if "method" not in frame:
             if "id" in frame and ("result" in frame or "error" in frame):
                 return frame

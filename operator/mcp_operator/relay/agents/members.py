@@ -56,19 +56,19 @@ class Member:
     async def forward(self, call: Call) -> None:
         call.meter = self.meter
         server = self.server
-        if call.tool is not None:
-            self._check_allowed(call.tool)
+        restricted = call.tool if server and server.upstream.tools.restricts else None
+        if restricted is not None:
+            self._check_allowed(restricted, call.params)
         connection = server and server.connection
         if not server or not connection or connection.failure or server.per_client:
             connection = await self.connection(call.client)
         assert server
-        if call.tool is not None and server.upstream.tools.approved is not None:
+        if restricted is not None:
             await settle([connection.refreshed])
-            if call.tool not in connection.catalog.served(server.upstream.tools):
-                raise RpcError(
-                    frames.INVALID_PARAMS,
-                    f"The tool {call.tool!r} of {self.name} is unknown, or withheld until someone approves its change.",
-                )
+            if restricted not in connection.catalog.served(server.upstream.tools):
+                known = restricted in connection.catalog.tools
+                problem = "is withheld until someone approves its definition" if known else "does not exist"
+                raise RpcError(frames.INVALID_PARAMS, f"The tool {restricted!r} of {self.name} {problem}.")
         if len(connection.pending) >= limits.CALLS_PER_SERVER:
             raise Unavailable(f"{self.name} is at the limit of {limits.CALLS_PER_SERVER} open calls. Try again.")
         if call.client.level and not connection.modern:
@@ -96,20 +96,22 @@ class Member:
         of_a_session = method in ("notifications/roots/list_changed", frames.PROGRESS)
         return None if connection and of_a_session and (connection.modern or not server.per_client) else connection
 
-    async def subscribe(self, agent: Agent, uris: list[str]) -> None:
-        new = [uri for uri in dict.fromkeys(uris) if uri not in agent.uris]
-        if len(agent.uris) + len(new) > limits.SUBSCRIPTIONS:
+    async def subscribe(self, agent: Agent, uri: str) -> None:
+        if len(agent.uris) >= limits.SUBSCRIPTIONS:
             raise Unavailable(f"One agent can subscribe to at most {limits.SUBSCRIPTIONS} resources.")
         connection = await self.connection(agent)
-        await connection.subscribe(new)
-        for uri in new:
-            agent.uris[uri] = partial(self._unsubscribe, connection, uri)
+        await connection.subscribe(uri)
+        if end_earlier := agent.uris.get(uri):
+            end_earlier()
+        agent.uris[uri] = partial(self._unsubscribe, connection, uri)
 
     def _unsubscribe(self, connection: WatchedConnection, uri: str) -> None:
         shared = self.server is not None and connection.uris is self.server.uris
-        release(connection.uris, [uri], self.server.connection if self.server and shared else connection)
+        release(connection.uris, uri, self.server.connection if self.server and shared else connection)
 
-    def _check_allowed(self, tool: str) -> None:
+    def _check_allowed(self, tool: str, params: Json) -> None:
+        if frames.has_twin(params, frozenset(["name"])):
+            raise RpcError(frames.INVALID_PARAMS, "The parameters name the tool twice.")
         if self.server and not allows(self.server.upstream.tools, tool):
             raise RpcError(frames.INVALID_PARAMS, f"The tool {tool!r} of {self.name} is not allowed by spec.tools.")
 

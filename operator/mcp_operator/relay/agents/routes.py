@@ -65,10 +65,11 @@ class Route(ABC):
         for server in _servers(members):
             server.audience.add(self._hear)
         for method in frames.LIST_CHANGES:
-            self._hear(None, frames.message(method))
+            self._hear(frames.message(method))
 
     def close(self) -> None:
-        self.bind([])
+        for server in _servers(self.members):
+            server.audience.discard(self._hear)
         for listener in self.listeners:
             listener.end()
 
@@ -132,7 +133,7 @@ class Route(ABC):
                 agent.level = params["level"]
             case "resources/subscribe" if agent.id:
                 uri = required(params, "uri")
-                await (await self.owner(agent, uri)).subscribe(agent, [uri])
+                await (await self.owner(agent, uri)).subscribe(agent, uri)
             case "resources/unsubscribe" if end := agent.uris.pop(required(params, "uri"), None):
                 end()
         return {}
@@ -142,12 +143,12 @@ class Route(ABC):
         granted: Json = {key: True for key in frames.LIST_CHANGES.values() if wanted.get(key) is True}
         uris = wanted.get("resourceSubscriptions")
         for uri in uris if isinstance(uris, list) else ():
-            await (await self.owner(agent, str(uri))).subscribe(agent, [str(uri)])
+            await (await self.owner(agent, str(uri))).subscribe(agent, str(uri))
         if agent.uris:
             granted["resourceSubscriptions"] = list(agent.uris)
         Listener(self.listeners, agent, call.reply, granted, call.id)
 
-    def _hear(self, server: Server | None, notification: Json) -> None:
+    def _hear(self, notification: Json) -> None:
         if notification["method"] == frames.TOOLS_CHANGED:
             self.version += 1
         for listener in self.listeners:
@@ -176,7 +177,7 @@ class ServerRoute(Route):
         return extras | {"tools": list(self.members[0].tools(agent).values())}
 
     def find_tool(self, agent: Agent, name: str) -> tuple[Member, str] | None:
-        return (self.members[0], name) if self.members else None
+        return self.members[0], name
 
     async def owner(self, agent: Agent, uri: str) -> Member:
         return self.members[0]

@@ -18,8 +18,9 @@ _KEEP_ALIVE_SECONDS = 4
 
 
 class Dialer:
-    def __init__(self) -> None:
-        self._proxies = getproxies_environment()
+    @cached_property
+    def _proxies(self) -> dict[str, str]:
+        return getproxies_environment()
 
     @cached_property
     def http(self) -> aiohttp.ClientSession:

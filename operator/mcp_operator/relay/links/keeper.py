@@ -3,7 +3,7 @@
 A process group is not enough: browsers and daemons leave theirs, and a relay that is killed can signal nobody. The
 keeper adopts every orphan below it, and ends them all when the server exits or the relay's socket closes.
 
-It runs as `python -S -P keeper.py FD`, and so imports only the standard library. The command comes over the socket,
+It runs as `python -I -S keeper.py FD`, and so imports only the standard library. The command comes over the socket,
 which keeps secrets off its command line. It answers with the lines "pid N", and "exit N" or "errno N".
 """
 

@@ -10,7 +10,6 @@ import socket
 import subprocess
 import sys
 import termios
-from pathlib import Path
 
 from mcp_operator.api.conditions import Reason
 from mcp_operator.relay import limits
@@ -101,7 +100,7 @@ class StdioLink(Link):
         ours, theirs = socket.socketpair()
         with theirs:
             keeper = subprocess.Popen(
-                [*_this_python(), "-S", "-P", keeper_program.__file__, str(theirs.fileno())],
+                [sys.executable, "-I", "-S", keeper_program.__file__, str(theirs.fileno())],
                 stdin=unread,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
@@ -183,12 +182,3 @@ class StdioLink(Link):
             "Check spec.command, and that a script's #! line names an interpreter that exists.",
             os.strerror(errno),
         )
-
-
-def _this_python() -> list[str]:
-    """In someone else's image Python runs through a loader that came with it, and a second one has to as well."""
-    if sys.platform != "linux":
-        return [sys.executable]
-    started_as = [os.fsdecode(word) for word in Path("/proc/self/cmdline").read_bytes().split(b"\0")[:-1]]
-    through_loader = Path(started_as[0]).name.startswith("ld")
-    return started_as[: len(started_as) - len(sys.orig_argv) + 1] if through_loader else [sys.executable]

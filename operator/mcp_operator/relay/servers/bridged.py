@@ -10,6 +10,7 @@ from mcp_operator.relay.links.link import Link
 from mcp_operator.relay.links.remote import Remote
 from mcp_operator.relay.links.streamable import BridgeLink
 from mcp_operator.relay.report import Report
+from mcp_operator.relay.servers.catalog import allows
 from mcp_operator.relay.servers.server import Server
 from mcp_operator.relay.state import StateUnavailable, follow_state
 
@@ -109,6 +110,8 @@ class BridgedServer(Server):
         elif told and told.reason is not Reason.CONNECTED:
             report = told.model_copy(update={"revision": report.revision})
         elif told and report.reason is Reason.CONNECTED:
-            facts = {"command_split": told.command_split, "protocol_version": told.protocol_version}
-            report = report.model_copy(update=facts)
+            # The bridge's text, as only it knows all of the server's secrets.
+            policy = self.upstream.tools
+            tools = tuple(tool.model_copy(update={"allowed": allows(policy, tool.name)}) for tool in told.tools or ())
+            report = told.model_copy(update={"revision": report.revision, "tools": tools})
         super()._send(report)

@@ -11,7 +11,7 @@ from mcp_operator.api.conditions import Reason
 from mcp_operator.relay import frames
 from mcp_operator.relay.config import HttpTarget, StdioTarget, Upstream
 from mcp_operator.relay.frames import Json
-from mcp_operator.relay.links.link import Failure, Link
+from mcp_operator.relay.links.link import Failure, Link, Refusal
 from mcp_operator.relay.links.output import Output
 from mcp_operator.relay.links.preflight import Launch, preflight
 from mcp_operator.relay.links.remote import Remote
@@ -46,7 +46,7 @@ class Server:
         self.greeting: Greeting | None = None
         self.catalog: Catalog | None = None
         self.settled = asyncio.Event()  # clear while a connection may be only moments away
-        self.audience: set[Callable[[Server, Json], None]] = set()
+        self.audience: set[Callable[[Json], None]] = set()
         self.uris: Counter[str] = Counter()
         self.epoch = 0  # counts restarts, which end the processes of PerClient sessions too
         self.waiting = 0  # calls, for a connection
@@ -54,7 +54,7 @@ class Server:
         self._launch: Launch | None = None
         self._speaks_modern = True
         self._stopped = False
-        self._task = around.tasks.start(self._run(None))
+        self._task = around.tasks.start(self._run())
 
     @property
     def per_client(self) -> bool:
@@ -65,7 +65,7 @@ class Server:
         if self._needs_restart(previous):
             self.redact, self._speaks_modern = Redactor(upstream.secrets), True
             self._interrupt()
-            self._task = self.around.tasks.start(self._run(self._task))
+            self._task = self.around.tasks.start(self._run())
         elif previous != upstream:
             asyncio.get_running_loop().call_soon(self._republish)
         if previous.tools != upstream.tools:
@@ -101,12 +101,11 @@ class Server:
         self.settled.clear()
         self._task.cancel()
 
-    async def _run(self, predecessor: asyncio.Task[None] | None) -> None:
+    async def _run(self) -> None:
         self._launch = None
         self._publish(Reason.CONNECTING, "Connecting to the server.")
-        if predecessor:
-            await _outlast(predecessor)
-        await self._supervise()
+        async with self.around.lock(self.key):
+            await self._supervise()
 
     async def _supervise(self) -> None:
         attempts, ever_connected = 0, False
@@ -142,7 +141,7 @@ class Server:
             raise AssertionError("`watch` ends only by raising")
         except Failure as error:
             failure = error
-            if connection:
+            if connection and not isinstance(failure, Refusal):  # a server that still talks may finish its calls
                 connection.lose(failure)
         finally:
             if connection:
@@ -192,7 +191,7 @@ class Server:
 
     def _broadcast(self, notification: Json) -> None:
         for hear in self.audience:
-            hear(self, notification)
+            hear(notification)
 
     @property
     def _reason(self) -> Reason | None:
@@ -237,7 +236,7 @@ class Server:
         if report == self.report or self._stopped:
             return
         if report.reason not in (self.report and self.report.reason, Reason.CONNECTING):
-            level = logging.DEBUG if report.reason is Reason.CONNECTED else logging.WARNING
+            level = logging.INFO if report.reason is Reason.CONNECTED else logging.WARNING
             fields = {"server": self.key, "reason": report.reason, "failure": report.failure}
             log.log(level, "%s", report.message or "Connected", extra={"fields": fields})
         self.report = report

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Mapping
+from weakref import WeakValueDictionary
 
 from mcp_operator.relay.links.dialer import Dialer
 from mcp_operator.relay.tasks import Tasks
@@ -17,6 +18,11 @@ class Surroundings:
         self.dialer = Dialer()
         self.tasks = Tasks()
         self._turns = asyncio.Semaphore(_HANDSHAKES_AT_ONCE)
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    def lock(self, server: str) -> asyncio.Lock:
+        """A server's next process waits for its last, also when it is disabled and enabled in quick succession."""
+        return self._locks.setdefault(server, asyncio.Lock())
 
     @contextlib.asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import random
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from mcp_operator.api.conditions import Reason
 from mcp_operator.relay import frames
@@ -19,7 +19,7 @@ from mcp_operator.relay.servers.handshake import Greeting, greet, read_list
 # Together under 30 s, within which a death or a silent change of tools is noticed.
 PROBE_INTERVAL = (13.0, 17.0)
 PROBE_TIMEOUT = 12.0
-_PROBE_SPACING = 0.1  # however often a server cries change
+_PROBE_SPACING = (0.02, 4.0)  # grows while a server cries change, or calls fail, without a pause
 _DISCOVER_PATIENCE = 3.0
 _ACKNOWLEDGE_SECONDS = 2.0
 
@@ -70,8 +70,9 @@ class WatchedConnection(Connection):
 
     async def watch(self, on_listed: Callable[[Failure | None], None]) -> None:
         """Runs until the connection fails, and raises that. A list that is only refused doesn't end it."""
-        loop = asyncio.get_running_loop()
+        loop, spacing = asyncio.get_running_loop(), 0.0
         while True:
+            spacing = min(spacing * 2, _PROBE_SPACING[1]) if spacing and self._wake.is_set() else _PROBE_SPACING[0]
             timer = loop.call_later(random.uniform(*PROBE_INTERVAL), self._wake.set)
             try:
                 await self._wake.wait()
@@ -87,21 +88,24 @@ class WatchedConnection(Connection):
                 self.refreshed = None
             if announced or self.catalog is not known:
                 self._on_event(frames.message(frames.TOOLS_CHANGED))
-            await asyncio.sleep(_PROBE_SPACING)
+            await asyncio.sleep(0 if self.failure else spacing)
 
-    async def subscribe(self, uris: Iterable[str]) -> None:
-        """Raises RpcError or Failure, and then holds none of them."""
-        uris = list(uris)
-        new = [uri for uri in uris if uri not in self.uris]
-        self.uris.update(uris)
+    async def subscribe(self, uri: str) -> None:
+        """Raises RpcError or Failure. The server hears only of the first subscriber."""
+        self.uris[uri] += 1
         try:
-            if new and self.modern:
-                await self._listen_anew()
-            for uri in () if self.modern else new:
-                self.link.listen()
-                await self.request("resources/subscribe", {"uri": uri})
-        except BaseException:
-            release(self.uris, uris, None)
+            if self.uris[uri] > 1:
+                return
+            async with asyncio.timeout(PROBE_TIMEOUT):
+                if self.modern:
+                    await self._listen_anew()
+                else:
+                    self.link.listen()
+                    await self.request("resources/subscribe", {"uri": uri})
+        except BaseException as error:
+            release(self.uris, uri, None)
+            if isinstance(error, TimeoutError):
+                raise RpcError(frames.REQUEST_TIMEOUT, "The server did not confirm the subscription.") from None
             raise
 
     def unsubscribe(self, uri: str) -> None:
@@ -130,7 +134,7 @@ class WatchedConnection(Connection):
 
     def fail(self, request_id: int, failure: Failure) -> None:
         caller = self.pending.get(request_id)
-        if caller and (caller.client or request_id == self._subscription):
+        if caller and (caller.client or (isinstance(caller, _Subscription) and caller.outcome.done())):
             self.doubt()
         super().fail(request_id, failure)
 
@@ -228,10 +232,9 @@ class WatchedConnection(Connection):
         )
 
 
-def release(held: Counter[str], uris: Iterable[str], connection: WatchedConnection | None) -> None:
-    for uri in uris:
-        held[uri] -= 1
-        if held[uri] <= 0:
-            del held[uri]
-            if connection:
-                connection.unsubscribe(uri)
+def release(held: Counter[str], uri: str, connection: WatchedConnection | None) -> None:
+    held[uri] -= 1
+    if held[uri] <= 0:
+        del held[uri]
+        if connection:
+            connection.unsubscribe(uri)

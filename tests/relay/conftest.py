@@ -1,0 +1,42 @@
+import logging
+
+import aiohttp
+import pytest
+from aiohttp import web
+
+from mcp_operator.relay.servers import server, watched
+from tests.relay.stage import Stage
+
+
+@pytest.fixture
+async def stage(tmp_path, caplog):
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
+        stage = Stage(http, tmp_path)
+        await stage.gateway.start("127.0.0.1", 0)
+        yield stage
+        await stage.gateway.close(drain_seconds=0)
+    assert [each.getMessage() for each in caplog.get_records("call") if each.levelno >= logging.ERROR] == []
+
+
+@pytest.fixture
+def hurried(monkeypatch):
+    """Probes and retries come many times a second."""
+    monkeypatch.setattr(watched, "PROBE_INTERVAL", (0.05, 0.1))
+    monkeypatch.setattr(server, "FIRST_DELAY", 0.02)
+    monkeypatch.setattr(server, "LONGEST_DELAY", 0.1)
+
+
+@pytest.fixture
+async def site():
+    """await site(handler): the origin of an HTTP server on loopback, in the test's own loop."""
+    runners = []
+
+    async def start(handler, tls=None):
+        runners.append(runner := web.ServerRunner(web.Server(handler, handler_cancellation=True), shutdown_timeout=0.1))
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
+        return f"{'https' if tls else 'http'}://127.0.0.1:{runner.addresses[0][1]}"
+
+    yield start
+    for runner in runners:
+        await runner.cleanup()
