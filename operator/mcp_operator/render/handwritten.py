@@ -1,6 +1,6 @@
 """The hand-written layer as the controller and the panel use it: read, never written, and shown only masked."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from mcp_operator.api.credentials import mask_args, mask_url
 from mcp_operator.api.profile import ExternalRow, Override
@@ -57,5 +57,12 @@ def _masked(outcome: Outcome) -> ExternalRow:
         overridden=outcome.config is not None,
         endpoint=mask_url(row.text("url"))[:_LONGEST_SHOWN] if has_url else "",
         command=" ".join(mask_args(row.text("command").split()))[:_LONGEST_SHOWN],
+        env_keys=_keys(row, "env"),
+        header_keys=_keys(row, "headers"),
         problem=outcome.problem,
     )
+
+
+def _keys(row: HandWrittenRow, setting: str) -> tuple[str, ...]:
+    values = None if isinstance(row.config, Expression) else row.config.get(setting)
+    return tuple(key[:_LONGEST_SHOWN] for key in sorted(values)) if isinstance(values, Mapping) else ()

@@ -1,11 +1,13 @@
 """Changing a hand-written row from our own layer. An override that DSH would refuse at boot is reported instead."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from mcp_operator.api.profile import Override
-from mcp_operator.api.references import Credential, Template, Variable, parse_argument, parse_value
+from mcp_operator.api.references import VARIABLE_NAME, Credential, Template, Variable, parse_argument, parse_value
 from mcp_operator.plan.rows import credential_variable
 from mcp_operator.render import cordis
 from mcp_operator.render.cordis import Expression, Value
@@ -21,6 +23,8 @@ INVALID_INPUT = "invalid-input"  # followed by ": " and what is wrong
 
 MAX_CONFIG_BYTES = 256 << 10  # of all overrides together, so that they leave room for the profile's own rows
 
+_BARE_VARIABLE = re.compile(rf"process\.env\.{VARIABLE_NAME}")
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -28,7 +32,7 @@ class Outcome:
 
     id: str
     row: HandWrittenRow | None  # as DSH will see it
-    disabled: bool | None = None
+    disabled: bool | Expression | None = None
     config: Mapping[str, Value] | None = None
     credentials: frozenset[Credential] = frozenset()
     problem: str = ""
@@ -43,7 +47,7 @@ class Outcome:
 def apply_overrides(layer: Layer, overrides: Sequence[Override]) -> dict[str, Outcome]:
     """By id, in that order."""
     switched_off = {override.id for override in overrides if override.enabled is False}
-    loaded = {row.server_name for row in layer.rows if row.enabled and row.id not in switched_off}
+    loaded = [row for row in layer.rows if row.enabled and row.id not in switched_off]
     outcomes, room = {}, MAX_CONFIG_BYTES
     for override in sorted(overrides, key=lambda override: override.id):
         row = layer.row(override.id)
@@ -52,9 +56,9 @@ def apply_overrides(layer: Layer, overrides: Sequence[Override]) -> dict[str, Ou
             continue
         outcome = _configured(row, override, room)
         room -= len(outcome.patch.encode())
-        outcomes[override.id] = outcome = _switched(outcome, override.enabled, loaded, was_enabled=row.enabled)
+        outcomes[override.id] = outcome = _switched(outcome, override.enabled, loaded)
         if outcome.row and outcome.row.enabled:
-            loaded.add(row.server_name)
+            loaded.append(row)
     return outcomes
 
 
@@ -76,16 +80,30 @@ def _configured(row: HandWrittenRow, override: Override, room: int) -> Outcome:
     return outcome
 
 
-def _switched(outcome: Outcome, enabled: bool | None, loaded: set[str], *, was_enabled: bool) -> Outcome:
+def _switched(outcome: Outcome, enabled: bool | None, loaded: Sequence[HandWrittenRow]) -> Outcome:
     row = outcome.row
     if enabled is None or row is None:
         return outcome
-    if enabled and not was_enabled and (problem := outcome.problem or _why_not_enable(row, loaded)):
-        return replace(outcome, problem=problem)
-    return replace(outcome, row=replace(row, disabled=not enabled), disabled=not enabled)
+    switch: bool | Expression = not enabled
+    if enabled and (row.disabled or not row.enabled):
+        if problem := outcome.problem or _why_not_enable(row, loaded):
+            return replace(outcome, problem=problem)
+        switch = _while_undefined(row)
+    return replace(outcome, row=replace(row, disabled=not enabled), disabled=switch)
 
 
-def _why_not_enable(row: HandWrittenRow, loaded: set[str]) -> str:
+def _while_undefined(row: HandWrittenRow) -> Expression | Literal[False]:
+    """DSH doesn't boot on a bare `process.env.X` while X is unset, which may be why the row was disabled."""
+    assert isinstance(row.config, Mapping)
+    values = [row.config.get("command"), row.config.get("url")]
+    for group in map(row.config.get, ("args", "env", "headers")):
+        values += group.values() if isinstance(group, Mapping) else group if isinstance(group, list) else [group]
+    sources = (value.source.strip() for value in values if isinstance(value, Expression))
+    tests = dict.fromkeys(f"{source} === undefined" for source in sources if _BARE_VARIABLE.fullmatch(source))
+    return Expression(" || ".join(tests)) if tests else False
+
+
+def _why_not_enable(row: HandWrittenRow, loaded: Sequence[HandWrittenRow]) -> str:
     if isinstance(row.config, Expression) or isinstance(row.config.get("serverName"), Expression):
         return ROW_NOT_EDITABLE  # its serverName may be anyone's
     if row.in_disabled_group:
@@ -94,7 +112,8 @@ def _why_not_enable(row: HandWrittenRow, loaded: set[str]) -> str:
         check_config(row.config)
     except InvalidConfigError as error:
         return f"{INVALID_INPUT}: {error}"
-    return DUPLICATE_SERVER_NAME if row.server_name in loaded else ""
+    taken = any(other.server_name == row.server_name and other.id != row.id for other in loaded)
+    return DUPLICATE_SERVER_NAME if taken else ""
 
 
 def _merged(
