@@ -14,7 +14,7 @@ from tests.support.waiting import eventually
 
 
 def settle(world):
-    return eventually(lambda: _settled(world), timeout=150)
+    return eventually(lambda: _settled(world), timeout=100)
 
 
 def _settled(world):
