@@ -1,6 +1,9 @@
 """What an install decides for every pod that the operator generates. The chart writes it from its values."""
 
+import os
 from typing import Literal
+
+from pydantic import Field
 
 from mcp_operator.api.base import Body, Spec
 from mcp_operator.api.server import PodTemplate
@@ -13,16 +16,17 @@ class PodDefaults(Spec):
 
 class NetworkPolicies(Spec):
     enabled: bool = True
-    operator_namespace: str = "mcp-operator"
+    operator_namespace: str = Field(default_factory=lambda: os.environ.get("MCP_OPERATOR_NAMESPACE", "mcp-operator"))
     operator_labels: dict[str, str] = {"app.kubernetes.io/name": "mcp-operator"}
     gateway_peers: tuple[Body, ...] = ()  # who else may reach gateways, such as Prometheus
 
 
 class PodSettings(Spec):
-    image: str  # the operator's own, which also holds the gateway and the bridge
+    # The operator's own, which also holds the gateway and the bridge.
+    image: str = Field(default_factory=lambda: os.getenv("MCP_OPERATOR_IMAGE", ""), min_length=1, validate_default=True)
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
     image_pull_secrets: tuple[str, ...] = ()
     env: dict[str, str] = {}  # proxies and package mirrors
     server: PodDefaults = PodDefaults()
     gateway: PodDefaults = PodDefaults()
-    network_policies: NetworkPolicies = NetworkPolicies()
+    network_policies: NetworkPolicies = Field(default_factory=NetworkPolicies)

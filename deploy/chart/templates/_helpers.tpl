@@ -1,0 +1,65 @@
+{{- define "mcp-operator.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end -}}
+
+{{- define "mcp-operator.labels" -}}
+app.kubernetes.io/name: mcp-operator
+app.kubernetes.io/instance: {{ .Release.Name }}
+{{- end -}}
+
+{{- define "mcp-operator.operatorLabels" -}}
+{{ include "mcp-operator.labels" . }}
+app.kubernetes.io/component: operator
+{{- end -}}
+
+{{- define "mcp-operator.panelLabels" -}}
+{{ include "mcp-operator.labels" . }}
+app.kubernetes.io/component: panel
+{{- end -}}
+
+{{- define "mcp-operator.podSettings" -}}
+{{- $settings := deepCopy .Values.pods -}}
+{{- $_ := set $settings "imagePullPolicy" .Values.image.pullPolicy -}}
+{{- $_ = set $settings "imagePullSecrets" .Values.image.pullSecrets -}}
+{{- $_ = set $settings.networkPolicies "operatorLabels" (include "mcp-operator.operatorLabels" . | fromYaml) -}}
+{{ toYaml $settings }}
+{{- end -}}
+
+{{/* What the operator's and the panel's pods have in common. */}}
+{{- define "mcp-operator.pod" -}}
+enableServiceLinks: false
+securityContext: {{- toYaml .Values.podSecurityContext | nindent 2 }}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- with .Values.nodeSelector }}
+nodeSelector: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with .Values.tolerations }}
+tolerations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with .Values.priorityClassName }}
+priorityClassName: {{ quote . }}
+{{- end }}
+{{- end -}}
+
+{{- define "mcp-operator.container" -}}
+image: {{ include "mcp-operator.image" . | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+startupProbe:
+  httpGet: {path: /healthz, port: http}
+  periodSeconds: 1
+  timeoutSeconds: 5
+  failureThreshold: 180
+livenessProbe:
+  httpGet: {path: /healthz, port: http}
+  periodSeconds: 20
+  timeoutSeconds: 10
+{{- end -}}

@@ -1,0 +1,63 @@
+image:
+  # No image is published: build the Dockerfile, push it, and name it here.
+  repository: mcp-operator
+  # The default is the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets. Generated pods use them too, so each namespace with an McpServer needs its own copy.
+  pullSecrets: []
+
+# The namespaces to serve, with a Role in each. Empty serves all, with a ClusterRole.
+namespaces: []
+
+# One replica leads, and the others stand by.
+replicas: 2
+logLevel: info
+resources:
+  requests: {cpu: 50m, memory: 192Mi}
+  limits: {memory: 2Gi}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+
+crds:
+  # They are upgraded with the chart, and kept when it is uninstalled.
+  install: true
+
+rbac:
+  # Gives the built-in roles view, edit and admin their rights on McpServers and McpProfiles.
+  aggregate: true
+
+# The pods that the operator generates. A resource's own podTemplate goes over these.
+pods:
+  # Proxies and package mirrors: HTTPS_PROXY, NO_PROXY, NPM_CONFIG_REGISTRY, UV_DEFAULT_INDEX.
+  env: {}
+  server:
+    resources:
+      requests: {cpu: 10m, memory: 128Mi}
+      limits: {memory: 1Gi}
+    # Its container is named `server`.
+    podTemplate: {}
+  gateway:
+    resources:
+      requests: {cpu: 20m, memory: 96Mi}
+      limits: {memory: 1Gi}
+    # Its container is named `gateway`.
+    podTemplate: {}
+  networkPolicies:
+    enabled: true
+    # NetworkPolicy peers that may reach gateways, besides the pods of their own namespace and the operator.
+    gatewayPeers: []
+
+# The web panel. It has no rights of its own: it acts with the Kubernetes token that each visitor gives it.
+panel:
+  enabled: false
+  # The host names that it is reached by. localhost, for a port-forward, is always allowed.
+  allowedHosts: []
+  resources:
+    requests: {cpu: 10m, memory: 128Mi}
+    limits: {memory: 512Mi}

@@ -1,0 +1,973 @@
+# Generated from deploy/chart by `make generate`.
+---
+# Source: mcp-operator/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+  name: mcpprofiles.mcp-operator.dev
+spec:
+  group: mcp-operator.dev
+  names:
+    kind: McpProfile
+    listKind: McpProfileList
+    plural: mcpprofiles
+    shortNames:
+    - mcpprof
+    singular: mcpprofile
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.counts.servers
+      name: Servers
+      type: integer
+    - jsonPath: .status.counts.ready
+      name: Healthy
+      type: integer
+    - jsonPath: .status.counts.tools
+      name: Tools
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Drifted")].status
+      name: Drifted
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.gateway.url
+      name: Gateway
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One set of MCP servers for one kind of agent, and the owner of
+          its rendered files and its gateway.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The files to render, and the gateway.
+            properties:
+              driftPolicy:
+                description: '`Overwrite` heals drift at once, keeping the backup
+                  and posting an Event.'
+                enum:
+                - Report
+                - Overwrite
+                - ""
+                type: string
+              formats:
+                description: The clients to render a file for.
+                items:
+                  enum:
+                  - dsh
+                  - claude
+                  - cursor
+                  - vscode
+                  - codex
+                  - gemini
+                  - opencode
+                  type: string
+                maxItems: 7
+                type: array
+              gateway:
+                description: The gateway that holds the profile's connections.
+                properties:
+                  podTemplate:
+                    description: Merged into the gateway's pod.
+                    properties:
+                      metadata:
+                        description: Labels and annotations for the pod.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      spec:
+                        description: Any part of a pod's spec.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                  replicas:
+                    description: How many gateway pods run. Any of them serves any
+                      agent.
+                    maximum: 32
+                    minimum: 1
+                    type: integer
+                  tokenGracePeriod:
+                    description: How long the old token works after `rotate-token`,
+                      such as `90m` or `0s`.
+                    pattern: ^$|^([0-9]{1,6}[hms]){1,3}$
+                    type: string
+                type: object
+              handWritten:
+                description: A `cordis.patch.yml` that people maintain. It is read
+                  and never written.
+                properties:
+                  configMapKeyRef:
+                    description: The ConfigMap key that holds it.
+                    properties:
+                      key:
+                        description: The key in it.
+                        maxLength: 253
+                        pattern: ^$|^[-._a-zA-Z0-9]+$
+                        type: string
+                      name:
+                        description: The object's name, in the same namespace.
+                        maxLength: 253
+                        pattern: ^$|^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set name and key
+                      rule: '!(has(self.name) && size(self.name) > 0) && !(has(self.key)
+                        && size(self.key) > 0) || (has(self.name) && size(self.name)
+                        > 0) && (has(self.key) && size(self.key) > 0)'
+                type: object
+              overrides:
+                description: Changes to hand-written rows, made without touching their
+                  file.
+                items:
+                  properties:
+                    config:
+                      description: Merged into the row's config. `serverName` and
+                        `transport` can't be overridden.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    enabled:
+                      description: Turns the row on or off.
+                      type: boolean
+                    id:
+                      description: The id of a hand-written row.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                  required:
+                  - id
+                  type: object
+                maxItems: 128
+                type: array
+              rows:
+                description: '`Aggregate` renders one row, `gateway`, for clients
+                  that never reload their file.'
+                enum:
+                - PerServer
+                - Aggregate
+                - ""
+                type: string
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .overrides
+              message: 'an id stands twice: merge its overrides into one'
+              rule: '!has(self.overrides) || self.overrides.all(a, self.overrides.exists_one(b,
+                a.id == b.id))'
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator has found.
+            properties:
+              conditions:
+                description: The resource's state, one aspect each.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      type: string
+                    message:
+                      description: Why, and what to do about it.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that it speaks of.
+                      type: integer
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  type: object
+                type: array
+              counts:
+                description: The profile's servers, counted.
+                properties:
+                  enabled:
+                    description: Those that are enabled.
+                    type: integer
+                  ready:
+                    description: Those that are Ready.
+                    type: integer
+                  servers:
+                    description: The McpServers that name this profile.
+                    type: integer
+                  tools:
+                    description: The tools that they give agents.
+                    type: integer
+                required:
+                - servers
+                - enabled
+                - ready
+                - tools
+                type: object
+              drift:
+                description: The verdict on the files.
+                properties:
+                  actual:
+                    description: The hash that it has.
+                    type: string
+                  expected:
+                    description: The hash that the file claims.
+                    type: string
+                  file:
+                    description: The file that it was found in.
+                    type: string
+                  reason:
+                    description: What was found.
+                    enum:
+                    - absent
+                    - missing-file
+                    - foreign-file
+                    - no-rev
+                    - content-changed
+                    - ok
+                    type: string
+                required:
+                - reason
+                type: object
+              earlierHeals:
+                description: Hashes of the 20 such values before it, so that going
+                  back to one doesn't repeat it.
+                items:
+                  type: string
+                type: array
+              externalRows:
+                description: The MCP rows of the hand-written file, masked.
+                items:
+                  properties:
+                    command:
+                      description: Its command.
+                      type: string
+                    enabled:
+                      description: Whether it is enabled, with any override applied.
+                      type: boolean
+                    endpoint:
+                      description: Its URL, masked to the scheme and host.
+                      type: string
+                    envKeys:
+                      description: The names of its variables.
+                      items:
+                        type: string
+                      type: array
+                    headerKeys:
+                      description: The names of its headers.
+                      items:
+                        type: string
+                      type: array
+                    id:
+                      description: The row's id.
+                      type: string
+                    overridden:
+                      description: Whether an override changes its config.
+                      type: boolean
+                    problem:
+                      description: Why its override isn't applied, such as `row-vanished`
+                        or `row-not-editable`.
+                      type: string
+                    serverName:
+                      description: Its serverName.
+                      type: string
+                    transport:
+                      description: Its transport.
+                      type: string
+                  required:
+                  - id
+                  type: object
+                type: array
+              filesWithRows:
+                description: The files that rows were written to. One of these that
+                  goes missing is drift.
+                items:
+                  type: string
+                type: array
+              gateway:
+                description: The profile's gateway.
+                properties:
+                  url:
+                    description: Where agents reach the gateway.
+                    type: string
+                required:
+                - url
+                type: object
+              lastHandledHeal:
+                description: The last `<mode>@<token>` value of the heal annotation
+                  that was handled.
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status speaks of.
+                type: integer
+              reconnectedAt:
+                description: When the heal mode `reconnect` was last given.
+                type: string
+              revision:
+                description: A hash of the files as they were last written.
+                type: string
+            type: object
+        type: object
+        x-kubernetes-validations:
+        - message: 'a profile''s name is also a label value: use 63 characters at
+            most'
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+# Source: mcp-operator/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+  name: mcpservers.mcp-operator.dev
+spec:
+  group: mcp-operator.dev
+  names:
+    kind: McpServer
+    listKind: McpServerList
+    plural: mcpservers
+    shortNames:
+    - mcpsrv
+    singular: mcpserver
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.toolCount
+      name: Tools
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Drifted")].status
+      name: Drifted
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.profiles
+      name: Profiles
+      priority: 1
+      type: string
+    - jsonPath: .status.protocolVersion
+      name: Protocol
+      priority: 1
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: 'An MCP server: the operator keeps a connection to it and renders
+          its row into its profiles'' files.'
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The server, and how to reach it.
+            properties:
+              args:
+                description: Its arguments, which are never split. They may hold `${cred:SECRET/KEY}`
+                  and `${env:NAME}`.
+                items:
+                  maxLength: 32768
+                  pattern: ^[^\x00]*$
+                  type: string
+                maxItems: 256
+                type: array
+              command:
+                description: The executable of a stdio server.
+                maxLength: 4096
+                pattern: ^$|^[^\x00]*$
+                type: string
+              cwd:
+                description: Its working directory.
+                maxLength: 4096
+                pattern: ^$|^[^\x00]*$
+                type: string
+              enabled:
+                description: False stops the server and removes its tools. The configuration
+                  stays.
+                type: boolean
+              env:
+                additionalProperties:
+                  maxLength: 32768
+                  pattern: ^[^\x00]*$
+                  type: string
+                description: Its environment. A value may be, or hold, a reference.
+                maxProperties: 256
+                type: object
+              envFrom:
+                description: Secrets and ConfigMaps to add to the environment, as
+                  on a container. `env:NAME` reads from them.
+                items:
+                  properties:
+                    configMapRef:
+                      description: Every key of a ConfigMap.
+                      properties:
+                        name:
+                          description: The object's name, in the same namespace.
+                          maxLength: 253
+                          pattern: ^$|^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        optional:
+                          description: Whether it may be missing.
+                          type: boolean
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set name
+                        rule: '!(has(self.name) && size(self.name) > 0) || (has(self.name)
+                          && size(self.name) > 0)'
+                    prefix:
+                      description: Put in front of each key.
+                      maxLength: 253
+                      pattern: ^$|^[^=\x00]*$
+                      type: string
+                    secretRef:
+                      description: Every key of a Secret.
+                      properties:
+                        name:
+                          description: The object's name, in the same namespace.
+                          maxLength: 253
+                          pattern: ^$|^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        optional:
+                          description: Whether it may be missing.
+                          type: boolean
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set name
+                        rule: '!(has(self.name) && size(self.name) > 0) || (has(self.name)
+                          && size(self.name) > 0)'
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of configMapRef and secretRef
+                    rule: (has(self.configMapRef) && has(self.configMapRef.name) &&
+                      size(self.configMapRef.name) > 0) != (has(self.secretRef) &&
+                      has(self.secretRef.name) && size(self.secretRef.name) > 0)
+                maxItems: 32
+                type: array
+              failOnStartupError:
+                description: True stalls after a failed first connection, with no
+                  retry.
+                type: boolean
+              headers:
+                additionalProperties:
+                  maxLength: 8192
+                  pattern: ^[^\r\n\x00]*[\r\n]*$
+                  type: string
+                description: Sent with each request to an HTTP server. A value may
+                  be, or hold, a reference.
+                maxProperties: 64
+                type: object
+              image:
+                description: With `command`, the image that the stdio server runs
+                  in. With `port`, an HTTP server to host.
+                maxLength: 512
+                pattern: ^$|^\S*$
+                type: string
+              maxSessions:
+                description: The most processes that `PerClient` starts.
+                maximum: 1024
+                minimum: 1
+                type: integer
+              oauth:
+                description: Client credentials. The gateway fetches and renews the
+                  token.
+                properties:
+                  clientId:
+                    description: The client's id.
+                    maxLength: 32768
+                    pattern: ^$|^[^\x00]*$
+                    type: string
+                  clientSecret:
+                    description: The client's secret, best as a reference.
+                    maxLength: 32768
+                    pattern: ^$|^[^\x00]*$
+                    type: string
+                  scopes:
+                    description: The scopes to ask for.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 64
+                    type: array
+                  tokenUrl:
+                    description: The token endpoint.
+                    maxLength: 32768
+                    pattern: ^$|^[^\x00]*$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set tokenUrl and clientId and clientSecret
+                  rule: '!(has(self.tokenUrl) && size(self.tokenUrl) > 0) && !(has(self.clientId)
+                    && size(self.clientId) > 0) && !(has(self.clientSecret) && size(self.clientSecret)
+                    > 0) && !(has(self.scopes) && size(self.scopes) > 0) || (has(self.tokenUrl)
+                    && size(self.tokenUrl) > 0) && (has(self.clientId) && size(self.clientId)
+                    > 0) && (has(self.clientSecret) && size(self.clientSecret) > 0)'
+                - fieldPath: .tokenUrl
+                  message: tokenUrl must start with http:// or https://, or be a reference
+                    such as cred:SECRET/KEY
+                  rule: '!(has(self.tokenUrl) && size(self.tokenUrl) > 0) || self.tokenUrl.matches(r''^((?i:https?)://[^/\s]|cred:|env:|\$\{cred:|\$\{env:)'')'
+              path:
+                description: The path of the hosted HTTP server.
+                maxLength: 1024
+                pattern: ^$|^/\S*$
+                type: string
+              podTemplate:
+                description: Merged into the generated pod. The operator's labels,
+                  token and bridge win.
+                properties:
+                  metadata:
+                    description: Labels and annotations for the pod.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  spec:
+                    description: Any part of a pod's spec.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              port:
+                description: The port that the hosted HTTP server listens on.
+                maximum: 65535
+                minimum: 1
+                type: integer
+              profiles:
+                description: The McpProfiles that it belongs to.
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 32
+                type: array
+              reconnectEnabled:
+                description: Whether a lost connection is tried again.
+                type: boolean
+              reconnectMaxAttempts:
+                description: Tries in a row, 0.5 s to 30 s apart, before `GaveUp`.
+                  30 s of uptime refills the budget.
+                maximum: 1000000
+                minimum: 1
+                type: integer
+              runIn:
+                description: '`Agent` puts the real command or URL in the row, for
+                  the agent to open itself. Nothing is started or probed.'
+                enum:
+                - Cluster
+                - Agent
+                - ""
+                type: string
+              serverName:
+                description: Agents see `mcp__<serverName>__<tool>`. Unique within
+                  a profile. The default is `metadata.name`.
+                pattern: ^$|^[A-Za-z0-9_-]{1,32}$
+                type: string
+              sessions:
+                description: '`PerClient` starts a process per client session, for
+                  stdio servers that keep state, such as a browser.'
+                enum:
+                - Shared
+                - PerClient
+                - ""
+                type: string
+              startupTimeoutMs:
+                description: How long the handshake and first tool list may take.
+                  The default is 120000 for stdio, else 20000.
+                maximum: 86400000
+                minimum: 1
+                type: integer
+              tlsCa:
+                description: The server's CA, from a ConfigMap or a Secret.
+                properties:
+                  configMapKeyRef:
+                    description: PEM certificates in a ConfigMap.
+                    properties:
+                      key:
+                        description: The key in it.
+                        maxLength: 253
+                        pattern: ^$|^[-._a-zA-Z0-9]+$
+                        type: string
+                      name:
+                        description: The object's name, in the same namespace.
+                        maxLength: 253
+                        pattern: ^$|^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set name and key
+                      rule: '!(has(self.name) && size(self.name) > 0) && !(has(self.key)
+                        && size(self.key) > 0) || (has(self.name) && size(self.name)
+                        > 0) && (has(self.key) && size(self.key) > 0)'
+                  secretKeyRef:
+                    description: PEM certificates in a Secret.
+                    properties:
+                      key:
+                        description: The key in it.
+                        maxLength: 253
+                        pattern: ^$|^[-._a-zA-Z0-9]+$
+                        type: string
+                      name:
+                        description: The object's name, in the same namespace.
+                        maxLength: 253
+                        pattern: ^$|^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set name and key
+                      rule: '!(has(self.name) && size(self.name) > 0) && !(has(self.key)
+                        && size(self.key) > 0) || (has(self.name) && size(self.name)
+                        > 0) && (has(self.key) && size(self.key) > 0)'
+                type: object
+                x-kubernetes-validations:
+                - message: set configMapKeyRef or secretKeyRef, not both
+                  rule: '!((has(self.configMapKeyRef) && has(self.configMapKeyRef.name)
+                    && size(self.configMapKeyRef.name) > 0) && (has(self.secretKeyRef)
+                    && has(self.secretKeyRef.name) && size(self.secretKeyRef.name)
+                    > 0))'
+              tlsCaFile:
+                description: The path of a PEM file with the server's CA. Local runner
+                  only.
+                maxLength: 4096
+                pattern: ^$|^[^\x00]*$
+                type: string
+              tlsInsecure:
+                description: Skips certificate verification, for this server only.
+                type: boolean
+              toolCallTimeoutMs:
+                description: How long a tool call may take.
+                maximum: 86400000
+                minimum: 1
+                type: integer
+              tools:
+                description: Which tools agents get, and what happens when they change.
+                properties:
+                  allow:
+                    description: Globs of the tools that agents may see and call.
+                      Unset allows all.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 256
+                    type: array
+                  approved:
+                    additionalProperties:
+                      pattern: ^sha256:[0-9a-f]{64}$
+                      type: string
+                    description: The approved digest of each tool, as `kubectl mcp
+                      tools NAME --pin` prints them.
+                    maxProperties: 1000
+                    type: object
+                  deny:
+                    description: Globs of the tools that they may not. Deny wins.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 256
+                    type: array
+                  onChange:
+                    description: 'When a tool''s definition changes: `Accept` it,
+                      `Report` it, or also `Withhold` it from agents until it is approved.
+                      The default is `Accept`, or `Withhold` when `approved` is set.'
+                    enum:
+                    - Accept
+                    - Report
+                    - Withhold
+                    - ""
+                    type: string
+                type: object
+              transport:
+                description: The default is `stdio` for a `command` without a `port`,
+                  else `streamable-http`. `sse` is for old servers.
+                enum:
+                - stdio
+                - streamable-http
+                - sse
+                - ""
+                type: string
+              url:
+                description: The address of a remote server. It may be, or hold, a
+                  reference.
+                maxLength: 32768
+                pattern: ^$|^[^\x00]*$
+                type: string
+            type: object
+            x-kubernetes-validations:
+            - message: set command (a stdio server), url (a remote server), or image
+                with port (an HTTP server to host)
+              rule: (has(self.command) && size(self.command) > 0) || (has(self.url)
+                && size(self.url) > 0) || (has(self.image) && size(self.image) > 0)
+                && has(self.port)
+            - fieldPath: .url
+              message: 'url names a remote server, so it can''t be set with command
+                or image: remove one side'
+              rule: '!((has(self.url) && size(self.url) > 0) && ((has(self.command)
+                && size(self.command) > 0) || (has(self.image) && size(self.image)
+                > 0)))'
+            - fieldPath: .url
+              message: url must start with http:// or https://, or be a reference
+                such as cred:SECRET/KEY
+              rule: '!(has(self.url) && size(self.url) > 0) || self.url.matches(r''^((?i:https?)://[^/\s]|cred:|env:|\$\{cred:|\$\{env:)'')'
+            - fieldPath: .transport
+              message: 'transport is stdio for a command without a port, else streamable-http
+                or sse: correct it or leave it out'
+              rule: '!(has(self.transport) && size(self.transport) > 0) || (self.transport
+                == ''stdio'') == ((has(self.command) && size(self.command) > 0) &&
+                !has(self.port))'
+            - fieldPath: .port
+              message: 'port needs image: set the image to host, or put the port in
+                url'
+              rule: '!has(self.port) || (has(self.image) && size(self.image) > 0)'
+            - fieldPath: .args
+              message: 'args needs command or image: a remote server takes none'
+              rule: '!(has(self.args) && size(self.args) > 0) || (has(self.command)
+                && size(self.command) > 0) || (has(self.image) && size(self.image)
+                > 0)'
+            - fieldPath: .env
+              message: 'env needs command or image: for a remote server, use headers'
+              rule: '!(has(self.env) && size(self.env) > 0) || (has(self.command)
+                && size(self.command) > 0) || (has(self.image) && size(self.image)
+                > 0)'
+            - fieldPath: .cwd
+              message: 'cwd needs command or image: a remote server has none'
+              rule: '!(has(self.cwd) && size(self.cwd) > 0) || (has(self.command)
+                && size(self.command) > 0) || (has(self.image) && size(self.image)
+                > 0)'
+            - fieldPath: .podTemplate
+              message: 'podTemplate needs command or image: a remote server has no
+                pod'
+              rule: '!(has(self.podTemplate) && (has(self.podTemplate.metadata) ||
+                has(self.podTemplate.spec))) || (has(self.command) && size(self.command)
+                > 0) || (has(self.image) && size(self.image) > 0)'
+            - fieldPath: .headers
+              message: 'headers needs url or port: for a stdio server, use env'
+              rule: '!(has(self.headers) && size(self.headers) > 0) || (has(self.url)
+                && size(self.url) > 0) || has(self.port)'
+            - fieldPath: .oauth
+              message: 'oauth needs url or port: for a stdio server, use env'
+              rule: '!(has(self.oauth) && has(self.oauth.tokenUrl) && size(self.oauth.tokenUrl)
+                > 0) || (has(self.url) && size(self.url) > 0) || has(self.port)'
+            - fieldPath: .sessions
+              message: 'sessions: PerClient starts a process per client, so it is
+                for stdio servers only: remove it'
+              rule: '!(has(self.sessions) && self.sessions == ''PerClient'') || ((has(self.command)
+                && size(self.command) > 0) && !has(self.port))'
+            - fieldPath: .image
+              message: 'image can''t be used with runIn: Agent, where the agent opens
+                the server itself: remove one of the two'
+              rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.image)
+                && size(self.image) > 0))'
+            - fieldPath: .oauth
+              message: 'oauth can''t be used with runIn: Agent, where the agent opens
+                the server itself: remove one of the two'
+              rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.oauth)
+                && has(self.oauth.tokenUrl) && size(self.oauth.tokenUrl) > 0))'
+            - fieldPath: .tlsInsecure
+              message: 'tlsInsecure can''t be used with runIn: Agent, where the agent
+                opens the server itself: remove one of the two'
+              rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.tlsInsecure)
+                && self.tlsInsecure))'
+            - fieldPath: .tlsCaFile
+              message: 'tlsCaFile can''t be used with runIn: Agent, where the agent
+                opens the server itself: remove one of the two'
+              rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.tlsCaFile)
+                && size(self.tlsCaFile) > 0))'
+            - fieldPath: .tlsCa
+              message: 'tlsCa can''t be used with runIn: Agent, where the agent opens
+                the server itself: remove one of the two'
+              rule: '!((has(self.runIn) && self.runIn == ''Agent'') && ((has(self.tlsCa)
+                && has(self.tlsCa.configMapKeyRef) && has(self.tlsCa.configMapKeyRef.name)
+                && size(self.tlsCa.configMapKeyRef.name) > 0) || (has(self.tlsCa)
+                && has(self.tlsCa.secretKeyRef) && has(self.tlsCa.secretKeyRef.name)
+                && size(self.tlsCa.secretKeyRef.name) > 0)))'
+            - fieldPath: .envFrom
+              message: 'envFrom can''t be used with runIn: Agent, where the agent
+                opens the server itself: remove one of the two'
+              rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.envFrom)
+                && size(self.envFrom) > 0))'
+            - fieldPath: .podTemplate
+              message: 'podTemplate can''t be used with runIn: Agent, where the agent
+                opens the server itself: remove one of the two'
+              rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.podTemplate)
+                && (has(self.podTemplate.metadata) || has(self.podTemplate.spec))))'
+            - fieldPath: .sessions
+              message: 'sessions can''t be used with runIn: Agent, where the agent
+                opens the server itself: remove one of the two'
+              rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.sessions)
+                && self.sessions == ''PerClient''))'
+            - fieldPath: .tools
+              message: 'tools can''t be used with runIn: Agent, where the agent opens
+                the server itself: remove one of the two'
+              rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.tools)
+                && ((has(self.tools) && has(self.tools.allow) && size(self.tools.allow)
+                > 0) || (has(self.tools) && has(self.tools.deny) && size(self.tools.deny)
+                > 0) || (has(self.tools) && has(self.tools.approved) && size(self.tools.approved)
+                > 0) || (has(self.tools) && has(self.tools.onChange) && size(self.tools.onChange)
+                > 0) && self.tools.onChange != ''Accept'')))'
+            - fieldPath: .env
+              message: 'every key must be a legal variable name other than __jsExpr:
+                rename the one that isn''t'
+              rule: '!has(self.env) || self.env.all(key, key != ''__jsExpr'' && key.matches(r''^[^=\x00]+$''))'
+            - fieldPath: .headers
+              message: 'every key must be a legal header name other than __jsExpr:
+                rename the one that isn''t'
+              rule: '!has(self.headers) || self.headers.all(key, key != ''__jsExpr''
+                && key.matches(r''^[-!#$%&*+.^_`|~0-9A-Za-z]+$''))'
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator has found.
+            properties:
+              conditions:
+                description: The resource's state, one aspect each.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      type: string
+                    message:
+                      description: Why, and what to do about it.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that it speaks of.
+                      type: integer
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  type: object
+                type: array
+              earlierHeals:
+                description: Hashes of the 20 such values before it, so that going
+                  back to one doesn't repeat it.
+                items:
+                  type: string
+                type: array
+              endpoint:
+                description: A remote server's address, masked to its scheme and host.
+                type: string
+              failure:
+                description: The last error itself, with the tail of stderr.
+                type: string
+              lastHandledHeal:
+                description: The last `<mode>@<token>` value of the heal annotation
+                  that was handled.
+                type: string
+              message:
+                description: What is wrong and what to do, or that all is well.
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status speaks of.
+                type: integer
+              preflight:
+                description: What was found wrong before the command was run.
+                type: string
+              profiles:
+                description: The profiles in which it holds that name.
+                items:
+                  type: string
+                type: array
+              protocolVersion:
+                description: The MCP version that it speaks.
+                type: string
+              reconnectedAt:
+                description: When the heal mode `reconnect` was last given.
+                type: string
+              serverInfo:
+                description: What the server says that it is.
+                properties:
+                  name:
+                    description: The name that the server gives itself.
+                    type: string
+                  version:
+                    description: The version that it gives.
+                    type: string
+                type: object
+              serverName:
+                description: The serverName that it holds.
+                type: string
+              state:
+                description: The connection in one word.
+                enum:
+                - connecting
+                - ok
+                - error
+                - disabled
+                type: string
+              toolCount:
+                description: How many tools agents get.
+                type: integer
+              tools:
+                description: Their names, 200 at most.
+                items:
+                  type: string
+                type: array
+              toolsDigest:
+                description: One digest of every tool definition that the server lists.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: 'metadata.name can''t serve as the serverName (32 letters, digits,
+            _ or - at most): set spec.serverName'
+          rule: (has(self.spec) && has(self.spec.serverName) && size(self.spec.serverName)
+            > 0) || self.metadata.name.matches(r'^[A-Za-z0-9_-]{1,32}$')
+    served: true
+    storage: true
+    subresources:
+      status: {}
