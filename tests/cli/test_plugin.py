@@ -59,3 +59,4 @@ def test_help_loads_no_heavy_library():
 def test_every_command_explains_itself(offline):
     for command in COMMANDS:
         assert offline(command, "--help").stdout.startswith("Usage:")
+    assert "Did you mean 'list'?" in offline("lst", code=2).stderr

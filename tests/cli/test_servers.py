@@ -72,6 +72,8 @@ def test_a_dry_run_needs_no_cluster_and_applies_as_it_is(offline, kube, kubectl)
     ("args", "code", "message"),
     [
         (["a"], 2, "Give the server's URL"),
+        (["a", "npx", "-y", "package"], 2, "Put -- before"),
+        (["a", "docker", "run", "-e", "A=1", "image"], 2, "Put -- before"),
         (["a", "http://127.0.0.1:1/", "extra"], 2, "Nothing may follow a URL"),
         (["a", "-e", TOKEN, "--", "x"], 2, "NAME=VALUE"),
         (["a", "-e", "A=1", "-e", "A=2", "--", "x"], 2, "A is given twice"),

@@ -37,7 +37,23 @@ def _pairs(given: tuple[str, ...], pattern: str, form: str) -> dict[str, str]:
     return pairs
 
 
-@click.command()
+class _CommandAfterDashes(click.Command):
+    """Without `--`, the `-e` of `docker run -e NAME=VALUE` would be taken for ours, without a word."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        after = tuple(args[args.index("--") + 1 :]) if "--" in args else ()
+        advice = "Put -- before the server's command, as in: add NAME -- npx -y PACKAGE"
+        try:
+            rest = super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            raise click.UsageError(f"{error.format_message()} {advice}", ctx) from None
+        words = ctx.params.get("words")
+        if words and not _URL.match(words[0]) and words != after and not ctx.resilient_parsing:
+            raise click.UsageError(f"{advice}. A URL starts with http:// or https://.", ctx)
+        return rest
+
+
+@click.command(cls=_CommandAfterDashes)
 @click.argument("name")
 @click.argument("words", nargs=-1, metavar="[URL | -- COMMAND [ARG]...]")
 @click.option("-e", "--env", multiple=True, callback=_variables, metavar="NAME=VALUE", help="A variable. Repeatable.")

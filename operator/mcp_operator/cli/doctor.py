@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from mcp_operator.cli.arguments import all_namespaces_option
-from mcp_operator.cli.options import cluster_options
+from mcp_operator.cli.options import cluster_options, repeated_flags
 from mcp_operator.cli.output import output_option, say_data, say_labelled
 from mcp_operator.cli.session import in_cluster
 
@@ -35,7 +35,7 @@ def doctor(output: str | None, all_namespaces: bool) -> None:
                 lines = [
                     f"{finding.subject}: {finding.message}",
                     finding.detail,
-                    finding.command and f"Run: {finding.command}",
+                    finding.command and f"Run: {finding.command}{repeated_flags(namespace=False)}",
                 ]
                 say_labelled(*_LABELS[finding.level], "\n".join(filter(None, lines)))
         return findings

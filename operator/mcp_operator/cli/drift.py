@@ -96,6 +96,8 @@ def heal(named: Named, mode: str, wait: bool, timeout: float) -> None:
         healed = await healing.heal(kube, resource, wish, timeout)
         say(healed.message or f"The operator has handled {mode}.")
         say_state(healed.resource)
+        if named.kind == "profile" and wish.mode in (HealMode.RECONNECT, HealMode.ACCEPT_TOOLS):
+            say(f"To follow its servers, run: kubectl mcp list --profile {named.name}{repeated_flags()}", err=True)
         return healed.cured
 
     if not in_cluster(ask):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mcp_operator.cli.arguments import PROFILE, Named, all_namespaces_option
-from mcp_operator.cli.options import cluster_options
+from mcp_operator.cli.options import cluster_options, repeated_flags
 from mcp_operator.cli.output import first_line, say, say_objects, say_table, warn
 from mcp_operator.cli.session import in_cluster
 
@@ -51,7 +51,8 @@ def list_resources(kind: str, profile: Named | None, selector: str, output: str 
         rows = [_row(each, wide=output == "wide", qualified=all_namespaces) for _, each in found]
         say_table(list(rows[0]), [list(row.values()) for row in rows])
         if kind == "servers" and any(each.status.holds(ConditionType.DRIFTED) for _, each in found):
-            warn("A file that agents load was edited, and is no longer written. To see how, run: kubectl mcp diff")
+            command = "kubectl mcp doctor -A" if all_namespaces else "kubectl mcp diff"
+            warn(f"A file that agents load was edited, and is no longer written. Run: {command}{repeated_flags()}")
 
 
 def _row(resource: "Managed", *, wide: bool, qualified: bool) -> dict[str, str]:

@@ -34,9 +34,10 @@ def respelled(args: list[str]) -> list[str]:
     return [_SYNONYMS.get(word) or re.sub(r"^(-[A-Za-z])=(?=.)", r"\1", word) for word in args[:end]] + args[end:]
 
 
-def repeated_flags() -> str:
+def repeated_flags(*, namespace: bool = True) -> str:
     """For the end of a command that is suggested to the user, so that it reaches the same place."""
-    return "".join(f" --{flag} {shlex.quote(value)}" for flag, value in asdict(target()).items() if value)
+    chosen = target() if namespace else replace(target(), namespace=None)
+    return "".join(f" --{flag} {shlex.quote(value)}" for flag, value in asdict(chosen).items() if value)
 
 
 def login_options(command: Command) -> Command:

@@ -30,7 +30,7 @@ def say_state(resource: "Managed", *, err: bool = False) -> None:
     if isinstance(resource, McpServer) and resource.status.failure not in message:
         message += f"\n{resource.status.failure}"
     colour = "green" if is_ready(resource) else "red"
-    say_labelled(f"{resource.kind.lower()}/{resource.name} {reason}:", colour, message, err=err)
+    say_labelled(f"{resource.kind.lower()}/{resource.name} {reason}{':' * bool(message)}", colour, message, err=err)
 
 
 async def await_ready(kube: "Kube", servers: Sequence["McpServer"], seconds: float, *, err: bool = False) -> bool:

@@ -24,7 +24,7 @@ def warn(text: str) -> None:
 
 def say_labelled(label: str, colour: str, text: str, *, err: bool = False) -> None:
     """Further lines are indented, so that they can't pass for entries of their own."""
-    click.echo(f"{_paint(label, colour)} {harmless(text)}".replace("\n", "\n" + " " * 8), err=err)
+    click.echo(f"{_paint(label, colour)} {harmless(text)}".rstrip().replace("\n", "\n" + " " * 8), err=err)
 
 
 def say_diff(lines: Iterable[str]) -> None:

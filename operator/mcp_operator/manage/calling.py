@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from urllib.parse import urlsplit
 
 import httpx2
 from mcp import Client, MCPError
@@ -22,6 +21,7 @@ from mcp_operator.manage.errors import ManageError
 from mcp_operator.manage.pods import find_pods, gateway_url, runs_in_pods
 from mcp_operator.manage.portforward import forward
 from mcp_operator.manage.resources import read_profile
+from mcp_operator.workloads.workload import RELAY_PORT
 
 SLACK_SECONDS = 30  # past the server's own timeout, so that the gateway's better message comes first
 
@@ -70,14 +70,13 @@ async def _token(kube: Kube, profile: McpProfile) -> str:
 @asynccontextmanager
 async def _reach(kube: Kube, profile: McpProfile) -> AsyncIterator[str]:
     """The gateway's URL as seen from this machine."""
-    url = gateway_url(profile)
     if not runs_in_pods(profile):
-        yield url
+        yield gateway_url(profile)
         return
     pod = next((pod for pod in await find_pods(kube, profile.namespace, "gateway", profile.name) if pod.ready), None)
     if pod is None:
         raise ManageError(f"No gateway pod of profile {profile.name} is ready. To see why, run: kubectl mcp doctor")
-    async with forward(kube.login, pod.namespace, pod.name, urlsplit(url).port or 80) as port:
+    async with forward(kube.login, pod.namespace, pod.name, RELAY_PORT) as port:
         yield f"http://127.0.0.1:{port}"
 
 

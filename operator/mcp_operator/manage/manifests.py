@@ -27,6 +27,7 @@ class Manifests:
     config_maps: dict[tuple[str, str], Body] = field(default_factory=dict)  # by namespace and name
     places: dict[tuple[str, str, str], str] = field(default_factory=dict)  # `file:line` by kind, namespace and name
     faults: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def read(self, file: str, content: bytes, namespace: str, *, only_manifests: bool = True) -> None:
         """Other kinds are passed over, so that a whole overlay or chart can be piped in."""
@@ -53,9 +54,11 @@ class Manifests:
         if body["kind"] == "ConfigMap":
             self.config_maps[str(metadata["namespace"]), str(metadata["name"])] = body
         if not str(body["apiVersion"]).lower().startswith(names.GROUP):
+            if body["kind"] in tuple(_KINDS):  # another operator's, or a mistyped one of ours
+                self.warnings.append(f"{place}: this {body['kind']} is passed over, as it isn't {names.API_VERSION}.")
             return
         resource, problems = _resource(body, metadata)
-        self.faults += [f"{place}: {body['kind']} {metadata['name']}: {problem}" for problem in problems]
+        self.faults += [f"{place}: {body['kind']} {metadata['name'] or '(no name)'}: {problem}" for problem in problems]
         if resource is None or problems:
             return
         key = (resource.kind, resource.namespace, resource.name)
@@ -73,6 +76,9 @@ def _resource(body: Body, metadata: Body) -> tuple[McpServer | McpProfile | None
     model = _KINDS.get(str(body["kind"]))
     if model is None or body["apiVersion"] != names.API_VERSION:
         return None, [f"write apiVersion: {names.API_VERSION}, with the kind McpServer or McpProfile"]
+    for key, value in metadata.items():
+        if not (isinstance(value, str) and re.fullmatch(r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?", value)):
+            return None, [f"metadata.{key}: write a name of lower-case ASCII letters, digits and -"]
     known = ("apiVersion", "kind", "metadata", "spec", "status")
     problems = [f"{key}: there is no such field" for key in body if key not in known]
     spec = body.get("spec") or {}
@@ -80,8 +86,6 @@ def _resource(body: Body, metadata: Body) -> tuple[McpServer | McpProfile | None
         resource = model.model_validate({"metadata": metadata, "spec": spec}, by_name=False)
     except ValidationError as error:
         return None, problems + [f"{path}: {message}" for path, message in field_errors(error)]
-    if not re.fullmatch(r"[a-z0-9][-a-z0-9]{0,62}", resource.namespace):
-        problems.append("metadata.namespace: use lower-case letters, digits and -")
     problems += [f"{rule.field}: {rule.message}" for rule in resource.rules if not rule.holds(resource)]
     return resource, [*problems, *_coerced("spec", spec, resource.spec.model_dump(mode="json"))]
 
@@ -138,12 +142,20 @@ def _documents(content: bytes) -> Iterator[tuple[int, object]]:
             yield line, loader.construct_document(node)
     except yaml.MarkedYAMLError as error:
         place = f"{error.problem_mark.line + 1}:{error.problem_mark.column + 1}" if error.problem_mark else line
-        raise ManageError(f"{place}: this isn't valid YAML: {error.problem}") from None
+        raise ManageError(f"{place}: this isn't valid YAML: {error.problem}{_likely_cause(content, error)}") from None
     except yaml.reader.ReaderError as error:
         line += content.count(b"\n", 0, error.position)
         raise ManageError(f"{line}: this isn't UTF-8 text ({error.reason}). Save the file as UTF-8.") from None
     except ValueError:
         raise ManageError(f"{line}: a value in this document looks like a number but is none. Quote it.") from None
+
+
+def _likely_cause(content: bytes, error: yaml.MarkedYAMLError) -> str:
+    """What pasting leaves behind, and an editor doesn't show."""
+    number = error.problem_mark.line if error.problem_mark else 0
+    nearby = b"\n".join(content.split(b"\n")[max(number - 1, 0) : number + 1])
+    causes = {b"\t": "a tab", "\u00a0".encode(): "a no-break space", b"```": "a Markdown fence"}
+    return next((f". There is {cause} here: remove it." for mark, cause in causes.items() if mark in nearby), "")
 
 
 def _check_size(content: bytes) -> None:

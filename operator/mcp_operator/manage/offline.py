@@ -11,6 +11,7 @@ from mcp_operator.manage.manifests import Manifests
 from mcp_operator.plan.namespace import ProfilePlan, plan_namespace
 from mcp_operator.render.files import render_files, row_size, site_of
 from mcp_operator.render.handwritten import Layer, external_rows, read_layer
+from mcp_operator.workloads.workload import Workload
 
 
 @dataclass
@@ -22,7 +23,7 @@ class Rendering:
 
 def render_manifests(manifests: Manifests, formats: Sequence[Format] = (), gateway_url: str = "") -> Rendering:
     """`formats` stands in for every profile's own, and `gateway_url` for the Service's address."""
-    result = Rendering(faults=list(manifests.faults))
+    result = Rendering(faults=list(manifests.faults), warnings=list(manifests.warnings))
     for namespace in sorted(
         {each.namespace for each in manifests.profiles} | {each.namespace for each in manifests.servers}
     ):
@@ -33,7 +34,7 @@ def render_manifests(manifests: Manifests, formats: Sequence[Format] = (), gatew
             profiles.setdefault(implied.name, implied)
         layers = {name: _layer(manifests, profile, result) for name, profile in profiles.items()}
         sites = [
-            site_of(_with_formats(profile, formats), gateway_url or _service_url(profile), layers[name])
+            site_of(_with_formats(profile, formats), gateway_url or Workload.of_gateway(profile).origin, layers[name])
             for name, profile in sorted(profiles.items())
         ]
         plan = plan_namespace(servers, sites, row_size)
@@ -77,7 +78,3 @@ def _layer(manifests: Manifests, profile: McpProfile, result: Rendering) -> Laye
 def _with_formats(profile: McpProfile, formats: Sequence[Format]) -> McpProfile:
     spec = profile.spec.model_copy(update={"formats": tuple(formats) or profile.spec.formats})
     return profile.model_copy(update={"spec": spec})
-
-
-def _service_url(profile: McpProfile) -> str:
-    return f"http://{names.gateway_workload(profile.name)}.{profile.namespace}.svc:8080"

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 import orjson
 
@@ -14,6 +13,7 @@ from mcp_operator.kube.client import Kube
 from mcp_operator.kube.kinds import PODS
 from mcp_operator.manage.errors import ManageError
 from mcp_operator.manage.resources import Managed, read_profile
+from mcp_operator.workloads.workload import Component, Workload
 
 
 class NoPodError(ManageError):
@@ -28,18 +28,16 @@ class Pod:
     ready: bool
 
     @classmethod
-    def read(cls, body: Body) -> "Pod":
+    def read(cls, body: Body, container: str) -> "Pod":
         metadata = body["metadata"]
-        default = metadata.get("annotations", {}).get("kubectl.kubernetes.io/default-container")
         conditions = {each["type"]: each["status"] for each in body.get("status", {}).get("conditions", [])}
-        container = default or body["spec"]["containers"][0]["name"]
         return cls(metadata["namespace"], metadata["name"], container, conditions.get("Ready") == "True")
 
 
 @dataclass(frozen=True)
 class LogSource:
     pod: Pod
-    only_about: str = ""  # a gateway's output covers all of its servers
+    only_about: tuple[str, ...] = ()  # a gateway's output covers all of its servers
 
 
 @dataclass(frozen=True)
@@ -56,27 +54,27 @@ def gateway_url(profile: McpProfile) -> str:
 
 
 def runs_in_pods(profile: McpProfile) -> bool:
-    host = urlsplit(gateway_url(profile)).hostname or ""
-    return host.startswith(f"{names.gateway_workload(profile.name)}.{profile.namespace}.svc")
+    return gateway_url(profile) == Workload.of_gateway(profile).origin
 
 
-async def find_pods(kube: Kube, namespace: str, component: str, owner: str) -> list[Pod]:
+async def find_pods(kube: Kube, namespace: str, component: Component, owner: str) -> list[Pod]:
     """Newest first, without those that are being deleted."""
     bodies = await kube.list_all(PODS, namespace, labels=names.selector(names.own_labels(component, owner)))
     bodies.sort(key=lambda body: body["metadata"]["creationTimestamp"], reverse=True)
-    return [Pod.read(body) for body in bodies if "deletionTimestamp" not in body["metadata"]]
+    return [Pod.read(body, component) for body in bodies if "deletionTimestamp" not in body["metadata"]]
 
 
 async def log_sources(kube: Kube, resource: Managed) -> list[LogSource]:
     """A hosted server's own pod. For a remote server or a profile, every replica of the gateways."""
     namespace = resource.namespace
+    about: tuple[str, ...] = ()
     if isinstance(resource, McpProfile):
-        profiles, about = [resource], ""
+        profiles = [resource]
     elif resource.spec.in_agent:
         raise ManageError(f"{resource.name} has runIn: Agent, so its output is in the agent's own log.")
     else:
         profiles = [await read_profile(kube, namespace, each) for each in resource.status.profiles]
-        about = resource.name
+        about = resource.name, resource.server_name  # connections are logged by the one, calls by the other
     if profiles and not runs_in_pods(profiles[0]):
         raise NoPodError(
             f"The local runner has no pods: the output of {resource.name} is in that of `mcp-operator run`."
@@ -103,7 +101,7 @@ async def read_log(kube: Kube, source: LogSource, options: LogOptions) -> AsyncI
     path = PODS.path(pod.namespace, pod.name, "log")
     async with kube.open("GET", path, query=query, accept="*/*", seconds=None) as reply:
         async for line in reply.content:
-            if not source.only_about or _subject(line) == source.only_about:
+            if not source.only_about or _subject(line) in source.only_about:
                 yield line.decode(errors="replace").rstrip("\r\n")
 
 
