@@ -72,9 +72,10 @@ def bridge(
     """
     if bool(config) == bool(command):
         raise click.UsageError("Give either the server's command after --, or --config.")
+    from mcp_operator.relay.bridge import Bridge
     from mcp_operator.relay.config import BridgeConfig, StdioTarget, Upstream
     from mcp_operator.relay.links.dialer import is_loopback
-    from mcp_operator.relay.programs import Bridge, config_poller
+    from mcp_operator.relay.programs import config_poller
 
     program = Bridge()
     if config:

@@ -90,7 +90,7 @@ class Gateway:
 
     @property
     def open_calls(self) -> int:
-        return self._endpoint.open_calls
+        return len(self._endpoint.outbox.calls)
 
     @property
     def closing(self) -> bool:
@@ -178,7 +178,7 @@ class Gateway:
         return profile.admits(request.headers.get("Authorization", ""))
 
     def _end_streams(self) -> None:
-        for reply in self._endpoint.streams:
+        for reply in list(self._endpoint.outbox.streams):
             reply.finish(None)
 
     def _end_streams_of_old_tokens(self) -> None:

@@ -14,7 +14,7 @@ LIST_BYTES = 32 * MIB
 
 STREAM_BACKLOG_BYTES = 4 * MIB  # notifications that one agent has not read yet
 UNREAD_REPLY_BYTES = 128 * MIB  # results that all agents together have not read yet
-STDIN_BACKLOG_BYTES = 64 * MIB
+PIPE_BACKLOG_BYTES = 64 * MIB  # on the way to one process or bridge
 
 UNREAD_SECONDS = 60.0
 ANSWER_SECONDS = 300.0  # a person may have to fill in a form

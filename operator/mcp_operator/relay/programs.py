@@ -19,16 +19,11 @@ from pydantic import ValidationError
 from mcp_operator.api.conditions import Reason
 from mcp_operator.relay.agents import telemetry
 from mcp_operator.relay.agents.endpoint import Rejection
-from mcp_operator.relay.agents.profiles import ServedProfile, bears
+from mcp_operator.relay.agents.profiles import bears
 from mcp_operator.relay.config import (
     CONFIG_FILE,
-    BridgeConfig,
     Config,
     GatewayConfig,
-    Profile,
-    Token,
-    ToolPolicy,
-    Upstream,
 )
 from mcp_operator.relay.gateway import Gateway
 from mcp_operator.relay.links.stdio import keepers
@@ -42,8 +37,6 @@ C = TypeVar("C", bound=Config)
 _POLL_SECONDS = 0.1
 _READY_PATIENCE = 5.0
 _DRAIN_SECONDS = 20.0
-_BRIDGED = "server"
-_NO_TIMEOUT_MS = 7 * 24 * 3600 * 1000
 
 
 class Program(Gateway):
@@ -112,45 +105,6 @@ class Program(Gateway):
         if not self._config or not bears(request.headers.get("Authorization", ""), self._config.state_token):
             raise Rejection(401, "This stream is the operator's. An agent's token does not open it.")
         return await self._feed.serve(request)
-
-
-class Bridge(Program):
-    """A gateway of one server, which it serves at /mcp. Without a token it is open."""
-
-    _revision = ""
-    _open = False
-
-    def load_bridged(self, config: BridgeConfig) -> None:
-        """The gateway enforces the timeout and the policy, and has to see withheld tools to report them."""
-        before, self._revision = self._revision, config.upstream.revision
-        upstream = config.upstream.but(tools=ToolPolicy(), tool_call_timeout_ms=_NO_TIMEOUT_MS)
-        unchanged = self._config is not None and self._config.upstreams[_BRIDGED] == upstream
-        self._serve(upstream, config.token)
-        if unchanged and before != self._revision and (report := self._feed.reports.get(_BRIDGED)):
-            self._reported("", _BRIDGED, report)
-
-    def load_alone(self, upstream: Upstream, token: str) -> None:
-        if self._config is None:
-            self._open = not token
-            self._serve(upstream, token)
-
-    def _serve(self, upstream: Upstream, token: str) -> None:
-        profile = Profile(name="bridge", tokens=(Token(value=token),), servers={_BRIDGED: _BRIDGED})
-        self.load(GatewayConfig(upstreams={_BRIDGED: upstream}, profiles={"": profile}, state_token=token))
-        self._endpoint.questions.key = ""  # it has no replicas
-
-    def _reported(self, scope: str, key: str, report: Report) -> None:
-        super()._reported(scope, key, report.model_copy(update={"revision": self._revision or report.revision}))
-
-    def _is_ready(self) -> bool:
-        """In a pod, even with its process down: only a ready pod's report gets to the gateway."""
-        return bool(self._revision) or super()._is_ready()
-
-    def _locate(self, path: str) -> tuple[ServedProfile | None, str | None]:
-        return self._profiles.get("") if path in ("/mcp", "/mcp/") else None, _BRIDGED
-
-    def _admits(self, profile: ServedProfile, request: web.BaseRequest) -> bool:
-        return self._open or super()._admits(profile, request)
 
 
 def config_poller(directory: Path, model: type[C], load: Callable[[C], None]) -> Callable[[], None]:

@@ -11,7 +11,7 @@ from mcp_operator.relay.agents.calls import Call
 from mcp_operator.relay.agents.listeners import Listener
 from mcp_operator.relay.agents.members import Unavailable
 from mcp_operator.relay.agents.questions import TICKET_PREFIX, Questions
-from mcp_operator.relay.agents.replies import Outbox, Reply
+from mcp_operator.relay.agents.replies import HttpReply, Outbox
 from mcp_operator.relay.agents.routes import Route
 from mcp_operator.relay.agents.sessions import Agent, Sessions, new_session_id
 from mcp_operator.relay.frames import Json, RpcError, ensure, member
@@ -41,12 +41,8 @@ class Endpoint:
         self.outbox = Outbox()
         self.sessions = Sessions()
         self.questions = Questions()
-        self.streams: dict[Reply, web.BaseRequest] = {}
+        self.streams: dict[HttpReply, web.BaseRequest] = {}
         self._dialer = dialer
-
-    @property
-    def open_calls(self) -> int:
-        return len(self.outbox.open - self.streams.keys())
 
     async def serve(self, route: Route, request: web.BaseRequest) -> web.StreamResponse:
         """Raises Rejection."""
@@ -70,6 +66,16 @@ class Endpoint:
             return await self._hand_over(holder, request, body)
         del body
         return await self._call(route, request, frame, agent)
+
+    async def dispatch(self, route: Route, call: Call) -> None:
+        """Returns once the call is answered or on its way."""
+        try:
+            if not (call.client.modern and self._resumes(call)):
+                await route.serve(call)
+        except RpcError as error:
+            call.refuse(error, "unavailable" if isinstance(error, Unavailable) else "refused")
+        except Failure as failure:
+            call.fail(failure)
 
     async def _read(self, request: web.BaseRequest) -> bytes:
         if not request.headers.get("Content-Type", "").lower().startswith("application/json"):
@@ -116,20 +122,14 @@ class Endpoint:
     async def _call(self, route: Route, request: web.BaseRequest, frame: Json, agent: Agent) -> web.StreamResponse:
         if "traceparent" in request.headers:
             _carry_trace(request, frame)
-        reply = Reply(self.outbox)
+        is_stream = frame["method"] == "subscriptions/listen"
+        reply = self._open_stream(request) if is_stream else HttpReply(self.outbox, False)
+        if frame["method"] == "initialize":
+            reply.headers = reply.headers | {headers.SESSION: agent.id}
         call = Call(frame, agent, reply, self.questions)
-        if call.method == "initialize":
-            reply.headers[headers.SESSION] = agent.id
-        elif call.method == "subscriptions/listen":
-            self._count_stream(reply, request)
         try:
-            try:
-                if not (agent.modern and self._resumes(call)):
-                    await route.serve(call)
-            except RpcError as error:
-                call.refuse(error, "unavailable" if isinstance(error, Unavailable) else "refused")
-            except Failure as failure:
-                call.fail(failure)
+            if not route.serve_now(call):
+                await self.dispatch(route, call)
             return await reply.respond(request)
         finally:
             reply.drop()
@@ -156,7 +156,7 @@ class Endpoint:
         elif not frame["method"].startswith("notifications/"):
             # A lax server would run a tools/call that has no id, past every policy.
             raise Rejection(400, "A request needs an id, and a notification's method starts with notifications/.")
-        elif frame["method"] != "notifications/initialized":
+        else:
             route.notify(agent, frame)
 
     async def _serve_session(self, route: Route, request: web.BaseRequest) -> web.StreamResponse:
@@ -166,21 +166,23 @@ class Endpoint:
         if request.method == "DELETE":
             self.sessions.end(route, agent)
             return web.Response()
-        reply = Reply(self.outbox)
-        self._count_stream(reply, request)
+        reply = self._open_stream(request)
         try:
+            reply.begin_stream()
             Listener(route.listeners, agent, reply)
             if agent.listed not in (None, route.version):
                 reply.send(frames.message(frames.TOOLS_CHANGED))
             return await reply.respond(request)
         finally:
+            reply.drop()
             del self.streams[reply]
 
-    def _count_stream(self, reply: Reply, request: web.BaseRequest) -> None:
+    def _open_stream(self, request: web.BaseRequest) -> HttpReply:
         if len(self.streams) >= limits.STREAMS:
-            reply.drop()
             raise Rejection(503, f"The gateway has reached its limit of {limits.STREAMS} open streams.")
+        reply = HttpReply(self.outbox, True)
         self.streams[reply] = request
+        return reply
 
     async def _hand_over(self, address: str, request: web.BaseRequest, body: bytes) -> web.StreamResponse:
         """To the replica that asked the question."""

@@ -15,14 +15,14 @@ class Listener:
         self._reply = reply
         self._granted = granted
         self._request_id = request_id
+        if reply.done:
+            return
         among.add(self)
         if agent.stream:
             agent.stream.finish(None)  # a message goes on one stream only, and the older one is most likely dead
         agent.stream = reply
         reply.on_drop = self._leave
-        if granted is None:
-            reply.begin_stream()
-        else:
+        if granted is not None:
             self._send(frames.message(frames.ACKNOWLEDGED, {"notifications": granted}))
 
     def hear(self, notification: Json) -> None:

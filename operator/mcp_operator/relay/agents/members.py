@@ -14,6 +14,7 @@ from mcp_operator.relay.servers.catalog import Catalog, allows
 from mcp_operator.relay.servers.server import Server
 from mcp_operator.relay.servers.watched import WatchedConnection, release
 
+_CALL_KEYS = frozenset(("name", "arguments", "_meta"))
 _LIST_PATIENCE = 3.0  # an agent's boot waits for its lists
 
 
@@ -53,15 +54,26 @@ class Member:
         connection = (agent and self._private.of(server, agent)) or server.connection
         return connection.refreshed if connection and not connection.failure else None
 
+    def forward_now(self, call: Call, tool: str) -> bool:
+        """False leaves the call untouched, for `forward` to wait or to refuse."""
+        server = self.server
+        if not server or server.per_client or not (connection := server.connection):
+            return False
+        if connection.failure or connection.refreshed or len(connection.pending) >= limits.CALLS_PER_SERVER:
+            return False
+        if tool not in connection.catalog.served(server.upstream.tools) or frames.has_twin(call.params, _CALL_KEYS):
+            return False
+        call.params["name"] = call.tool = tool
+        self._start(call, server, connection)
+        return True
+
     async def forward(self, call: Call) -> None:
         call.meter = self.meter
         server = self.server
         restricted = call.tool if server and server.upstream.tools.restricts else None
         if restricted is not None:
             self._check_allowed(restricted, call.params)
-        connection = server and server.connection
-        if not server or not connection or connection.failure or server.per_client:
-            connection = await self.connection(call.client)
+        connection = await self.connection(call.client)
         assert server
         if restricted is not None:
             await settle([connection.refreshed])
@@ -71,6 +83,10 @@ class Member:
                 raise RpcError(frames.INVALID_PARAMS, f"The tool {restricted!r} of {self.name} {problem}.")
         if len(connection.pending) >= limits.CALLS_PER_SERVER:
             raise Unavailable(f"{self.name} is at the limit of {limits.CALLS_PER_SERVER} open calls. Try again.")
+        self._start(call, server, connection)
+
+    def _start(self, call: Call, server: Server, connection: WatchedConnection) -> None:
+        call.meter = self.meter
         if call.client.level and not connection.modern:
             connection.want_logs(call.client.level)
         call.start(connection, server.upstream.tool_call_timeout_ms / 1000)
@@ -110,8 +126,8 @@ class Member:
         release(connection.uris, uri, self.server.connection if self.server and shared else connection)
 
     def _check_allowed(self, tool: str, params: Json) -> None:
-        if frames.has_twin(params, frozenset(["name"])):
-            raise RpcError(frames.INVALID_PARAMS, "The parameters name the tool twice.")
+        if frames.has_twin(params, _CALL_KEYS):
+            raise RpcError(frames.INVALID_PARAMS, "The parameters have two keys that differ only in case.")
         if self.server and not allows(self.server.upstream.tools, tool):
             raise RpcError(frames.INVALID_PARAMS, f"The tool {tool!r} of {self.name} is not allowed by spec.tools.")
 

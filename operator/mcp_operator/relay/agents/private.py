@@ -11,7 +11,6 @@ from mcp_operator.relay.agents.questions import Questions, check_can_answer
 from mcp_operator.relay.agents.sessions import Agent
 from mcp_operator.relay.frames import Json, RpcError, member
 from mcp_operator.relay.links.link import Failure
-from mcp_operator.relay.links.streamable import BridgeLink
 from mcp_operator.relay.servers.server import Server
 from mcp_operator.relay.servers.watched import WatchedConnection
 
@@ -26,7 +25,6 @@ class PrivateConnection(WatchedConnection):
         self.used_at = time.monotonic()
         self.up = False
         self.settled = asyncio.Event()
-        self.ended_by_agent = False
         self._questions = questions
 
     def ask_outside_call(self, question: Json) -> None:
@@ -94,7 +92,7 @@ class PrivateConnections:
         agent, task = connection.agent, asyncio.current_task()
 
         def end() -> None:
-            connection.ended_by_agent = True
+            connection.link.end_session()
             if task and not task.cancelling():
                 task.cancel()
 
@@ -113,8 +111,6 @@ class PrivateConnections:
                 agent.on_end.remove(end)
             connection.shut()
             connection.settled.set()
-            if connection.ended_by_agent and isinstance(connection.link, BridgeLink):
-                await connection.link.end_agent_session()
             await connection.close()
 
     def _forget(self, server: Server, connection: PrivateConnection, _: object) -> None:

@@ -1,6 +1,7 @@
-"""The way back to an agent. A reply is plain JSON unless something precedes the result; then it is a stream."""
+"""The way back to an agent, which holds a bounded amount for one that reads slowly."""
 
 import asyncio
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from aiohttp import web
@@ -8,8 +9,9 @@ from aiohttp import web
 from mcp_operator.relay import frames, limits
 from mcp_operator.relay.frames import Json, RpcError, encode
 
+_JSON_HEADERS = {"Content-Type": "application/json"}
 _STREAM_HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-_SMALL = 64 * 1024  # the kernel takes this much without waiting for the reader
+_SMALL = 128 * 1024  # a connection may hold this much for its reader without being accounted for
 _SLICE = 1024 * 1024
 
 
@@ -17,34 +19,62 @@ class Outbox:
     """All replies of one relay, so that slow readers together hold a bounded amount."""
 
     def __init__(self) -> None:
-        self.open: set[Reply] = set()
+        self.calls: set[Reply] = set()
+        self.streams: set[Reply] = set()
         self.unread_bytes = 0
         self.closing = False  # asks agents to make their next request on a new connection, to another replica
 
     def keep_alive(self) -> None:
         """Proxies cut a response that stays silent."""
-        for reply in self.open:
+        for reply in self.calls | self.streams:
             reply.nudge()
 
 
-class Reply:
-    __slots__ = ("_backlog", "_events", "_last", "_outbox", "_quiet", "_status", "_wake", "done", "headers", "on_drop")
+class Reply(ABC):
+    __slots__ = ("_outbox", "done", "is_stream", "on_drop")
 
-    def __init__(self, outbox: Outbox) -> None:
+    def __init__(self, outbox: Outbox, is_stream: bool) -> None:
+        """A stream has no end of its own, so a drain doesn't wait for it."""
         self.done = False
-        self.headers: dict[str, str] = {}
+        self.is_stream = is_stream
         self.on_drop: Callable[[], None] | None = None
         self._outbox = outbox
+        (outbox.streams if is_stream else outbox.calls).add(self)
+
+    @abstractmethod
+    def send(self, frame: Json) -> bool:
+        """False if it was dropped, because the agent is gone or far behind."""
+
+    @abstractmethod
+    def finish(self, frame: Json | None, status: int = 200) -> None: ...
+
+    def nudge(self) -> None:  # noqa: B027
+        """Shows that it is alive, if nothing was sent since the last nudge."""
+
+    def drop(self) -> None:
+        self.done = True
+        (self._outbox.streams if self.is_stream else self._outbox.calls).discard(self)
+        if self.on_drop:
+            self.on_drop()
+            self.on_drop = None
+
+
+class HttpReply(Reply):
+    """Plain JSON, unless something precedes the result: then it is a stream of events."""
+
+    __slots__ = ("_backlog", "_events", "_last", "_quiet", "_status", "_wake", "headers")
+
+    def __init__(self, outbox: Outbox, is_stream: bool) -> None:
+        super().__init__(outbox, is_stream)
+        self.headers = _JSON_HEADERS
         self._events: list[bytes] | None = None  # once it is a stream
         self._backlog = 0
         self._last = b""
         self._status = 200
         self._quiet = False
         self._wake: asyncio.Future[None] | None = None
-        outbox.open.add(self)
 
     def send(self, frame: Json) -> bool:
-        """False if it was dropped, because the agent is gone or far behind."""
         return self._queue(b"data: %b\n\n" % encode(frame))
 
     def begin_stream(self) -> None:
@@ -69,29 +99,18 @@ class Reply:
             self._wake.set_result(None)
 
     async def respond(self, request: web.BaseRequest) -> web.StreamResponse:
-        outbox = self._outbox
-        try:
-            if not self.done and self._events is None:
-                self._wake = asyncio.get_running_loop().create_future()
-                await self._wake
-            if self._events is None and 0 < len(self._last) <= _SMALL:
-                response = web.Response(
-                    body=self._last, status=self._status, headers=self.headers, content_type="application/json"
-                )
-                if outbox.closing:
-                    response.force_close()
-                return response
-            return await self._write_out(request)
-        finally:
-            self.drop()
+        """The caller drops the reply afterwards."""
+        if not self.done and self._events is None:
+            self._wake = asyncio.get_running_loop().create_future()
+            await self._wake
+        if self._events is None and 0 < len(self._last) <= _SMALL:
+            return web.Response(body=self._last, status=self._status, headers=self.headers)
+        return await self._write_out(request)
 
     def drop(self) -> None:
-        self._outbox.open.discard(self)
         self._outbox.unread_bytes -= len(self._last)
-        self.done, self._last, self._events = True, b"", None
-        if self.on_drop:
-            self.on_drop()
-            self.on_drop = None
+        self._last, self._events = b"", None
+        super().drop()
 
     def _queue(self, event: bytes) -> bool:
         if self.done or self._backlog > limits.STREAM_BACKLOG_BYTES:
@@ -109,9 +128,9 @@ class Reply:
         is_json = self._events is None and bool(self._last)
         if is_json:
             response = web.StreamResponse(status=self._status, headers=self.headers)
-            response.content_type, response.content_length = "application/json", len(self._last)
+            response.content_length = len(self._last)
         else:
-            response = web.StreamResponse(headers=_STREAM_HEADERS | self.headers)
+            response = web.StreamResponse(headers=self.headers | _STREAM_HEADERS)
         if self._outbox.closing:
             response.force_close()
         try:

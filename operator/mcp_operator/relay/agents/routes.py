@@ -73,6 +73,14 @@ class Route(ABC):
         for listener in self.listeners:
             listener.end()
 
+    def serve_now(self, call: Call) -> bool:
+        """The common case, with nothing to wait for: a call of a listed tool on a shared connection that is up."""
+        name = call.params.get("name")
+        if call.method != "tools/call" or type(name) is not str or "requestState" in call.params:
+            return False
+        found = self.find_tool(call.client, name)
+        return found is not None and found[0].forward_now(call, found[1])
+
     async def serve(self, call: Call) -> None:
         """Returns once the call is answered or on its way. Raises RpcError or Failure."""
         if call.method == "tools/call":
@@ -96,7 +104,7 @@ class Route(ABC):
 
     def notify(self, agent: Agent, frame: Json) -> None:
         """An agent's notification. A shared server is not told what concerns one agent's own session."""
-        for each in self.members:
+        for each in self.members if frame["method"] != "notifications/initialized" else ():
             if connection := each.connection_for_notification(agent, frame["method"]):
                 connection.link.send(frame, agent.id)
 

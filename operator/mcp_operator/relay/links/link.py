@@ -67,5 +67,8 @@ class Link(ABC):
     def listen(self) -> None:  # noqa: B027
         """Asks for what a legacy server sends outside any request, where that takes asking."""
 
+    def end_session(self) -> None:  # noqa: B027
+        """The agent is done. Where its process lives in another pod, closing the link doesn't say so."""
+
     def last_words(self) -> str:
         return ""

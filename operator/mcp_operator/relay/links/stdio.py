@@ -21,6 +21,7 @@ from mcp_operator.relay.links.output import Output
 from mcp_operator.relay.links.preflight import Launch
 
 _PIPE_BYTES = 256 * 1024  # at the default of 64 KiB, a message of that size takes two turns of the loop
+_BATCH_BYTES = 16 * 1024
 
 keepers: set[int] = set()  # the children that are waited for here, and by nobody else
 
@@ -50,7 +51,9 @@ class StdioLink(Link):
         self._output = output
         self._facts: dict[bytes, int] = {}  # what the keeper has said
         self._stdin: asyncio.WriteTransport | None = None
-        self._stop = asyncio.get_running_loop().create_future()
+        self._unsent: list[bytes] = []
+        self._loop = asyncio.get_running_loop()
+        self._stop = self._loop.create_future()
         self._life: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
@@ -63,16 +66,20 @@ class StdioLink(Link):
                 "Check spec.args, spec.env and the Secrets that they refer to.",
             )
         # A task of its own, so that cancelling the caller can't leave a process half started.
-        started = asyncio.get_running_loop().create_future()
+        started = self._loop.create_future()
         self._life = asyncio.create_task(self._live(started))
         await asyncio.wait([started, self._life], return_when=asyncio.FIRST_COMPLETED)
 
     def send(self, frame: Json, session: str | None = None) -> None:
-        stdin = self._stdin
-        if stdin is None:
+        if self._stdin is None:
             return
-        if stdin.get_write_buffer_size() < limits.STDIN_BACKLOG_BYTES:
-            stdin.write(encode(frame) + b"\n")
+        if self._stdin.get_write_buffer_size() < limits.PIPE_BACKLOG_BYTES:
+            line = encode(frame)
+            self._unsent += (line, b"\n")
+            if len(line) > _BATCH_BYTES:
+                self._flush()
+            elif len(self._unsent) == 2:
+                self._loop.call_soon(self._flush)
         elif "method" in frame and "id" in frame:
             self.receiver.fail(frame["id"], Failure(Reason.TIMEOUT, "The server is not reading its input. Try later."))
 
@@ -85,6 +92,12 @@ class StdioLink(Link):
     def last_words(self) -> str:
         return self._output.tail()
 
+    def _flush(self) -> None:
+        """One write for all frames of a turn of the loop: waking the server is the dearest part of a call."""
+        unsent, self._unsent = self._unsent, []
+        if self._stdin and unsent:
+            self._stdin.writelines(unsent)
+
     async def _live(self, started: asyncio.Future[None]) -> None:
         try:
             with contextlib.ExitStack() as stack:
@@ -94,7 +107,7 @@ class StdioLink(Link):
         self.receiver.lose(failure)
 
     async def _run(self, stack: contextlib.ExitStack, started: asyncio.Future[None]) -> Failure:
-        loop, launch = asyncio.get_running_loop(), self._launch
+        loop, launch = self._loop, self._launch
         unread, feed = (os.fdopen(end, mode, 0) for end, mode in zip(os.pipe(), ("rb", "wb"), strict=True))
         stack.enter_context(unread)
         ours, theirs = socket.socketpair()

@@ -47,17 +47,17 @@ class StreamableLink(Link):
     def send(self, frame: Json, session: str | None = None) -> None:
         if "method" in frame and "id" in frame:
             # Headers and body are fixed now: the caller may reuse the frame.
-            work = self._request(frame["id"], self._headers_for(frame), encode(frame), session)
+            work = self._request(frame["id"], self._headers_for(frame), encode(frame))
             if frame["method"] == "initialize":
                 self._initialize = frame
             self._requests[frame["id"]] = self._tasks.start(work)
         else:
-            self._tasks.start(self.deliver(frame, session))
+            self._tasks.start(self.deliver(frame))
 
-    async def deliver(self, frame: Json, session: str | None = None) -> None:
+    async def deliver(self, frame: Json) -> None:
         try:
             async with asyncio.timeout(_NOTIFY_SECONDS):
-                sent = self._headers_for(frame) | self._session_header(session)
+                sent = self._headers_for(frame) | self._session_header()
                 async with await self._remote.request("POST", sent, encode(frame)) as response:
                     await read_body(response.content)
         except (Failure, *NETWORK_ERRORS):
@@ -80,12 +80,11 @@ class StreamableLink(Link):
                 async with asyncio.timeout(_COURTESY_SECONDS):
                     (await self._remote.request("DELETE", self._own_headers())).release()
 
-    def _session_header(self, agent_session: str | None) -> dict[str, str]:
-        """To a remote server all agents are one client."""
+    def _session_header(self) -> dict[str, str]:
         return {headers.SESSION: self._session} if self._session else {}
 
     def _own_headers(self) -> dict[str, str]:
-        return {"Accept": _EVENTS, headers.VERSION: self.version} | self._session_header(None)
+        return {"Accept": _EVENTS, headers.VERSION: self.version} | self._session_header()
 
     def _headers_for(self, frame: Json) -> dict[str, str]:
         params = member(frame, "params")
@@ -105,10 +104,10 @@ class StreamableLink(Link):
                         sent[header] = headers.wrap(value)
         return sent
 
-    async def _request(self, request_id: int, sent: dict[str, str], body: bytes, session: str | None) -> None:
+    async def _request(self, request_id: int, sent: dict[str, str], body: bytes) -> None:
         try:
             used = self._session
-            response = await self._remote.request("POST", sent | self._session_header(session), body)
+            response = await self._remote.request("POST", sent | self._session_header(), body)
             if used and response.status in (400, 404):
                 refusal = await read_body(response.content)
                 response.release()
@@ -117,7 +116,7 @@ class StreamableLink(Link):
                     return self._take(response, refusal, request_id)
                 # The server did not run the request, so it is safe to repeat.
                 await self._renew(used)
-                response = await self._remote.request("POST", sent | self._session_header(session), body)
+                response = await self._remote.request("POST", sent | self._session_header(), body)
             if request_id == self._initialize.get("id"):
                 self._session = response.headers.get(headers.SESSION, "")
             await self._read_reply(response, request_id)
@@ -216,26 +215,3 @@ def _decoded(data: bytes) -> Any:
         return decode(data)
     except ValueError:
         return None
-
-
-class BridgeLink(StreamableLink):
-    """A bridge adopts any session id. Told the agent's own, it keeps agents apart whichever replica they use."""
-
-    may_block = True
-
-    def __init__(self, remote: Remote, modern: bool, agent_session: str = "") -> None:
-        super().__init__(remote)
-        self.speaks_modern = modern
-        self._agent_session = agent_session
-
-    async def close(self) -> None:
-        if self._agent_session:
-            self._session = ""  # the agent may go on through another replica
-        await super().close()
-
-    async def end_agent_session(self) -> None:
-        await super().close()
-
-    def _session_header(self, agent_session: str | None) -> dict[str, str]:
-        session = self._agent_session or (self._session if agent_session is None else agent_session)
-        return {headers.SESSION: session} if session else {}

@@ -5,10 +5,9 @@ import contextlib
 
 from mcp_operator.api.conditions import Reason
 from mcp_operator.relay import frames
-from mcp_operator.relay.config import BridgeTarget, HttpTarget, Upstream
+from mcp_operator.relay.config import BridgeTarget, Upstream
 from mcp_operator.relay.links.link import Link
-from mcp_operator.relay.links.remote import Remote
-from mcp_operator.relay.links.streamable import BridgeLink
+from mcp_operator.relay.links.tunnel import TunnelLink
 from mcp_operator.relay.report import Report
 from mcp_operator.relay.servers.catalog import allows
 from mcp_operator.relay.servers.server import Server
@@ -28,11 +27,9 @@ class BridgedServer(Server):
         return self.upstream.target
 
     def new_link(self, agent_session: str = "") -> Link:
-        sent = {"Authorization": f"Bearer {self._target.token}"}
-        target = HttpTarget(kind="streamable-http", url=f"{self._target.url}/mcp", headers=sent, direct=True)
         # In the server's own era, so that nothing is translated twice. Only legacy requests have a session.
         modern = bool(self._told and self._told.protocol_version == frames.MODERN_VERSION) and not self.per_client
-        return BridgeLink(Remote(target, self.around.dialer, self.redact), modern, agent_session)
+        return TunnelLink(self._target, self.around.dialer, modern, agent_session)
 
     def _needs_restart(self, previous: Upstream) -> bool:
         """The process restarts when its own pod is told to."""
