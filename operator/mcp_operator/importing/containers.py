@@ -14,7 +14,7 @@ _SWITCH = re.compile(
 )
 # A pod does these by itself, or has no use for them.
 _NEEDLESS = re.compile(r"-[itq]+|--(interactive|tty|rm|init|quiet|name|pull|platform|label|read-only|sig-proxy)|-l")
-_ATTACHED_VALUE = re.compile(r"(--[\w-]+|-\w+?(?==))=|(-[A-Za-z])(?=.)")
+_ATTACHED_VALUE = re.compile(r"(--[\w-]+|-[A-Za-z])=|(-[A-Za-z])(?=.)")
 
 
 def unwrap_docker_run(draft: Draft) -> None:

@@ -23,6 +23,8 @@ _URL_PART = re.compile(
     r"|(?<=[?&;#])(?P<name>[\w.-]++)=(?P<value>[^&;#\s]+)"
     r"|(?<=[^/]/)(?P<segment>[^/?#&\s]+)"
 )
+# A name with its value, inside a connection string, a piece of JSON or a shell's command line.
+_SETTING = re.compile(r"""(?<![\w.-])(?=(--[\w-]++\s++|[\w.-]++["']?\s*+[=:](?!//)\s*+)["']?([^\s"';&,]{1,200}))""")
 
 
 class Vault:
@@ -69,20 +71,21 @@ class Vault:
         return Credential(self.secret, key)
 
     def _hidden(self, name: str, template: Template) -> Template:
-        """Text beside a reference is judged by its shape alone: the reference is the credential."""
-        judged_as = "" if references(template) else name
+        """A few words beside a reference, as in `session=${env:ID}`, aren't the credential that the name promises."""
         parts: list[str | Reference] = []
         for part in template:
-            if isinstance(part, str) and looks_like_credential(judged_as, part):
+            if not isinstance(part, str):
+                parts.append(part)
+            elif _holds_credential(name if len(template) == 1 or re.search(r"\w{12}", part) else "", part):
                 parts += self._credential(name, part)
             else:
-                parts += self._in_url(part) if isinstance(part, str) and re.search("://|[?&]", part) else [part]
+                parts += self._in_url(part) if re.search("://|[?&]", part) else [part]
         return joined(parts)
 
     def _credential(self, name: str, text: str) -> Template:
-        if "://" in text and not looks_like_credential(name, "any text"):
+        if re.search("://|[?&]", text) and not looks_like_credential(name, "any text"):
             trial = Vault(self.secret)._in_url(text)
-            if references(trial) and not any(isinstance(p, str) and looks_like_credential("", p) for p in trial):
+            if references(trial) and not any(isinstance(p, str) and _holds_credential("", p) for p in trial):
                 return self._in_url(text)
         start = scheme.end() if (scheme := _SCHEME.match(text)) else 0
         return joined([text[:start], self.keep(name, text[start:])])
@@ -124,6 +127,11 @@ def move_credentials(spec: McpServerSpec, secret: str) -> tuple[McpServerSpec, d
         token_url = moved("token_url", spec.oauth.token_url)
         changes["oauth"] = spec.oauth.model_copy(update={"client_secret": client_secret, "token_url": token_url})
     return spec.model_copy(update=changes), vault.values
+
+
+def _holds_credential(name: str, text: str) -> bool:
+    settings = ((key.strip("\"'=: \t\r\n"), value) for key, value in _SETTING.findall(text))
+    return looks_like_credential(name, text) or any(looks_like_credential(*setting) for setting in settings)
 
 
 def _spelled(parts: Template) -> str:

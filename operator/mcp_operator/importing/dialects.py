@@ -115,6 +115,8 @@ def _sum(draft: Draft, source: str) -> list[str | Reference]:
         term = _JS_TERM.match(source, position)
         if not term:
             raise ValueError("not a string or a variable")
+        if term["default"] and term[0] != source and not re.fullmatch(r"\s*\(.*\)\s*\+?", term[0], re.DOTALL):
+            raise ValueError("without parentheses, + binds tighter than ??")
         position = term.end()
         if term["string"]:
             parts.append(_js_string(term["string"]))

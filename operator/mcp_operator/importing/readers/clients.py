@@ -87,6 +87,8 @@ def _draft(name: str, settings: object, dialect: Dialect) -> Draft:
     entry = Entry(name, settings, dialect)
     draft = entry.draft
     draft.enabled = not any([entry.switch("disabled"), entry.switch("enabled") is False])
+    if lookup(settings, "name") == name:
+        entry.take("name")
     draft.description = entry.text("description")
     draft.transport = transport_of(entry, "type", "transport", "transportType")
     if lookup(settings, "httpUrl"):
