@@ -18,6 +18,7 @@ from mcp_operator.manage.resources import read_server
 from tests.servers.simple import tool
 from tests.support.conditions import condition, wait_for
 from tests.support.gateway import Gateway
+from tests.support.installs import everything_server
 from tests.support.operator import CLI
 from tests.support.servers import TOOL_NAMES, stdio, write_tools
 from tests.support.waiting import eventually
@@ -88,6 +89,23 @@ def test_a_call_that_fails_exits_1(cli, kube, operator):
     assert "kubectl mcp enable off" in cli("call", "off", "pid", code=1).stderr
     assert "has not listed its tools yet" in cli("tools", "off", code=1).stderr
     assert "runIn: Agent" in cli("tools", "agent", code=1).stderr
+
+
+def test_a_result_that_breaks_its_own_schema_is_an_error(cli, kube, operator, tmp_path):
+    file = write_tools(tmp_path / "tools.json", tool("typed") | {"outputSchema": {"type": "object"}})
+    kube.server("a", **stdio("--tools", file))
+    wait_for(kube, "a")
+    assert "did not return structured content" in cli("call", "a", "typed", code=1).stderr
+
+
+def test_a_published_server_s_numbers_images_and_errors_come_through(cli, kube, operator):
+    kube.server("all", **everything_server())
+    wait_for(kube, "all")
+    assert "is 5" in cli("call", "all", "get-sum", "a=2", "b=3").stdout
+    assert "[image, image/png: use -o json for its data]" in cli("call", "all", "get-tiny-image").stdout
+    incomplete = cli("call", "all", "get-sum", "a=2", code=1)
+    assert incomplete.stdout == ""
+    assert "expected number" in incomplete.stderr.lower()
 
 
 def test_a_review_shows_every_change_and_approves_only_what_it_showed(cli, kube, change_tools):

@@ -1,6 +1,7 @@
 """Calling a tool the way an agent does: through the profile's gateway, with its token and under its tool policy."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -8,6 +9,7 @@ import httpx2
 from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import CallToolResult
+from pydantic import ValidationError
 
 from mcp_operator.api import names
 from mcp_operator.api.base import Body
@@ -25,6 +27,10 @@ from mcp_operator.workloads.workload import RELAY_PORT
 
 SLACK_SECONDS = 30  # past the server's own timeout, so that the gateway's better message comes first
 
+# The SDK's warnings quote servers, and with no handler Python would print them on the terminal as they are.
+for sdk_logger in ("mcp", "client"):
+    logging.getLogger(sdk_logger).addHandler(logging.NullHandler())
+
 
 async def call_tool(kube: Kube, server: McpServer, profile_name: str, tool: str, arguments: Body) -> CallToolResult:
     profile = await read_profile(kube, server.namespace, profile_name)
@@ -39,7 +45,7 @@ async def call_tool(kube: Kube, server: McpServer, profile_name: str, tool: str,
             route = f"{url}/servers/{server.server_name}/mcp"
             async with Client(streamable_http_client(route, http_client=http, max_sse_event_size=None)) as client:
                 return await client.call_tool(tool, arguments)
-    except* (ManageError, ApiError, MCPError, httpx2.HTTPError, TimeoutError) as group:
+    except* (ManageError, ApiError, MCPError, RuntimeError, ValidationError, httpx2.HTTPError, TimeoutError) as group:
         raise _explain(group, profile, tool) from group
 
 
@@ -85,7 +91,7 @@ def _explain(error: BaseException, profile: McpProfile, tool: str) -> ManageErro
         error = error.exceptions[0]
     if isinstance(error, ManageError | ApiError):
         return ManageError(str(error))
-    if isinstance(error, MCPError):
+    if isinstance(error, MCPError | RuntimeError | ValidationError):  # the last two: the SDK finds the result malformed
         return ManageError(f"The call of {tool} failed: {error}")
     where = "" if runs_in_pods(profile) else " Is `mcp-operator run --runner local` running, and on this machine?"
     return ManageError(f"No answer from the gateway at {gateway_url(profile)} ({str(error) or 'timed out'}).{where}")
