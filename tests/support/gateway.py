@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 import httpx2
-from mcp import Client
+from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 
 from tests.support.waiting import eventually
@@ -84,3 +84,10 @@ class Gateway:
         result = self.call(server, tool, arguments, **options)
         assert not result.is_error, result
         return "".join(part.text for part in result.content)
+
+    def answers(self, server, tool, arguments=None):
+        """Like `text`, but None while the server is between two connections."""
+        try:
+            return self.text(server, tool, arguments)
+        except (MCPError, AssertionError):
+            return None

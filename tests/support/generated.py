@@ -9,6 +9,7 @@ from mcp_operator.api.base import Model
 from mcp_operator.api.crds import crds
 from mcp_operator.api.profile import McpProfileSpec
 from mcp_operator.api.server import McpServerSpec
+from tests.deploy.chart import kustomize_files
 
 ROOT = Path(__file__).parents[2]
 HEADER = "# Generated from operator/mcp_operator/api by `make generate`.\n"
@@ -79,5 +80,6 @@ def _defaults(model, prefix=""):
 
 
 if __name__ == "__main__":
-    for path, text in from_models().items():
-        path.write_text(text)
+    for generate in (from_models, kustomize_files):  # in this order: the chart reads crds/
+        for path, text in generate().items():
+            path.write_text(text)

@@ -47,6 +47,17 @@ class RuleError(ValueError):
         self.field = field
 
 
+class Ruled(Model):
+    rules: ClassVar[tuple[Rule, ...]] = ()
+
+    @model_validator(mode="after")
+    def _follow_rules(self) -> Self:
+        for rule in self.rules:
+            if not rule.holds(self):
+                raise RuleError(rule.field, rule.message)
+        return self
+
+
 # In these, unlike in a group of fields, a key with an empty value says something.
 _MAPS = frozenset({"env", "headers", "approved", "config", "podTemplate", "gateway", "metadata", "spec"})
 
@@ -57,11 +68,10 @@ def _is_empty(value: object, *, is_map: bool = False) -> bool:
     return value in (None, "", [], {})
 
 
-class Spec(Model):
+class Spec(Ruled):
     """Something that a user writes. Empty strings, lists and maps mean unset."""
 
     model_config = ConfigDict(extra="forbid")
-    rules: ClassVar[tuple[Rule, ...]] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -69,13 +79,6 @@ class Spec(Model):
         if not isinstance(given, dict):
             return given
         return {key: value for key, value in given.items() if not _is_empty(value, is_map=key in _MAPS)}
-
-    @model_validator(mode="after")
-    def _follow_rules(self) -> Self:
-        for rule in self.rules:
-            if not rule.holds(self):
-                raise RuleError(rule.field, rule.message)
-        return self
 
 
 def given(field: str) -> str:
@@ -162,7 +165,7 @@ class Status(Model):
         return any(condition.type == kind and condition.holds for condition in self.conditions)
 
 
-class Resource(Model):
+class Resource(Ruled):
     kind: ClassVar[str]
     metadata: Metadata
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, Field, ValidationError
 from pydantic.alias_generators import to_snake
 
 from mcp_operator.api.base import (
@@ -16,7 +16,6 @@ from mcp_operator.api.base import (
     ObjectName,
     Resource,
     Rule,
-    RuleError,
     Spec,
     Status,
     explain,
@@ -292,12 +291,6 @@ class McpServer(Resource):
     status: McpServerStatus = McpServerStatus()
     """What the operator has found."""
     invalid: str = Field(default="", exclude=True)
-
-    @model_validator(mode="after")
-    def _name_fits(self) -> Self:
-        if not NAME_FITS.holds(self):
-            raise RuleError(NAME_FITS.field, NAME_FITS.message)
-        return self
 
     @classmethod
     def read(cls, body: Body) -> "McpServer":

@@ -109,16 +109,20 @@ def _local_runner(address: Address) -> Callable[[Services], Runner]:
 
 
 def _pods_runner(settings_file: Path | None) -> Callable[[Services], Runner]:
+    import yaml
+    from pydantic import ValidationError
+
+    from mcp_operator.api.base import explain
     from mcp_operator.controller.pods.runner import PodsRunner
     from mcp_operator.workloads.settings import PodSettings
 
-    if not settings_file:
-        raise click.UsageError(
-            "--runner pods needs --pod-settings, as the chart gives it. On a laptop: --runner local."
-        )
-    import yaml
-
-    settings = PodSettings.model_validate(yaml.safe_load(settings_file.read_bytes()))
+    try:
+        settings = PodSettings.model_validate((settings_file and yaml.safe_load(settings_file.read_bytes())) or {})
+    except (ValidationError, yaml.YAMLError) as error:
+        cause = explain(error) if isinstance(error, ValidationError) else str(error)
+        raise click.BadParameter(cause, param_hint="--pod-settings") from None
+    if not settings.image:
+        raise click.UsageError("--runner pods needs the image for its pods, which the chart sets. Try --runner local.")
     return lambda services: PodsRunner(services, settings)
 
 

@@ -13,16 +13,22 @@ from mcp_operator.kube.kinds import DEPLOYMENTS, PODS, STATEFUL_SETS, Kind
 log = logging.getLogger(__name__)
 
 
-async def tell_agents(profile: McpProfile, kube: Kube) -> None:
+async def refresh_pods(profile: McpProfile, kube: Kube) -> None:
     """Any change to a pod makes the kubelet refresh its volumes at once, where it would take up to a minute."""
-    bump = {"metadata": {"annotations": {names.CHANGED_AT: timestamp(precise=True)}}}
     for pod in await _list(kube, PODS, profile, labels=names.selector({names.PROFILE: profile.name})):
-        await _patch(kube, PODS, pod, bump)
+        await _patch(kube, PODS, pod, _bump())
+
+
+async def restart_workloads(profile: McpProfile, kube: Kube) -> None:
     for kind in (DEPLOYMENTS, STATEFUL_SETS):
         for workload in await _list(kube, kind, profile):
             followed = annotations_of(workload).get(names.RESTART_ON_CHANGE, "").replace(",", " ").split()
             if profile.name in followed:
-                await _patch(kube, kind, workload, {"spec": {"template": bump}})
+                await _patch(kube, kind, workload, {"spec": {"template": _bump()}})
+
+
+def _bump() -> Body:
+    return {"metadata": {"annotations": {names.CHANGED_AT: timestamp(precise=True)}}}
 
 
 async def _list(kube: Kube, kind: Kind, profile: McpProfile, labels: str = "") -> list[Body]:

@@ -34,6 +34,7 @@ class Handlers:
         self._stop = threading.Event()
         self._registry = kopf.OperatorRegistry()
         self._settings = _settings()
+        logging.getLogger("kopf._core.reactor.running").setLevel(logging.ERROR)  # it warns that it gets no signals
         kopf.on.login(registry=self._registry)(self._log_in)
         for mirror in mirrors:
             self._register(mirror)

@@ -37,7 +37,10 @@ class ProfileMemory:
     written_rows: dict[str, Row] | None = None  # by serverName
     # By server: the uid and generation that were judged, and its Rendered condition.
     rendered: dict[str, tuple[str, int, Condition]] = field(default_factory=dict)
+    refused: tuple[str, ...] = ()
     agents_behind: bool = False
+    refresh_again_at: float = 0
+    reported_at: float = 0
     environment_digest: bytes | None = None
     reconnected_at: str = ""  # as its servers were last told
 

@@ -1,14 +1,16 @@
 """The step for one McpProfile: heal, configure its gateway, keep its files, and say how it fares."""
 
 import hashlib
+from time import monotonic
 
 from mcp_operator.api.base import Condition
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.profile import McpProfile, McpProfileStatus
-from mcp_operator.controller.agents import tell_agents
+from mcp_operator.controller.agents import refresh_pods, restart_workloads
 from mcp_operator.controller.files.keeper import RETRY_WRITE_SECONDS, FileKeeper
 from mcp_operator.controller.heal import Healer
-from mcp_operator.controller.memory import Memory
+from mcp_operator.controller.memory import Memory, ProfileMemory
+from mcp_operator.controller.pods.refresher import REPEAT_SECONDS
 from mcp_operator.controller.runner import Runner
 from mcp_operator.controller.services import Key, Services
 from mcp_operator.controller.status.profile import profile_status
@@ -19,6 +21,10 @@ from mcp_operator.kube.lookups import Objects
 from mcp_operator.plan.namespace import ProfilePlan
 from mcp_operator.relay.config import Profile, Token, Upstream
 from mcp_operator.render.handwritten import Layer
+
+# While many servers come up, their profile's counts are written now and then, and not for each.
+RECOUNT_SECONDS_PER_SERVER = 0.005
+MAX_RECOUNT_SECONDS = 5.0
 
 STARTING = Condition.of(ConditionType.GATEWAY_READY, None, Reason.CONNECTING, "The gateway is starting.")
 
@@ -50,16 +56,12 @@ class ProfileReconciler:
             files = await self._files.keep(profile, objects)
 
         memory = self._files.memory_of(profile)
-        if memory.agents_behind:
-            await tell_agents(profile, services.kube)
-            memory.agents_behind = False
+        await self._tell_agents(profile, memory)
 
         everyone = services.servers.in_namespace(key.namespace)
         servers = [everyone[name] for name in (*(m.name for m in plan.members), *plan.refused) if name in everyone]
         status = profile_status(profile, heals, servers, files, layer, plan.site.gateway_url, gateway_ready)
-        if status != profile.status:
-            await self._announce(profile, status)
-            await write_status(services.kube, services.profiles, profile, status)
+        await self._report(profile, status, memory)
         if profile.status.reconnected_at != memory.reconnected_at:
             memory.reconnected_at = profile.status.reconnected_at
             for server in servers:
@@ -99,6 +101,33 @@ class ProfileReconciler:
         memory, digest = self._files.memory_of(profile), hashlib.sha256(environment).digest()
         memory.agents_behind |= memory.environment_digest not in (None, digest)
         memory.environment_digest = digest
+
+    async def _tell_agents(self, profile: McpProfile, memory: ProfileMemory) -> None:
+        """Pods are changed twice: the kubelet may hear of the first change before it hears of the new file."""
+        kube = self._services.kube
+        if memory.agents_behind:
+            await refresh_pods(profile, kube)
+            await restart_workloads(profile, kube)
+            memory.agents_behind, memory.refresh_again_at = False, monotonic() + REPEAT_SECONDS
+        if memory.refresh_again_at and not self._postponed(profile, memory.refresh_again_at):
+            await refresh_pods(profile, kube)
+            memory.refresh_again_at = 0
+
+    async def _report(self, profile: McpProfile, status: McpProfileStatus, memory: ProfileMemory) -> None:
+        if status == profile.status:
+            return
+        only_counts = status.model_copy(update={"counts": profile.status.counts}) == profile.status
+        rest = min(RECOUNT_SECONDS_PER_SERVER * len(memory.rendered), MAX_RECOUNT_SECONDS)
+        if not (only_counts and self._postponed(profile, memory.reported_at + rest)):
+            await self._announce(profile, status)
+            await write_status(self._services.kube, self._services.profiles, profile, status)
+            memory.reported_at = monotonic()
+
+    def _postponed(self, profile: McpProfile, until: float) -> bool:
+        """Whether it is too early, in which case the profile is woken then."""
+        if (wait := until - monotonic()) > 0:
+            self._services.wake_profile(profile.namespace, profile.name, wait)
+        return wait > 0
 
     async def _announce(self, profile: McpProfile, status: McpProfileStatus) -> None:
         events = self._services.events

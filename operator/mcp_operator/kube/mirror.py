@@ -49,6 +49,9 @@ class Mirror(Generic[T]):
         self._listed_at: dict[str, int] = {}
         self.silent_audits = 0
 
+    def __str__(self) -> str:
+        return self.kind.plural
+
     def get(self, namespace: str, name: str) -> T | None:
         return self.in_namespace(namespace).get(name)
 

@@ -27,16 +27,23 @@ class DiskPaths:
 class FolderTarget:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        found = {name: _read(folder / name) for name in FILE_NAMES.values()}
+        self.fault: OSError | None = None  # raised by `write`: it must not hold up the ConfigMap
+        try:
+            found = {name: _read(folder / name) for name in FILE_NAMES.values()}
+            self._stamps = {name: _read(_stamp_path(folder, name)) or b"" for name in found}
+        except OSError as error:
+            self.fault, found, self._stamps = error, {}, {}
         self.contents = {name: content for name, content in found.items() if content is not None}
 
     def stamps(self, name: str) -> Sequence[str]:
-        return (_read(_stamp_path(self._folder, name)) or b"").decode(errors="replace").splitlines()
+        return self._stamps.get(name, b"").decode(errors="replace").splitlines()
 
     def label(self, name: str) -> str:
         return f"{name} on disk"
 
     def write(self, files: Mapping[str, RenderedFile]) -> None:
+        if self.fault:
+            raise self.fault
         self._folder.mkdir(parents=True, exist_ok=True)
         for name in leftovers(self, files):
             (self._folder / name).unlink()
@@ -48,7 +55,7 @@ class FolderTarget:
                     # Two files can't be replaced at once, so for a moment both texts are vouched for.
                     _replace(stamp_path, "\n".join(dict.fromkeys([*stamps, file.stamp])) + "\n")
                 _replace(self._folder / name, file.text, self._unchanged(name))
-            if file.stamp and self.stamps(name) != [file.stamp]:
+            if file.stamp and stamps != [file.stamp]:
                 _replace(stamp_path, file.stamp + "\n")
 
     def _unchanged(self, name: str) -> Callable[[], bool]:

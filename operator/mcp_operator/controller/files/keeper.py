@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from mcp_operator.api import names
 from mcp_operator.api.base import Condition
-from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.heal import HealMode
 from mcp_operator.api.profile import Drift, McpProfile
 from mcp_operator.controller.files import verdicts
@@ -58,19 +57,16 @@ class FileKeeper:
         """Brings the files up to date if that is allowed, and wakes the servers whose conditions that changes."""
         known = self.memory_of(profile)
         async with known.lock:
-            plan = self._memory[profile.namespace].plan.profiles.get(profile.name)
-            seen = None
+            seen = await self._inspect(profile, objects)
             try:
-                seen = await self._inspect(profile, objects)
                 files = await self._follow_policy(seen, objects)
             except (ApiError, OSError) as error:
-                if isinstance(error, ApiError) and (error.transient or not seen):
+                if isinstance(error, ApiError) and error.transient:
                     raise
                 cause = error.message if isinstance(error, ApiError) else f"{error.strerror} in the --files folder"
-                files = self._unwritten(profile, seen.drift if seen else None, verdicts.write_failed(profile, cause))
+                files = self._unwritten(profile, seen.drift, verdicts.write_failed(profile, cause))
                 self._services.wake_profile(profile.namespace, profile.name, RETRY_WRITE_SECONDS)
-            if plan := seen.plan if seen else plan:
-                self._remember(known, files, plan, seen.wanted if seen else {})
+            self._remember(known, files, seen.plan, seen.wanted)
             return files
 
     async def heal(self, profile: McpProfile, mode: HealMode, receipt: str, objects: Objects, *, always: bool) -> str:
@@ -102,7 +98,7 @@ class FileKeeper:
         folder = None
         if path := self._disk.folders.get((profile.namespace, profile.name)):
             folder = FolderTarget(path)
-            findings.append(examine(folder, wanted, with_rows))
+            findings.append(examine(folder, wanted, () if folder.fault else with_rows))
         return Inspection(profile, plan, hand_written, wanted, config_map, folder, findings)
 
     async def _follow_policy(self, seen: Inspection, objects: Objects) -> Files:
@@ -146,9 +142,10 @@ class FileKeeper:
     async def _write_config_map(self, seen: Inspection, receipt: str = "") -> None:
         changed = await seen.config_map.write(seen.wanted, receipt)
         last_revision, _ = self._last_written(seen.profile)
-        # The second test catches up after a crash between this write and the word to the agents.
-        if last_revision and (changed or (last_revision != _revision(seen.wanted) and not seen.folder)):
-            self.memory_of(seen.profile).agents_behind = True
+        known = self.memory_of(seen.profile)
+        crashed_after_writing = not known.files and last_revision != _revision(seen.wanted)
+        if last_revision and (changed or crashed_after_writing):
+            known.agents_behind = True
 
     def _last_written(self, profile: McpProfile) -> tuple[str, tuple[str, ...]]:
         files = self.memory_of(profile).files
@@ -172,13 +169,14 @@ class FileKeeper:
             woken = [*rendered, *plan.refused]
         else:
             woken = [name for name, judged in rendered.items() if known.rendered.get(name) != judged]
+            woken += set(plan.refused).difference(known.refused)
         for name in woken:
             self._services.wake_server(namespace, name)
-        known.files, known.rendered = files, rendered
+        known.files, known.rendered, known.refused = files, rendered, plan.refused
 
 
 def _written(seen: Inspection) -> Files:
-    rendered = Condition.of(ConditionType.RENDERED, True, Reason.RENDERED)
+    rendered = verdicts.RENDERED
     with_rows = [f.target.label(name) for f in seen.findings for name, file in seen.wanted.items() if file.has_rows]
     drift = Drift(reason="ok")
     return Files(
