@@ -120,9 +120,8 @@ def _pods_runner(settings_file: Path | None) -> Callable[[Services], Runner]:
         settings = PodSettings.model_validate((settings_file and yaml.safe_load(settings_file.read_bytes())) or {})
     except (ValidationError, yaml.YAMLError) as error:
         cause = explain(error) if isinstance(error, ValidationError) else str(error)
-        raise click.BadParameter(cause, param_hint="--pod-settings") from None
-    if not settings.image:
-        raise click.UsageError("--runner pods needs the image for its pods, which the chart sets. Try --runner local.")
+        hint = "The chart provides them. Outside a cluster, use --runner local."
+        raise click.UsageError(f"--runner pods needs valid --pod-settings ({cause}). {hint}") from None
     return lambda services: PodsRunner(services, settings)
 
 
