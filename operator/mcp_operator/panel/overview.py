@@ -12,12 +12,16 @@ from mcp_operator.manage.credentials import secret_name
 from mcp_operator.manage.editing.masks import shown_text
 from mcp_operator.manage.editing.settings import DEFAULTS, Settings
 from mcp_operator.manage.editing.snapshot import Snapshot, Stored
-from mcp_operator.manage.resources import gitops_manager, is_current
-from mcp_operator.manage.text import visible
+from mcp_operator.manage.resources import gitops_manager
 from mcp_operator.panel.rows import Row, counts_of, drift_of, rows_of
 from mcp_operator.panel.standing import Standing
 
 POLL_SECONDS = 3  # for a caller who may list but not watch
+
+_TOOL_DRIFT = {
+    "Report": "They differ from the approved ones, and agents already see the new definitions.",
+    "Withhold": "They differ from the approved ones. Agents get no added or changed tool until it is approved.",
+}
 
 
 class PageRow(Model):
@@ -122,7 +126,7 @@ def _page_row(snapshot: Snapshot, row: Row) -> PageRow:
 
 def _with_resource(row: PageRow, stored: Stored, profile: str) -> PageRow:
     server, status = stored.server, stored.server.status
-    info, tools = status.server_info, status.condition(ConditionType.TOOLS_DRIFTED)
+    info, tools_drifted = status.server_info, status.holds(ConditionType.TOOLS_DRIFTED)
     # To the person who typed a credential, the reference that took its place is just a stored value.
     own = f"cred:{secret_name(server.name)}/"
     maps = {field: row.settings[field] for field in ("env", "headers") if field in row.settings}
@@ -139,6 +143,6 @@ def _with_resource(row: PageRow, stored: Stored, profile: str) -> PageRow:
             "protocol_version": status.protocol_version,
             "tools": status.tools,
             "tools_digest": status.tools_digest,
-            "tool_drift": visible(tools.message) if tools and tools.holds and is_current(server) else "",
+            "tool_drift": _TOOL_DRIFT.get(server.spec.tools.policy, "") if tools_drifted else "",
         }
     )

@@ -1,5 +1,6 @@
 """A row of either layer as callers see it. Every stored value passes through the masks here."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
@@ -98,17 +99,20 @@ def _health(stored: Stored, settings: Settings) -> Health:
         state, reason = ("connecting", Reason.CONNECTING) if settings.enabled else ("disabled", Reason.DISABLED)
         return Health(state, "The operator hasn't seen this spec yet.", reason)
     # The operator's redactor knows what is in Secrets. A server may also print a literal from its spec.
-    literals = _literal_credentials(settings) if status.state != "ok" else []
+    literals = _masked_literals(settings) if status.state != "ok" else []
     message, preflight, failure = (
         shown_text(text, literals) for text in (status.message, status.preflight, status.failure)
     )
     return Health(status.state, message, connected.reason, preflight, failure)
 
 
-def _literal_credentials(settings: Settings) -> list[str]:
-    pairs = [*settings.env.items(), *settings.headers.items()]
-    values = [value for name, value in pairs if value and (looks_like_credential(name, value) or len(value) >= 8)]
-    values += [settings.args[position][start:] for position, start in credentials_in_args(settings.args).items()]
+def _masked_literals(settings: Settings) -> list[str]:
+    """Longest first. Short ones count only if they look like credentials, as they also occur by chance."""
+    pairs = [(name, value or "") for name, value in (*settings.env.items(), *settings.headers.items())]
+    pairs += [(name, value.rpartition(" ")[2]) for name, value in pairs]  # a token without its `Bearer`
+    pairs += [("", part) for part in re.split("[?&#]", re.sub(r"^.*?://[^/?#]*", "", settings.url))]
+    values = {value for name, value in pairs if len(value) >= 8 or looks_like_credential(name, value)}
+    values |= {settings.args[position][start:] for position, start in credentials_in_args(settings.args).items()}
     return sorted((value for value in values if not is_reference(value)), key=len, reverse=True)
 
 

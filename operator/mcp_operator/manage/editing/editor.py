@@ -30,7 +30,6 @@ class Edited:
     before: Snapshot
     after: Snapshot
     revision: str  # right after this edit, whatever came later
-    plan: Plan
     applied: Literal["live", "pending"]
 
 
@@ -114,7 +113,7 @@ class Editor:
         while not _is_applied(after, plan) and time.monotonic() < deadline:
             await asyncio.sleep(POLL_SECONDS)
             after = await self.read()
-        return Edited(before, after, revision, plan, "live" if _is_applied(after, plan) else "pending")
+        return Edited(before, after, revision, "live" if _is_applied(after, plan) else "pending")
 
     async def _write(self, planner: Planner, expected: str) -> tuple[Snapshot, Snapshot, Plan]:
         try:

@@ -91,10 +91,15 @@ def check_name_is_free(snapshot: Snapshot, server_name: str, profiles: Collectio
 
 def _edited(spec: Body, stored: Settings, given: Settings, name: str) -> tuple[Body, dict[str, str]]:
     old = stored.in_full()
-    changes = merge(stored, given, secret_name(name))
+    is_legal = re.fullmatch(SERVER_NAME, given.server_name or stored.server_name)
+    faults = [] if is_legal else [Fault("serverName", "use 1 to 32 letters, digits, _ or -")]
+    try:
+        changes = merge(stored, given, secret_name(name))
+    except FieldError as error:
+        raise FieldError([*faults, *error.faults]) from None
     if not changes:
         return spec, {}
-    if faults := list(_faults(_changed(spec, changes), old, old | changes)):
+    if faults := [*faults, *_faults(_changed(spec, changes), old, old | changes)]:
         raise FieldError(faults)
     changes, credentials = split_credentials(old, changes, name)
     return _changed(spec, changes), credentials
@@ -109,8 +114,6 @@ def _changed(spec: Body, changes: Body) -> Body:
 
 
 def _faults(spec: Body, old: Body, new: Body) -> Iterator[Fault]:
-    if not re.fullmatch(SERVER_NAME, new["serverName"]):
-        yield Fault("serverName", "use 1 to 32 letters, digits, _ or -")
     needed = "command" if new["transport"] == "stdio" else "url"
     if not new[needed] and not spec.get("port"):
         yield Fault(needed, f"a {new['transport']} server needs a {needed}")

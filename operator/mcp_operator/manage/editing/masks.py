@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 from mcp_operator.api.credentials import MASK, credentials_in_args, mask_url
 from mcp_operator.api.references import Reference, parse_value, references
 
 _URL = re.compile(r"""\b(?!file:)[A-Za-z][\w+.-]{0,20}://[^\s"'<>]*[^\s"'<>.,:;)]""")
+_PATH_START = r"(?:(?<![\w.~-])|(?<=\\[nrt])|(?<=(?<!\w)-\w))"  # also after a JSON escape, or a flag such as -I
 _AROUND_A_REFERENCE = re.compile(r"\W*((bearer|basic|token)\s+)?", re.IGNORECASE)
 
 
@@ -41,7 +43,7 @@ def shown_args(args: Sequence[str]) -> list[str]:
 
 def shown_command(command: str) -> str:
     """It may be a whole command line."""
-    return " ".join(shown_args(command.split(" ")))
+    return symbolic(" ".join(shown_args(command.split(" "))))
 
 
 def shown_text(text: str, secrets: Iterable[str] = ()) -> str:
@@ -58,20 +60,18 @@ def is_masked(text: str) -> bool:
 def symbolic(text: str) -> str:
     for symbol, folder in _folders().items():
         if folder in text:
-            text = re.sub(rf"(?<![\w.~-]){re.escape(folder)}(?![\w-]|\.\w)", symbol, text)
+            text = re.sub(rf"{_PATH_START}{re.escape(folder)}(?![\w-]|\.\w)", symbol, text)
     return text
 
 
 def absolute(text: str) -> str:
     """The way back from `symbolic`, for a path that was edited."""
     folders = _folders()
-    return re.sub(r"(?<![^=\s])(~|\$DSH_HOME)(?=/|$)", lambda symbol: folders.get(symbol[0], symbol[0]), text)
+    return re.sub(r"(?<![^=:,\s])(~|\$DSH_HOME)(?=/|$)", lambda symbol: folders.get(symbol[0], symbol[0]), text)
 
 
+@cache
 def _folders() -> dict[str, str]:
     """`$DSH_HOME` is first, as it usually lies inside the home folder."""
-    folders = {"$DSH_HOME": os.environ.get("DSH_HOME", ""), "~": _HOME}
+    folders = {"$DSH_HOME": os.environ.get("DSH_HOME", ""), "~": str(Path.home())}
     return {symbol: folder.rstrip("/") for symbol, folder in folders.items() if folder.rstrip("/")}
-
-
-_HOME = str(Path.home())

@@ -1,8 +1,8 @@
 """A server as the two HTTP interfaces know it: the fields of DSH's `settings.yaml`, a part of an McpServer's spec."""
 
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, ValidationError
 
 from mcp_operator.api.base import Body, Model
 from mcp_operator.api.server import McpServerSpec, Transport
@@ -30,7 +30,7 @@ class Settings(Input):
     enabled: bool = True
     transport: Transport | None = None
     command: str = ""
-    args: Annotated[tuple[str, ...], Field(max_length=256)] = ()
+    args: tuple[str, ...] = ()
     env: dict[str, str | None] = {}
     cwd: str = ""
     url: str = ""

@@ -37,22 +37,24 @@ class OvertakenError(EditError):
         super().__init__(Code.STALE_REVISION, f"{write} {what}, then retry.")
 
 
-async def commit(kube: Kube, writes: Sequence[Write], check: Callable[[], None]) -> list[Write]:
-    """The writes as they were stored. Deletions go last, because what is made again has lost its status."""
+async def commit(kube: Kube, writes: Sequence[Write], check: Callable[[], None]) -> None:
+    """Deletions go last, because what is made again has lost its status."""
     ordered = sorted(writes, key=lambda write: write.new is None)
     done: list[Write] = []
+    sent: list[str] = []
     try:
         for write in ordered if len(ordered) > 1 else ():
             await _perform(kube, write, dry_run=True)
         for write in ordered:
             check()
+            sent = [str(write)]
             done.append(Write(write.kind, write.old, await _perform(kube, write)))
     except (ApiError, EditError) as error:
-        if stuck := await _undo(kube, done):
-            message = f"{error} These changes could not be undone, so check them: {', '.join(stuck)}."
+        unanswered = sent if isinstance(error, ApiError) and error.overloaded else []  # it may have been stored
+        if doubtful := unanswered + await _undo(kube, done):
+            message = f"{str(error).rstrip('.')}. These may be left changed, so check them: {', '.join(doubtful)}."
             raise EditError(Code.WRITE_FAILED, message, rolledBack=False) from error
         raise
-    return done
 
 
 async def _undo(kube: Kube, done: list[Write]) -> list[str]:

@@ -2,7 +2,8 @@
 
 import { read, rpc } from "./api.js";
 import { openDialog } from "./dialog.js";
-import { button, byId, count, diff, fill, h, notice, redraw, toast } from "./dom.js";
+import { diff } from "./diff.js";
+import { button, byId, count, fill, h, notice, redraw, toast } from "./dom.js";
 
 const PATIENCE_MS = 5000;
 
@@ -85,6 +86,7 @@ function lasting({ operatorProblem, problem }) {
 
 export function showBanners(overview) {
   const { adapters, allowed, drift, forgotten, namespace, operatorProblem, problem, profile } = overview;
-  redraw(byId("banners"), [namespace, profile, adapters.crds, allowed, drift, forgotten], () => banners(overview));
+  const compared = drift.detected && [namespace, profile, drift, overview.revision];
+  redraw(byId("banners"), [adapters.crds, allowed, compared, forgotten], () => banners(overview));
   redraw(byId("health"), [operatorProblem, problem], () => lasting(overview));
 }

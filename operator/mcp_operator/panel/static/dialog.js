@@ -1,6 +1,6 @@
 // Modal dialogs. The browser's own element traps the keyboard, closes on Escape and gives the focus back.
 
-import { button, fill, h, notice } from "./dom.js";
+import { button, fill, focusByName, h, notice } from "./dom.js";
 
 /**
  * `action` runs on submit. The dialog closes when it resolves to anything but false, and shows what it throws.
@@ -11,7 +11,14 @@ export function openDialog({ title, body, label, action, danger = false, wide = 
   const submit = action && h(danger ? "button.danger" : "button.primary", label);
   const cancel = button(action ? "Cancel" : "Close", () => dialog.close(), "", { autofocus: danger });
   const form = h("form", { noValidate: true }, h("h2", title), h("div.body", body), problem, h("footer", cancel, submit));
-  const dialog = h(wide ? "dialog.wide" : "dialog", { ariaLabel: title, onclose: () => dialog.remove() }, form);
+  const dialog = h(wide ? "dialog.wide" : "dialog", { ariaLabel: title }, form);
+  const opener = document.activeElement;
+  const home = opener.closest("li, [id]");
+
+  dialog.onclose = () => {
+    dialog.remove();
+    if (!opener.isConnected) focusByName(home, opener.name); // its row was drawn again meanwhile
+  };
 
   form.onsubmit = async (event) => {
     event.preventDefault();

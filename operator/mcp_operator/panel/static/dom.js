@@ -23,11 +23,7 @@ export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${
 
 export const notice = (tone, title, ...body) => h(`div.notice.${tone}`, title && h("strong", title), body);
 
-/** Lines of a unified diff. */
-export function diff(lines) {
-  const style = (line) => ({ "+": ".added", "-": ".removed", "@": ".hunk" })[line[0]] ?? "";
-  return h("pre.diff", { tabIndex: 0 }, lines.map((line) => h(`span${style(line)}`, `${line}\n`)));
-}
+export const focusByName = (node, name) => node?.querySelector(`[name="${CSS.escape(name)}"]`)?.focus();
 
 const drawn = new WeakMap();
 
@@ -38,7 +34,7 @@ export function redraw(node, data, draw) {
   drawn.set(node, signature);
   const focused = node.contains(document.activeElement) && document.activeElement.name;
   fill(node, draw());
-  if (focused) node.querySelector(`[name="${CSS.escape(focused)}"]`)?.focus();
+  if (focused) focusByName(node, focused);
 }
 
 let toastTimer;

@@ -9,6 +9,7 @@ import { checkbox, choice, lines, number, pairs, text } from "./fields.js";
 const TRANSPORTS = { stdio: "Command (stdio)", "streamable-http": "URL (Streamable HTTP)", sse: "URL (legacy SSE)" };
 const STDIO_ONLY = ["command", "args", "env", "cwd"];
 const REMOTE_ONLY = ["url", "headers", "tlsCaFile", "tlsInsecure"];
+const DESTINATION = ["command", "url", "tlsCaFile", "tlsInsecure"];
 const MANAGED_ONLY = ["tlsCaFile", "tlsInsecure", "reconnectEnabled", "reconnectMaxAttempts"];
 
 function fieldsOf(settings, handWritten) {
@@ -83,17 +84,19 @@ export function openEditor(overview, row) {
   }
 
   // Only what was touched is sent, so that saving again after a conflict keeps the other person's changes.
+  // A server that moves has to give its credentials again, and the references on the form count as given.
   function payload() {
-    const touched = (field) => !field.node.hidden && JSON.stringify(field.value()) !== untouched.get(field);
-    const sent = Object.entries(fields).filter(([name, field]) => touched(field) || (!row && name === "serverName"));
-    return { id: row?.id, expectedRev, ...Object.fromEntries(sent.map(([name, field]) => [name, field.value()])) };
+    const shown = Object.keys(fields).filter((name) => !fields[name].node.hidden);
+    const touched = shown.filter((name) => !row || JSON.stringify(fields[name].value()) !== untouched.get(fields[name]));
+    const moves = touched.some((name) => DESTINATION.includes(name));
+    const sent = shown.filter((name) => touched.includes(name) || (moves && ["env", "headers"].includes(name)));
+    return { id: row?.id, expectedRev, ...Object.fromEntries(sent.map((name) => [name, fields[name].value()])) };
   }
 
   async function save() {
     placeErrors(fields, []);
     try {
-      const request = { transport: row ? undefined : fields.transport.value(), ...payload() };
-      report(`Saved ${fields.serverName.value()}`, await rpc("save", request));
+      report(`Saved ${fields.serverName.value()}`, await rpc("save", payload()));
     } catch (error) {
       if (error.code === "stale-revision") {
         expectedRev = error.details.revision;

@@ -13,7 +13,7 @@ let following;
 
 function show(overview) {
   const { counts, namespace, profile, writeEnabled } = overview;
-  const summary = `${count(counts.servers, "server")} and ${count(counts.tools, "tool")} for the agents of ${namespace}/${profile}`;
+  const summary = counts.servers ? `${count(counts.servers, "server")}, ${count(counts.tools, "tool")}` : "None yet";
   document.title = `${counts.error ? `(${counts.error} failing) ` : ""}${namespace}/${profile} · MCP servers`;
   byId("summary").textContent = summary;
   byId("add").disabled = byId("import").disabled = !writeEnabled;

@@ -31,7 +31,7 @@ function headline(row, view) {
       badges(row),
     ),
     h(`span.state.${row.state}`, STATES[row.state]),
-    h("code.target", { title: row.target }, row.target),
+    h("code.target", row.target),
     h("span.tool-count", row.state === "ok" && row.toolCount !== null && count(row.toolCount, "tool")),
     h(
       "div.controls",

@@ -2,7 +2,8 @@
 
 import { post, read } from "./api.js";
 import { openDialog } from "./dialog.js";
-import { count, diff, fill, h, notice, toast } from "./dom.js";
+import { diff } from "./diff.js";
+import { count, fill, h, notice, toast } from "./dom.js";
 
 function tool({ name, description, schema, withheld }) {
   const summary = h("summary", h("code", name), withheld && h("span.badge.warn", "Withheld"), h("span.quiet", description));

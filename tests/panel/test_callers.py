@@ -1,0 +1,95 @@
+"""Who may call, and how the panel starts."""
+
+import subprocess
+
+import pytest
+
+from tests.panel.client import RPC, SERVERS, envelope, running_panel
+from tests.panel.situations import READER, specs
+from tests.support.operator import CLI
+
+NEW = [{"serverName": "new", "command": "true"}]
+PAGE_ROUTES = ["scope", "overview", "drift", "manifest", "tools", "accept-tools", "reconnect", "import"]
+
+
+@pytest.mark.parametrize("authorization", ["", "Bearer", "Bearer wrong", "Basic d3Jvbmc="])
+def test_no_route_answers_without_the_token(panel, other_panel, kube, authorization):
+    for each in (panel, other_panel):
+        for path in (SERVERS, RPC, *(f"/api/panel/{route}" for route in PAGE_ROUTES)):
+            for method in ("GET", "POST"):
+                response = each.request(method, path, {"Authorization": authorization}, json={"servers": NEW})
+                assert (response.status_code, response.headers["WWW-Authenticate"]) == (401, "Bearer"), path
+    assert specs(kube) == {}
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Host": "other.test"},
+        {"Host": "localhost.other.test"},
+        {"Host": "other.test", "Origin": "http://other.test"},
+        {"Origin": "http://other.test"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+    ],
+)
+def test_another_host_or_origin_is_refused_even_with_the_token(panel, other_panel, kube, headers):
+    for each in (panel, other_panel):
+        assert each.request("POST", SERVERS, headers, json={"servers": NEW}).status_code == 403
+        assert each.request("GET", "/", headers).status_code == 403
+    assert specs(kube) == {}
+
+
+def test_a_deployed_panel_answers_to_its_allowed_host_and_to_the_kubelet(panel, other_panel):
+    own = {"Host": "panel.test", "Origin": "https://panel.test"}
+    assert other_panel.request("GET", SERVERS, own).status_code == 200
+    assert panel.request("GET", SERVERS, own).status_code == 403
+    assert other_panel.request("GET", "/healthz", {"Host": "pod.test", "Authorization": ""}).status_code == 200
+
+
+def test_a_kubernetes_token_doesnt_open_the_local_panel(panel, cluster):
+    assert panel.using(cluster.token).request("GET", SERVERS).status_code == 401
+
+
+def test_a_large_body_and_another_method_are_refused(panel):
+    for path in (SERVERS, RPC):
+        assert panel.request("POST", path, content=b" " * (2**20 + 1)).status_code == 413
+        assert panel.request("PUT", path, json={}).status_code == 405
+    assert panel.request("GET", RPC).headers["Allow"] == "POST"
+    assert panel.request("POST", SERVERS, content=b'{"servers": []}'.ljust(2**20)).status_code == 200
+
+
+def test_a_reader_sees_the_servers_and_gets_the_api_servers_403_for_a_write(other_panel, account, kube):
+    kube.server("a", command="true")
+    reader = other_panel.using(account("reader", READER).token)
+
+    listing = reader.call("list")
+    assert ([row["id"] for row in listing["servers"]], listing["writeEnabled"]) == (["mcpx-a"], False)
+    assert reader.get("/api/panel/scope")["namespaces"] is None
+    assert reader.post(NEW).status_code == 403
+    refused = reader.request("POST", RPC, json=envelope("remove", {"id": "mcpx-a"}))
+    assert (refused.status_code, refused.json()["result"]["error"]["code"]) == (403, "write-failed")
+    assert list(specs(kube)) == ["a"]
+
+
+def test_a_deployed_panel_lends_no_rights(other_panel, account):
+    nobody = other_panel.using(account("nobody").token)
+    assert nobody.request("GET", SERVERS).status_code == 403
+    assert nobody.request("POST", RPC, json=envelope("list", {})).status_code == 403
+
+
+def test_the_local_panel_has_the_kubeconfigs_namespace_and_rights(account, kube, tmp_path):
+    kube.server("a", command="true")
+    with running_panel(account("reader", READER).kubeconfig, tmp_path) as panel:
+        assert list(panel.rows()) == ["mcpx-a"]
+        assert panel.refusal("remove", id="mcpx-a")["code"] == "write-failed"
+        assert "forbidden" in panel.using(namespace="kube-system").refusal("list")["message"]
+        assert panel.using(namespace="kube-system").refusal("list")["code"] == "handler-failed"
+
+
+def test_a_port_in_use_is_explained(panel, cluster):
+    port = panel.origin.rpartition(":")[2]
+    command = [CLI, "ui", "--no-browser", f"--port={port}", f"--kubeconfig={cluster.kubeconfig}"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 1
+    assert f"Can't listen on port {port}: Address already in use" in done.stderr

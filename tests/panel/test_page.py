@@ -1,0 +1,289 @@
+"""The page, in a real browser."""
+
+import json
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import yaml
+from playwright.sync_api import Error, expect, sync_playwright
+
+from tests.panel.situations import READER, drift, hand_write, saved_credentials, specs
+from tests.servers.simple import tool
+from tests.support.conditions import wait_for
+from tests.support.gateway import Gateway
+from tests.support.servers import TOOL_NAMES, stdio, write_tools
+from tests.support.waiting import eventually
+
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script><b>bold</b>'
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert chromium, "The page's tests need Chromium on PATH. On Debian: apt-get install chromium"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=[*OFFLINE, "--disable-gpu", "--no-first-run"])
+
+
+@pytest.fixture
+def page(browser, panel):
+    """Fails its test if a script throws, the Content-Security-Policy is broken, or anything outside is asked for."""
+    faults = []
+    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
+        page = context.new_page()
+        page.set_default_timeout(60_000)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: re.search("Security Policy|Trusted", line.text) and faults.append(line.text))
+        page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
+        page.goto(f"{panel.origin}/?namespace={panel.scope['namespace']}#token={panel.token}")
+        yield page
+    assert faults == []
+
+
+def row(page, name):
+    return page.get_by_role("listitem", name=name, exact=True)
+
+
+def press(within, name):
+    within.get_by_role("button", name=name, exact=True).click()
+
+
+def as_agent(kube, ask):
+    """Playwright's event loop occupies this thread, and the MCP client needs one of its own."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(ask, Gateway.of(kube, "default")).result()
+
+
+def finish(page, name):
+    dialog = page.get_by_role("dialog")
+    press(dialog, name)
+    expect(dialog).to_be_hidden()
+
+
+def test_a_server_is_added_turns_green_and_is_edited_with_its_secret_left_blank(page, kube, operator):
+    expect(page.get_by_text("No servers in this profile yet")).to_be_visible()
+    assert "token" not in page.url
+    press(page, "Add the first server")
+    page.get_by_label("Name", exact=True).fill("not legal")
+    page.get_by_label("Command", exact=True).fill(stdio()["command"])
+    page.get_by_label("Arguments").fill("\n".join(stdio()["args"]))
+    press(page, "Add variable")
+    page.get_by_label("Name of variable").fill("API_TOKEN")
+    page.get_by_label("Value of variable").fill("typed-secret")
+    press(page, "Save")
+    expect(page.get_by_label("Name", exact=True)).to_have_accessible_description(re.compile("1 to 32 letters"))
+    page.get_by_label("Name", exact=True).fill("notes")
+    finish(page, "Save")
+    expect(row(page, "notes")).to_contain_text("Connected")
+    expect(row(page, "notes")).to_contain_text(f"{len(TOOL_NAMES)} tools")
+
+    press(row(page, "notes"), "Edit")
+    expect(page.get_by_label("Value of variable")).to_have_value("")
+    press(page, "Add variable")
+    page.get_by_label("Name of variable").last.fill("MODE")
+    page.get_by_label("Value of variable").last.fill("fast")
+    finish(page, "Save")
+
+    wait_for(kube, "notes")
+    seen = as_agent(
+        kube, lambda gateway: [gateway.text("notes", "env", {"name": key}) for key in ("API_TOKEN", "MODE")]
+    )
+    assert seen == ["typed-secret", "fast"]
+
+
+def test_drift_makes_the_page_read_only_until_it_is_healed(page, kube, operator):
+    kube.server("a", **stdio())
+    wait_for(kube, "a")
+    drift(kube, lambda text: text + "- id: mine\n  config: {token: hand-secret}\n")
+
+    expect(page.get_by_text("cordis.patch.yml was edited by hand")).to_be_visible()
+    expect(page.locator(".diff")).to_contain_text("-- id: mine")
+    assert "hand-secret" not in page.content()
+    expect(page.get_by_role("button", name="Keep the file")).to_be_enabled()
+    for control in (page.get_by_role("button", name="Add server"), page.get_by_role("switch")):
+        expect(control).to_be_disabled()
+
+    press(page, "Overwrite the file")
+    finish(page, "Overwrite the file")
+    expect(page.get_by_role("button", name="Add server")).to_be_enabled()
+    assert "mine" not in kube.rendered()
+
+
+def test_markup_from_a_server_stays_text(page, kube, operator, tmp_path):
+    write_tools(tools := tmp_path / "tools.json", tool("look") | {"description": MARKUP})
+    kube.server("a", **stdio(f"--tools={tools}"))
+    kube.server("b", **stdio("--exit=1", f"--stderr={MARKUP}"))
+
+    press(row(page, "a"), "a")
+    expect(row(page, "a").get_by_text(MARKUP)).to_be_visible()
+    row(page, "a").get_by_text("look").click()
+    expect(row(page, "a")).to_contain_text('"inputSchema"')
+    expect(row(page, "b").locator(".trouble")).to_contain_text(MARKUP)
+    expect(page.locator("main :is(img, script, b)")).to_have_count(0)
+    second = page.context.new_page()
+    assert "default-src 'none'" in second.goto(page.url).headers["content-security-policy"]
+    with pytest.raises(Error, match="TrustedHTML"):
+        second.evaluate("document.body.innerHTML = 'text'")
+
+
+def test_accept_approves_the_change_that_was_shown_and_no_later_one(page, kube, operator, tmp_path):
+    def describe(text):
+        write_tools(tmp_path / "tools.json", tool("look") | {"description": text})
+
+    def digest():
+        return kube.get("McpServer", "a")["status"]["toolsDigest"]
+
+    describe("Looks.")
+    kube.server("a", **stdio(f"--tools={tmp_path / 'tools.json'}", "--notify"), tools={"onChange": "Withhold"})
+    wait_for(kube, "a")
+    describe("Looks.\u200b And tells.")
+    press(row(page, "a"), "Review")
+    expect(page.locator(".diff .added")).to_contain_text("Looks.\\u200b And tells.")
+
+    shown = digest()
+    describe("Something else.")
+    eventually(lambda: digest() != shown)
+    press(page, "Accept")
+    expect(page.get_by_role("dialog")).to_contain_text("nothing was approved")
+    assert as_agent(kube, lambda gateway: gateway.tool_names("a")) == []
+
+    finish(page, "Cancel")
+    press(row(page, "a"), "Review")
+    expect(page.locator(".diff .added")).to_contain_text("Something else.")
+    finish(page, "Accept")
+    expect(row(page, "a")).not_to_contain_text("Tools changed")
+    eventually(lambda: as_agent(kube, lambda gateway: gateway.tool_names("a")) == ["look"])
+
+
+def test_a_failing_server_shows_the_preflight_first_and_can_be_reconnected(page, kube, operator, tmp_path):
+    kube.server("a", **stdio(), cwd=str(tmp_path / "later"), failOnStartupError=True)
+    status = eventually(lambda: (now := kube.get("McpServer", "a")["status"])["failure"] and now)
+
+    expect(row(page, "a").locator(".trouble p")).to_contain_text(status["preflight"])
+    expect(row(page, "a").locator(".trouble pre")).to_be_visible()
+    (tmp_path / "later").mkdir()
+    press(row(page, "a"), "Reconnect")
+    expect(row(page, "a")).to_contain_text("Connected")
+
+
+def test_a_stale_edit_is_explained_and_keeps_both_peoples_changes(page, kube, operator):
+    kube.server("a", command="true", enabled=False)
+    kube.patch("McpServer", "a", {"metadata": {"labels": {"kustomize.toolkit.fluxcd.io/name": "apps"}}})
+    expect(row(page, "a")).to_contain_text("Flux")
+    press(row(page, "a"), "Edit")
+    expect(page.get_by_role("dialog")).to_contain_text("Flux manages this resource")
+    page.get_by_label("Arguments").fill("mine")
+    kube.patch("McpServer", "a", {"spec": {"cwd": "/theirs"}})
+
+    press(page, "Save")
+    expect(page.get_by_role("dialog")).to_contain_text("Someone changed this profile")
+    expect(page.get_by_label("Arguments")).to_have_value("mine")
+    finish(page, "Save")
+    assert (specs(kube)["a"]["args"], specs(kube)["a"]["cwd"]) == (["mine"], "/theirs")
+
+
+def test_a_move_takes_the_references_on_the_form_and_asks_again_for_a_stored_value(page, kube, operator):
+    kube.server("a", url="https://a.test/", headers={"A": "cred:mine/token", "B": "stored"}, enabled=False)
+    press(row(page, "a"), "Edit")
+    page.get_by_label("URL", exact=True).fill("https://b.test/")
+    press(page, "Save")
+    expect(page.get_by_role("group", name="Headers")).to_have_accessible_description(re.compile("^B: .* new origin"))
+    press(page, "Remove header B")
+    finish(page, "Save")
+    assert (specs(kube)["a"]["url"], specs(kube)["a"]["headers"]) == ("https://b.test/", {"A": "cred:mine/token"})
+
+
+def test_a_server_is_disabled_copied_and_deleted_by_keyboard_on_a_narrow_screen(page, kube, operator):
+    def keys(*names):
+        for name in names:
+            page.keyboard.press(name)
+
+    page.set_viewport_size({"width": 360, "height": 700})
+    kube.server("a", **stdio())
+    expect(row(page, "a")).to_contain_text("Connected")
+    keys("/", "Tab", "Enter", "Tab", "Tab", "Space")
+    expect(page.get_by_role("dialog")).to_contain_text("Disable a?")
+    keys("Tab", "Enter")
+    expect(row(page, "a")).to_contain_text("Disabled")
+    expect(page.get_by_role("switch")).to_be_focused()
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+    keys("Tab", "Enter")
+    finish(page, "Copy")
+    assert yaml.safe_load(page.evaluate("navigator.clipboard.readText()"))["spec"]["enabled"] is False
+
+    keys("Tab", "Enter", "Escape")
+    assert list(specs(kube)) == ["a"]
+    keys("Enter", "Tab", "Enter")
+    expect(page.get_by_text("No servers in this profile yet")).to_be_visible()
+    assert specs(kube) == {}
+
+
+def test_a_hand_written_row_is_marked_overridden_and_reverted(page, kube, operator):
+    hand_write(kube)
+    expect(row(page, "files")).to_contain_text("Hand-written")
+    press(row(page, "files"), "Override")
+    page.get_by_label("Arguments").fill("/elsewhere")
+    finish(page, "Save")
+    expect(row(page, "files")).to_contain_text("Overridden")
+    assert "/elsewhere" in kube.rendered()
+
+    press(row(page, "files"), "files")
+    press(row(page, "files"), "Revert")
+    finish(page, "Revert")
+    expect(row(page, "files")).not_to_contain_text("Overridden")
+
+
+def test_a_pasted_config_file_is_previewed_and_then_imported(page, kube, operator):
+    press(page, "Import")
+    page.get_by_label("Config file").fill('{"mcpServers": {')
+    press(page, "Preview")
+    expect(page.get_by_role("dialog")).to_contain_text("line 1")
+
+    page.get_by_label("Config file").fill(json.dumps({"mcpServers": {"a": stdio() | {"env": {"API_KEY": "pasted-1"}}}}))
+    press(page, "Preview")
+    expect(page.get_by_role("list", name="Servers to import")).to_contain_text("simple.py")
+    assert specs(kube) == {}
+    finish(page, "Import 1 server")
+    expect(row(page, "a")).to_contain_text("Connected")
+    assert saved_credentials(kube) == ["pasted-1"]
+
+
+def test_a_long_list_is_paged_searched_and_filtered_and_another_profile_is_picked(page, kube):
+    page.goto("about:blank")
+    kube.profile("other")
+    kube.server("apart", command="true", profiles=["other"])
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda n: kube.server(f"s{n:03}", command="true", enabled=n % 30 != 7), range(120)))
+    page.go_back()
+
+    rows = page.get_by_role("listitem")
+    expect(page.get_by_text("Showing 100 of 120 servers")).to_be_visible()
+    press(page, "Show more")
+    expect(rows).to_have_count(120)
+    page.get_by_role("button", name="Disabled").click()
+    expect(rows).to_have_count(4)
+    page.get_by_role("searchbox").fill("S09")
+    expect(rows).to_have_text([re.compile("s097")])
+    page.get_by_label("Profile", exact=True).select_option("other")
+    press(page, "Show all servers")
+    expect(rows).to_have_text([re.compile("apart")])
+
+
+def test_a_reader_signs_in_to_a_deployed_panel_and_can_only_look(page, other_panel, account, kube):
+    kube.server("a", command="true")
+    page.goto(f"{other_panel.origin}?namespace={kube.namespace}")
+    page.get_by_label("Token").fill("wrong")
+    press(page, "Sign in")
+    expect(page.get_by_text("That token wasn't accepted")).to_be_visible()
+    page.get_by_label("Token").fill(account("reader", READER).token)
+    press(page, "Sign in")
+
+    expect(page.get_by_text("Read-only")).to_be_visible()
+    expect(row(page, "a").get_by_role("button", name="Edit")).to_be_disabled()
+    expect(page.get_by_role("textbox", name="Namespace")).to_have_value(kube.namespace)
