@@ -124,7 +124,7 @@ def test_a_registry_entry_that_nothing_here_can_run_is_disabled():
         {"mcp": {"servers": {"a": {"url": URL}}}, "editor.fontSize": 12},
         {"mcp.servers": {"a": {"url": URL}}},
         {"mcp": {"a": {"type": "remote", "url": URL, "oauth": False, "enabled": True}}},
-        {"a": {"url": URL}},
+        {"a": {"url": URL, "tools": ["*"]}},
         {"name": "a", "url": URL},
         f"mcpServers:\n  a:\n    url: {URL}\n",
         f'[mcp_servers.a]\nurl = "{URL}"\n',

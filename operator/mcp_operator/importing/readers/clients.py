@@ -132,6 +132,10 @@ def _read_limits(entry: Entry) -> None:
         entry.draft.note("Its timeout is below 1000, so it was read as seconds. Check toolCallTimeoutMs.")
         timeout *= 1000
     allow, deny = entry.items("enabled_tools", "includeTools"), entry.items("disabled_tools", "excludeTools")
+    if isinstance(listed := entry.take("tools"), list):  # Copilot's allowlist
+        allow += [tool for tool in listed if "*" not in listed]
+    elif listed:
+        entry.draft.note("tools is left out: set approvals in the agent's own settings.")
     tools = {key: [glob.escape(plain(tool)) for tool in names] for key, names in (("allow", allow), ("deny", deny))}
     entry.set(
         toolCallTimeoutMs=entry.number("tool_timeout_sec", 1000) or timeout,
