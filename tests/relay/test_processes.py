@@ -193,6 +193,19 @@ async def test_a_hung_process_is_replaced(stage, hurried, monkeypatch):
     assert int(await agent.text("pid")) != pid
 
 
+async def test_a_silent_process_is_left_alone_while_a_call_may_be_the_cause(stage, hurried, monkeypatch):
+    await stage.serve(a=stage.puppet(tool_call_timeout_ms=600_000))
+    agent = await stage.agent()
+    wait, release = stage.latch()
+    call = asyncio.create_task(agent.play(wait))
+    [request] = await until(lambda: stage.journal("tools/call"))
+    with monkeypatch.context() as patch:
+        patch.setattr(watched, "PROBE_TIMEOUT", 0)
+        await until(lambda: len(stage.journal("notifications/cancelled")) >= 3)
+    release()
+    assert (await call)["result"]["pid"] == request["pid"]
+
+
 async def test_a_change_restarts_only_its_own_server_and_never_overlaps_two_processes(stage):
     await stage.serve(a=(a := stage.puppet()), b=(b := stage.puppet(name="b")))
     wait, release = stage.latch()

@@ -1,6 +1,7 @@
 """Properties of the parts that do no I/O."""
 
 import base64
+import importlib.metadata
 import itertools
 import json
 from urllib.parse import quote, quote_plus
@@ -17,6 +18,7 @@ from mcp_operator.relay.agents.aggregate import joint_names
 from mcp_operator.relay.links.dialer import Dialer
 from mcp_operator.relay.links.lines import Events, Lines, reply_id
 from mcp_operator.relay.redact import Redactor
+from mcp_operator.relay.servers.connection import IDENTITY
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 secrets = st.text('QXZ/+"\\ é%&', min_size=8).filter(lambda text: len(text.strip()) >= 8)
@@ -120,6 +122,10 @@ def test_headers_are_written_as_the_sdk_writes_them(text, other):
     ours = {name: headers.wrap(headers.mirrored(arguments, path)) for name, path in headers.find_mirrors(schema)}
     assert ours == inbound.mcp_param_headers(inbound.x_mcp_header_map(schema), arguments)
     assert headers.unwrap(ours["Mcp-Param-A"]) == text
+
+
+def test_the_relay_introduces_itself_with_the_packages_version():
+    assert IDENTITY["version"] == importlib.metadata.version("mcp-operator")
 
 
 def test_the_relay_knows_the_versions_that_the_sdk_knows():

@@ -67,6 +67,13 @@ async def test_a_silent_change_is_reported_and_never_reaches_an_agent(stage, hur
     assert [report.reason for report in stage.reports["a"]].count("Connecting") == 1
 
 
+async def test_a_legacy_agent_is_not_shown_an_output_schema_that_its_era_forbids(stage):
+    listing = tool("listing") | {"outputSchema": {"type": "array"}}
+    await stage.serve(a=simple("--era", MODERN, "--tools", write_tools(stage.folder / "tools.json", listing)))
+    for era, shown in {LEGACY: tool("listing"), MODERN: listing}.items():
+        assert (await (await stage.agent(era=era)).request("tools/list"))["result"]["tools"] == [shown]
+
+
 def test_a_probe_and_its_timeout_fit_in_thirty_seconds():
     assert max(watched.PROBE_INTERVAL) + watched.PROBE_TIMEOUT < 30
 

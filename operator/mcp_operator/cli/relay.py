@@ -105,6 +105,7 @@ def _run(main: Coroutine[Any, Any, None], port: int, log_level: str) -> None:
     from mcp_operator.logs import configure_logging
 
     configure_logging(log_level)
+    gc.set_threshold(10_000)
     gc.freeze()  # the collector then never walks the imported modules again
     try:
         uvloop.run(main)

@@ -106,8 +106,9 @@ class Gateway:
         deadline = time.monotonic() + drain_seconds
         while self.open_calls and time.monotonic() < deadline:
             await asyncio.sleep(0.02)  # still listening: a call may be waiting for its agent's answer
-        if self._listener:
+        if self._listener and self._http:
             self._listener.close()
+            self._http.pre_shutdown()
         self._end_streams()
         for scope in list(self._servers):
             self.configure(scope, GatewayConfig())
@@ -116,7 +117,6 @@ class Gateway:
             self._ticker.cancel()
         await self._around.close()
         if self._http:
-            self._http.pre_shutdown()
             await self._http.shutdown(timeout=1)
         self._call_log.flush()
 

@@ -4,9 +4,11 @@ MIB = 1024 * 1024
 
 MESSAGE_BYTES = 32 * MIB
 CALLS_PER_SERVER = 1024
+POSTS_PER_SERVER = 4 * CALLS_PER_SERVER  # a server that floods the relay with pings stops getting answers
 SESSIONS = 10_000
 STREAMS = 10_000
 SUBSCRIPTIONS = 1024  # resources, for one agent
+QUESTIONS = 10_000
 QUESTIONS_PER_CALL = 64
 
 LIST_PAGES = 1000

@@ -6,6 +6,7 @@ from functools import partial
 
 from mcp_operator.relay import frames, limits
 from mcp_operator.relay.agents import eras
+from mcp_operator.relay.agents.deadlines import Deadlines
 from mcp_operator.relay.agents.questions import Questions, check_can_answer
 from mcp_operator.relay.agents.replies import Reply
 from mcp_operator.relay.agents.sessions import Agent
@@ -25,13 +26,13 @@ class Call:
     __slots__ = (
         "_asked",
         "_connection",
+        "_deadlines",
         "_held",
         "_progress_token",
         "_questions",
         "_rounds",
         "_started",
         "_timeout",
-        "_timer",
         "_unanswered",
         "_upstream_id",
         "client",
@@ -45,7 +46,7 @@ class Call:
         "tool",
     )
 
-    def __init__(self, frame: Json, agent: Agent, reply: Reply, questions: Questions) -> None:
+    def __init__(self, frame: Json, agent: Agent, reply: Reply, questions: Questions, deadlines: Deadlines) -> None:
         self.frame = frame
         self.id: object = frame["id"]
         self.method: str = frame["method"]
@@ -61,7 +62,7 @@ class Call:
         self._connection: Connection | None = None
         self._upstream_id = self._rounds = 0
         self._timeout = 0.0
-        self._timer: asyncio.TimerHandle | None = None
+        self._deadlines = deadlines
         self._asked: dict[object, str] = {}  # the tickets that are with the agent, by the server's id or key
         self._unanswered: dict[str, Json] = {}  # a legacy server's questions for a modern agent
         self._held: Json | None = None  # a result that came while a modern agent was away answering
@@ -76,7 +77,7 @@ class Call:
             else:
                 eras.request_for_legacy(self.frame)
         self._connection, self._timeout = connection, timeout
-        self._forward(connection, timeout - (time.monotonic() - self._started))
+        self._forward(connection, self._started)
 
     def succeed(self, result: Json) -> None:
         """With an answer of the gateway's own."""
@@ -143,14 +144,14 @@ class Call:
         else:
             raise RpcError(frames.INVALID_REQUEST, f"A {frames.MODERN_VERSION} client can't be asked in {self.method}.")
 
-    def _forward(self, connection: Connection, timeout: float) -> None:
-        self._timer = asyncio.get_running_loop().call_later(timeout, self._time_out)
+    def _forward(self, connection: Connection, since: float) -> None:
+        self._deadlines.set(self, since + self._timeout)
         try:
             self._upstream_id = connection.send(self.frame, self)
         except Failure as failure:
             self.fail(failure)
 
-    def _time_out(self) -> None:
+    def time_out(self) -> None:
         problem = f"The server did not answer within {self._timeout:g} s. To wait longer, raise spec.toolCallTimeoutMs."
         self.refuse(RpcError(frames.REQUEST_TIMEOUT, problem), "timeout")
 
@@ -161,7 +162,7 @@ class Call:
     def _end(self, reply: Json | None, outcome: str) -> None:
         if self.done:
             return
-        self._pause_clock()
+        self._deadlines.clear(self)
         if self._asked:
             if None in self._asked and reply:
                 self._held = reply
@@ -179,13 +180,11 @@ class Call:
 
     def _pause_clock(self) -> None:
         """The time that a person takes to answer is not the server's."""
-        if self._timer:
-            self._timer.cancel()
-            self._timer = None
+        self._deadlines.clear(self)
 
     def _resume_clock(self) -> None:
-        if not self._asked and not self._timer and not self.done:
-            self._timer = asyncio.get_running_loop().call_later(self._timeout, self._time_out)
+        if not self._asked and not self.done:
+            self._deadlines.set(self, time.monotonic() + self._timeout)
 
     # A legacy agent is asked with requests on the call's response.
 
@@ -220,8 +219,7 @@ class Call:
         except RpcError as error:
             self.refuse(error, "error")
         if not wanted:
-            self._pause_clock()
-            self._timer = asyncio.get_running_loop().call_later(0.05 * self._rounds, self._call_again)
+            asyncio.get_running_loop().call_later(0.05 * self._rounds, self._call_again)
 
     def _collect(self, key: str, answer: Json) -> None:
         del self._asked[key]
@@ -234,7 +232,7 @@ class Call:
 
     def _call_again(self) -> None:
         if self._connection and not self.done:
-            self._forward(self._connection, self._timeout)
+            self._forward(self._connection, time.monotonic())
 
     # A modern agent is sent away with `input_required`, while the legacy server's call stays open.
 

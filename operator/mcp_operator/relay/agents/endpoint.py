@@ -8,6 +8,7 @@ from aiohttp import web
 from mcp_operator.relay import frames, headers, limits
 from mcp_operator.relay.agents import admission
 from mcp_operator.relay.agents.calls import Call
+from mcp_operator.relay.agents.deadlines import Deadlines
 from mcp_operator.relay.agents.listeners import Listener
 from mcp_operator.relay.agents.members import Unavailable
 from mcp_operator.relay.agents.questions import TICKET_PREFIX, Questions
@@ -41,6 +42,7 @@ class Endpoint:
         self.outbox = Outbox()
         self.sessions = Sessions()
         self.questions = Questions()
+        self.deadlines = Deadlines()
         self.streams: dict[HttpReply, web.BaseRequest] = {}
         self._dialer = dialer
 
@@ -126,7 +128,7 @@ class Endpoint:
         reply = self._open_stream(request) if is_stream else HttpReply(self.outbox, False)
         if frame["method"] == "initialize":
             reply.headers = reply.headers | {headers.SESSION: agent.id}
-        call = Call(frame, agent, reply, self.questions)
+        call = Call(frame, agent, reply, self.questions, self.deadlines)
         try:
             if not route.serve_now(call):
                 await self.dispatch(route, call)

@@ -47,6 +47,13 @@ def reply_for_legacy(reply: Json) -> None:
         del result["structuredContent"]  # it had to be an object then; `content` says the same
 
 
+def tool_for_legacy(tool: Json) -> Json:
+    """A strict legacy client would refuse the whole list over one result that isn't an object."""
+    if member(tool, "outputSchema").get("type") == "object" or "outputSchema" not in tool:
+        return tool
+    return {key: value for key, value in tool.items() if key != "outputSchema"}
+
+
 def status_for_modern(reply: Json) -> int:
     code = member(reply, "error").get("code")
     if code in (frames.HEADER_MISMATCH, frames.MISSING_CAPABILITY, frames.UNSUPPORTED_VERSION):

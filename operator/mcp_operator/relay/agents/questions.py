@@ -30,7 +30,9 @@ class Questions:
         self._open: dict[str, tuple[Callable[[Json], None], asyncio.TimerHandle]] = {}
 
     def issue(self, on_answer: Callable[[Json], None]) -> str:
-        """`on_answer` gets an error if the agent stays silent."""
+        """`on_answer` gets an error if the agent stays silent. Raises RpcError at the limit."""
+        if len(self._open) >= limits.QUESTIONS:
+            raise RpcError(frames.INTERNAL_ERROR, "Too many requests are waiting for clients to answer.")
         body = f"{TICKET_PREFIX}{self.address}~{secrets.token_hex(16)}"
         ticket = f"{body}~{self._signature(body)}"
         silence = RpcError(frames.REQUEST_TIMEOUT, "The client did not answer.").frame(ticket)

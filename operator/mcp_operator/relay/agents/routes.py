@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
 from mcp_operator.relay import frames, headers
+from mcp_operator.relay.agents import eras
 from mcp_operator.relay.agents.calls import Call
 from mcp_operator.relay.agents.listeners import Listener
 from mcp_operator.relay.agents.members import Member, settle
@@ -134,7 +135,8 @@ class Route(ABC):
             case "tools/list":
                 await settle([member.unsettled(agent) for member in self.members])
                 agent.listed = self.version
-                return self.list_tools(agent)
+                listed = self.list_tools(agent)
+                return listed if agent.modern else listed | {"tools": list(map(eras.tool_for_legacy, listed["tools"]))}
             case "logging/setLevel":
                 if params.get("level") not in frames.LOG_LEVELS:
                     raise RpcError(frames.INVALID_PARAMS, f"The level must be one of {', '.join(frames.LOG_LEVELS)}.")

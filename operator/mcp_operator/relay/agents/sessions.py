@@ -108,7 +108,7 @@ class Sessions:
     def forget_idle(self) -> None:
         before = time.monotonic() - limits.IDLE_SESSION_SECONDS
         for key, agent in list(self._agents.items()):
-            if agent.active_at < before and not agent.calls and not agent.stream:
+            if agent.active_at < before and not (agent.calls or agent.stream or agent.on_end):
                 self._agents.pop(key).end()
 
     def _make_room(self) -> None:

@@ -5,9 +5,8 @@ import logging
 import sys
 from datetime import UTC, datetime
 
+import orjson
 from prometheus_client import Counter, Gauge, Histogram
-
-from mcp_operator.relay.frames import encode
 
 log = logging.getLogger("mcp_operator.relay.calls")
 
@@ -18,7 +17,7 @@ SECONDS = Histogram(
     ["profile", "server"],
     buckets=(0.005, 0.025, 0.1, 0.5, 2.5, 10, 60),
 )
-REJECTED = Counter("mcp_gateway_rejected_requests", "HTTP requests that were not let in.", ["reason"])
+REJECTED = Counter("mcp_gateway_rejected_requests", "HTTP requests that were not let in.", ["status"])
 OPEN_CALLS = Gauge("mcp_gateway_open_calls", "Calls in flight.")
 SESSIONS = Gauge("mcp_gateway_sessions", "Legacy sessions that this replica knows.")
 SERVERS = Gauge("mcp_gateway_servers", "Servers, by the reason of their connection.", ["reason"])
@@ -35,12 +34,20 @@ class CallLog:
     def add(self, line: dict[str, object]) -> None:
         if not self._lines:
             asyncio.get_running_loop().call_later(_FLUSH_SECONDS, self.flush)
-        self._lines.append(encode(line))
+        try:
+            self._lines.append(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
+        except TypeError:  # half an emoji in a name that the agent made up
+            self.add(
+                {
+                    key: ascii(value) if type(value) is str and not value.isascii() else value
+                    for key, value in line.items()
+                }
+            )
 
     def flush(self) -> None:
         if self._lines:
-            text, self._lines = b"\n".join(self._lines).decode(), []
-            sys.stderr.write(text + "\n")
+            text, self._lines = b"".join(self._lines).decode(), []
+            sys.stderr.write(text)
             sys.stderr.flush()
 
 
@@ -63,15 +70,15 @@ class Meter:
         self._seconds.observe(seconds)
         if log.isEnabledFor(logging.INFO):
             line: dict[str, object] = {
-                "time": datetime.now(UTC).isoformat(),
+                "time": datetime.now(UTC),
                 "level": "info",
                 "logger": log.name,
                 "message": "call",
                 "profile": profile,
                 "server": server,
                 "method": method[:128],
-                "tool": tool,
-                "duration_ms": round(seconds * 1000, 2),
+                "tool": tool and tool[:128],
+                "duration_ms": int(seconds * 100_000) / 100,
                 "outcome": outcome,
             }
             if type(trace) is str:

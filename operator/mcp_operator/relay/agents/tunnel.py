@@ -86,7 +86,7 @@ class Tunnel:
 
     def _call(self, agent: Agent, frame: Json) -> None:
         reply = _TunnelReply(self._endpoint.outbox, self, frame["id"], frame["method"] == "subscriptions/listen")
-        call = self.calls[frame["id"]] = Call(frame, agent, reply, self._endpoint.questions)
+        call = self.calls[frame["id"]] = Call(frame, agent, reply, self._endpoint.questions, self._endpoint.deadlines)
         if not self._route.serve_now(call):
             self._tasks.start(self._serve(call))
 

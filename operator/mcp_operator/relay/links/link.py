@@ -45,7 +45,7 @@ class Link(ABC):
     receiver: Receiver
     version = ""  # of the protocol, once it is agreed
     speaks_modern = True
-    may_block = False  # a process that is busy with one call may answer nothing else
+    is_process = False
 
     @abstractmethod
     async def open(self) -> None: ...

@@ -29,7 +29,8 @@ class SseLink(Link):
         await self._opened.wait()
 
     def send(self, frame: Json, session: str | None = None) -> None:
-        self._tasks.start(self.deliver(dict(frame)))
+        if ("method" in frame and "id" in frame) or len(self._tasks) < limits.POSTS_PER_SERVER:
+            self._tasks.start(self.deliver(dict(frame)))
 
     async def deliver(self, frame: Json) -> None:
         try:

@@ -44,7 +44,7 @@ class _Pipe(asyncio.Protocol):
 
 
 class StdioLink(Link):
-    may_block = True
+    is_process = True
 
     def __init__(self, launch: Launch, output: Output) -> None:
         self._launch = launch

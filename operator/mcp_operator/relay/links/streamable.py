@@ -51,7 +51,7 @@ class StreamableLink(Link):
             if frame["method"] == "initialize":
                 self._initialize = frame
             self._requests[frame["id"]] = self._tasks.start(work)
-        else:
+        elif len(self._tasks) < limits.POSTS_PER_SERVER:
             self._tasks.start(self.deliver(frame))
 
     async def deliver(self, frame: Json) -> None:

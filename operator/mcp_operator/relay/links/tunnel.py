@@ -12,8 +12,6 @@ from mcp_operator.relay.tasks import Tasks
 
 
 class TunnelLink(Link):
-    may_block = True
-
     def __init__(self, target: BridgeTarget, dialer: Dialer, modern: bool, agent_session: str) -> None:
         """With `agent_session`, everything on the link is that agent's."""
         self.speaks_modern = modern

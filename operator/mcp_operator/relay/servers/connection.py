@@ -73,6 +73,7 @@ class Connection:
         self.modern = False
         self.failure: Failure | None = None
         self.pending: dict[int, Caller] = {}
+        self.blockers: set[int] | None = None  # the calls that were open when the server fell silent
         # Not from 1: two replicas may speak to one bridge in the same agent's name.
         self._last_id = random.randrange(1 << 29)
         self._cancelled: dict[Client, float] = {}
@@ -126,6 +127,7 @@ class Connection:
             is_batch = type(frame) is list and all(type(item) is dict for item in frame)
             return is_batch and any([self.receive(item, origin) for item in frame])  # noqa: C419
         method, frame_id = frame.get("method"), frame.get("id")
+        self.blockers = None
         if method is None:
             if "id" not in frame or ("result" not in frame and "error" not in frame):
                 return False

@@ -11,7 +11,7 @@ from mcp_operator.api.conditions import Reason
 from mcp_operator.relay import frames
 from mcp_operator.relay.config import HttpTarget, StdioTarget, Upstream
 from mcp_operator.relay.frames import Json
-from mcp_operator.relay.links.link import Failure, Link, Refusal
+from mcp_operator.relay.links.link import Failure, Link
 from mcp_operator.relay.links.output import Output
 from mcp_operator.relay.links.preflight import Launch, preflight
 from mcp_operator.relay.links.remote import Remote
@@ -141,7 +141,7 @@ class Server:
             raise AssertionError("`watch` ends only by raising")
         except Failure as error:
             failure = error
-            if connection and not isinstance(failure, Refusal):  # a server that still talks may finish its calls
+            if connection and connection.link.is_process:  # a remote one may yet finish the calls that it has
                 connection.lose(failure)
         finally:
             if connection:
@@ -173,7 +173,7 @@ class Server:
         if self.connection is connection:
             self.connection = None
             self.settled.clear()
-        is_process = isinstance(connection.link, StdioLink)
+        is_process = connection.link.is_process
         grace = _PROCESS_GRACE if is_process else self.upstream.tool_call_timeout_ms / 1000
         closing = self.around.tasks.start(self._close(connection, time.monotonic() + grace))
         if is_process:

@@ -157,7 +157,7 @@ class WatchedConnection(Connection):
             async with asyncio.timeout(PROBE_TIMEOUT):
                 catalog = await self._list_tools_again()
         except TimeoutError:
-            if self.link.may_block and self.busy:
+            if self._may_be_working():
                 return None
             raise Failure(
                 Reason.TIMEOUT,
@@ -173,6 +173,12 @@ class WatchedConnection(Connection):
         if self.modern and self._subscription not in self.pending:
             self._subscribe_all()
         return None
+
+    def _may_be_working(self) -> bool:
+        """Many processes answer nothing else during a call. Calls that came after the silence began are no excuse."""
+        if self.blockers is None:
+            self.blockers = {request_id for request_id, caller in self.pending.items() if caller.client}
+        return self.link.is_process and not self.blockers.isdisjoint(self.pending)
 
     async def _list_tools_again(self) -> Catalog:
         """One cut connection is not a death, and giving up would fail the calls that are open."""
