@@ -1,0 +1,105 @@
+"""On a real node: how long from `kubectl apply` until a running agent can use the change.
+
+The agent is the real DSH, from the example manifest. It is asked for one turn after another, and the clock stops at
+the end of the first turn that shows the change, so each figure is too long by up to two turns.
+"""
+
+import argparse
+import random
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import yaml
+
+from tests.e2e.installation import installed, stdio, team
+from tests.e2e.outside import PodDsh, https_server
+from tests.support.accounts import admin
+from tests.support.conditions import wait_for
+from tests.support.kube import manifest
+from tests.support.waiting import eventually
+
+TARGET_SECONDS = 3
+
+
+class Bench:
+    def __init__(self, node, kube, dsh, remote):
+        self.node, self.kube, self.dsh, self.remote = node, kube, dsh, remote
+        self.pauses = random.Random(0)
+
+    def timed(self, body, took_effect):
+        time.sleep(3 + self.pauses.random())  # the last round has settled, and no poll is in step with this one
+        began = time.monotonic()
+        self.node.kubectl(f"--namespace={self.kube.namespace}", "apply", "-f-", stdin=yaml.safe_dump(body))
+        while not took_effect():
+            if time.monotonic() - began > 180:
+                raise SystemExit(f"{body['metadata']['name']} never took effect")
+            time.sleep(0.1)
+        return time.monotonic() - began
+
+    def new_server(self, name, spec):
+        body = manifest("McpServer", name, spec=spec)
+        seconds = self.timed(body, lambda: f"mcp__{name}__echo" in self.dsh.turn().tools)
+        assert self.dsh.turn((f"mcp__{name}__echo", {"text": name})).results == [name]
+        self.kube.delete("McpServer", name)
+        return seconds
+
+    def rotation(self, value):
+        body = manifest("Secret", "rotating", stringData={"value": value})
+        return self.timed(body, lambda: self.dsh.turn(("mcp__first__env", {"name": "VALUE"})).results == [value])
+
+    def rows(self, rounds, slow_rounds):
+        yield "A remote server", [self.new_server(f"remote-{n}", self.remote) for n in range(rounds)]
+        yield "A rotated Secret, in a stdio server", [self.rotation(f"value-{n}") for n in range(rounds // 2)]
+        yield (
+            "A stdio server, its image on the node",
+            [self.new_server(f"stdio-{n}", stdio()) for n in range(rounds // 4)],
+        )
+        unlabelled = {"metadata": {"labels": {"mcp-operator.dev/profile": None}}}
+        self.kube.patch("Pod", self.dsh.pod()["metadata"]["name"], unlabelled)
+        yield (
+            "A remote server, the agent unlabelled",
+            [self.new_server(f"slow-{n}", self.remote) for n in range(slow_rounds)],
+        )
+
+
+def measure(node, kube, folder, options):
+    with https_server(folder) as (url, ca):
+        kube.apply(manifest("ConfigMap", "ca", data={"ca.crt": ca}))
+        kube.secret("rotating", value="first-value")
+        kube.server("first", **stdio(), env={"VALUE": "cred:rotating/value"})
+        wait_for(kube, "first")
+        with PodDsh(node, kube) as dsh:
+            eventually(lambda: dsh.turn().tools)
+            remote = {"url": url, "tlsCa": {"configMapKeyRef": {"name": "ca", "key": "ca.crt"}}}
+            print("| Change | Rounds | Median s | Least s | Most s |\n|---|---|---|---|---|")
+            medians = []
+            for label, times in Bench(node, kube, dsh, remote).rows(options.rounds, options.slow_rounds):
+                if times:
+                    medians.append(statistics.median(times))
+                    print(
+                        f"| {label} | {len(times)} | {medians[-1]:.2f} | {min(times):.2f} | {max(times):.2f} |",
+                        flush=True,
+                    )
+    print(
+        f"\nA remote server in a median under {TARGET_SECONDS} s: {'met' if medians[0] < TARGET_SECONDS else 'MISSED'}"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=20)
+    parser.add_argument("--slow-rounds", type=int, default=2, help="with the kubelet alone: over a minute each")
+    options = parser.parse_args()
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        installed(Path(folder)) as node,
+        node.network(),
+        team(admin(node)) as kube,
+    ):
+        measure(node, kube, Path(folder), options)
+
+
+if __name__ == "__main__":
+    main()

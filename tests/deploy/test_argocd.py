@@ -1,0 +1,39 @@
+"""Argo CD's health check, run by the Lua that Argo CD speaks, on statuses that the operator wrote."""
+
+import yaml
+from lupa.lua51 import LuaRuntime
+
+from tests.deploy.chart import DEPLOY
+from tests.support.conditions import wait_for
+from tests.support.servers import stdio
+
+CHECKS = yaml.safe_load((DEPLOY / "argocd" / "argocd-cm.yaml").read_text())["data"]
+
+
+def health(resource):
+    lua = LuaRuntime()
+    lua.globals().obj = lua.table_from(resource, recursive=True)
+    lua.execute("string, math, os, io = nil")  # Argo CD opens none of these by default
+    verdict = lua.execute(CHECKS[f"resource.customizations.health.mcp-operator.dev_{resource['kind']}"])
+    return verdict.status, verdict.message
+
+
+def test_a_server_is_progressing_until_it_is_healthy_or_degraded(kube, operator):
+    assert health(kube.server("good", **stdio()))[0] == "Progressing"
+    kube.server("broken", command="no-such-program")
+    kube.server("slow", **stdio("--silent"))
+    kube.server("off", **stdio(), enabled=False)
+
+    assert health(wait_for(kube, "good"))[0] == "Healthy"
+    assert health(wait_for(kube, "off"))[0] == "Healthy"
+    assert health(wait_for(kube, "slow", reason="Connecting"))[0] == "Progressing"
+    status, message = health(wait_for(kube, "broken", reason="PreflightFailed"))
+    assert status == "Degraded" and "no-such-program" in message
+    assert health(kube.server("good", **stdio("changed")))[0] == "Progressing"  # its status is of the old spec
+
+
+def test_drift_degrades_a_profile(kube, operator):
+    kube.profile()
+    assert health(wait_for(kube, "default", kind="McpProfile"))[0] == "Healthy"
+    kube.patch("ConfigMap", "default-mcp", {"data": {"cordis.patch.yml": "[]"}})
+    assert health(wait_for(kube, "default", "Drifted", kind="McpProfile"))[0] == "Degraded"

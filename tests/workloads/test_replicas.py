@@ -1,0 +1,80 @@
+"""Real gateways on loopback addresses stand for pods, and the test is their kubelet."""
+
+import base64
+import random
+import select
+import socket
+from contextlib import ExitStack
+
+import pytest
+
+from mcp_operator.demo.processes import Child
+from mcp_operator.relay.config import CONFIG_FILE
+from tests.support.conditions import condition, wait_for
+from tests.support.kube import manifest
+from tests.support.operator import CLI
+from tests.support.waiting import consistently, eventually
+
+GATEWAY = "default-mcp-gateway"
+
+
+class Replica:
+    def __init__(self, kube, folder):
+        self.kube, self.folder, self.name = kube, folder, folder.name
+        self.address = "127.{}.{}.{}".format(*random.SystemRandom().sample(range(1, 255), 3))
+        folder.mkdir()
+        self.refresh_volume()
+        self.child = Child([CLI, "gateway", f"--config={folder}", f"--host={self.address}"], folder / "log")
+        template = eventually(lambda: kube.get("Deployment", GATEWAY))["spec"]["template"]
+        pod = manifest("Pod", self.name) | template | {"metadata": template["metadata"] | {"name": self.name}}
+        eventually(lambda: kube.create(pod))
+        status = {"phase": "Running", "podIP": self.address, "conditions": [{"type": "Ready", "status": "True"}]}
+        kube.patch("Pod", self.name, {"status": status}, subresource="status")
+
+    def refresh_volume(self):
+        packed = eventually(lambda: self.kube.get("Secret", GATEWAY))["data"][CONFIG_FILE]
+        (self.folder / "draft").write_bytes(base64.b64decode(packed))
+        (self.folder / "draft").replace(self.folder / CONFIG_FILE)
+
+    def asked_to_refresh(self):
+        annotation = self.kube.get("Pod", self.name)["metadata"]["annotations"]["mcp-operator.dev/configured"]
+        return annotation.startswith(self.kube.get("Secret", GATEWAY)["metadata"]["resourceVersion"])
+
+
+@pytest.fixture
+def replicas(kube, tmp_path, http_server):
+    kube.server("a", url=http_server().url)
+    wait_for(kube, "a", reason="Connecting")
+    with ExitStack() as stack:
+        started = [Replica(kube, tmp_path / name) for name in ("one", "two")]
+        for replica in started:
+            stack.enter_context(replica.child)
+        wait_for(kube, "a")
+        yield started
+
+
+def test_connected_waits_for_every_replica_to_have_the_current_spec(kube, replicas, http_server):
+    one, two = replicas
+    kube.server("a", url=http_server("--tool-count=2").url)
+    wait_for(kube, "a", reason="Connecting")
+    eventually(lambda: one.asked_to_refresh() and two.asked_to_refresh())
+    one.refresh_volume()
+    consistently(lambda: condition(kube.get("McpServer", "a"), "Connected")["status"] == "False")
+    two.refresh_volume()
+    assert wait_for(kube, "a")["status"]["toolCount"] == 2
+
+
+def test_a_replica_that_the_operator_cannot_follow_proves_nothing(kube, replicas):
+    replicas[1].child.kill()
+    wait_for(kube, "a", "Connected", status="Unknown", reason="GatewayUnavailable")
+    profile = wait_for(kube, "default", "GatewayReady", status=False, kind="McpProfile")
+    assert "NetworkPolicy" in condition(profile, "GatewayReady")["message"]
+    kube.delete("Pod", replicas[1].name)
+    wait_for(kube, "a")
+
+
+def test_the_operator_itself_never_dials_a_users_url(kube, pods_operator):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        kube.server("a", url=f"http://127.0.0.1:{listener.getsockname()[1]}/mcp")
+        wait_for(kube, "a", reason="Connecting")
+        assert select.select([listener], [], [], 0.5)[0] == []
