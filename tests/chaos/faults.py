@@ -18,15 +18,16 @@ SERVERS = [f"server-{number}" for number in range(10)]
 SERVER_NAMES = [f"name{number}" for number in range(8)]  # fewer than servers, so that they collide
 # How many of each are in a deck. Faults are dealt from shuffled decks, so a run of one deck has every kind.
 DECK = {
-    "apply": 14,
+    "apply": 12,
     "delete": 4,
-    "edit_by_hand": 7,
-    "heal": 7,
+    "edit_by_hand": 4,
+    "heal": 9,
     "rotate_token": 2,
-    "rotate_secret": 3,
+    "rotate_secret": 2,
     "crash_stdio_server": 2,
     "crash_remote_server": 1,
-    "kill_operator": 5,
+    "kill_operator": 3,
+    "kill_operator_between_writes": 6,
     "stop_operator": 1,
     "restart_api_server": 1,
     "stall_watches": 1,
@@ -40,6 +41,8 @@ class Faults:
         self.world, self.kube = world, world.kube
         self.random = random.Random(seed)
         self.numbers = itertools.count()
+        points = list(itertools.product([self.heal, self.rotate_token, self.apply], [1, 2]))
+        self.crash_points = itertools.cycle(self.random.sample(points, len(points)))
 
     def deal(self, count):
         deck = [name for name, copies in DECK.items() for _ in range(copies)]
@@ -73,7 +76,9 @@ class Faults:
         self.world.edit_file(profile, lambda text: re.sub(rf"(?m)^{dropped}.*\n", "", text) + note)
 
     def heal(self, profile=None):
-        self.world.ask_for_heal(profile or self.random.choice(PROFILES), f"overwrite@{next(self.numbers)}")
+        """Of both profiles unless one is named, so that files spend more of the run being written than frozen."""
+        for each in [profile] if profile else PROFILES:
+            self.world.ask_for_heal(each, f"overwrite@{next(self.numbers)}")
 
     def rotate_token(self, profile=None):
         self.world.ask_for_heal(profile or self.random.choice(PROFILES), f"rotate-token@{next(self.numbers)}")
@@ -94,18 +99,26 @@ class Faults:
         self.world.remote.start()
 
     def kill_operator(self):
-        """Just after the first, second or third write that it makes for a change, which is where a crash can hurt."""
-        leader, profile = self.world.leader(), self.random.choice(PROFILES)
-        action, writes = self.random.choice([self.heal, self.rotate_token, None]), self.random.randint(1, 3)
-        if action == self.heal:
-            self.edit_by_hand(profile)
-        time.sleep(self.random.uniform(0, 0.5))
-        lease = self.world.lease()
-        with self.world.history.after_changes(1 + writes, leader.child.process.kill, timeout=0.5):
-            action(profile) if action else self.apply()
+        leader, lease = self.world.leader(), self.world.lease()
         leader.kill()
         self.world.free_the_lease(lease)
-        self.edit_by_hand(profile)  # which a heal that acted a second time would take
+
+    def kill_operator_between_writes(self):
+        """Where a crash can hurt. A slow network holds the next write back for long enough to get there first."""
+        (action, writes), profile = next(self.crash_points), self.random.choice(PROFILES)
+        if action == self.heal:
+            self.edit_by_hand(profile)
+        settle(self.world)
+        leader = self.world.leader()
+        proxy, lease = self.world.proxies[leader], self.world.lease()
+        proxy.edit = lambda data: time.sleep(0.1) or data
+        with self.world.history.after_changes(1 + writes, leader.child.process.kill, timeout=3):
+            self.apply() if action == self.apply else action(profile)
+        leader.kill()
+        proxy.edit = bytes
+        if action == self.heal:
+            self.edit_by_hand(profile)  # which a heal that acted a second time would take
+        self.world.free_the_lease(lease)
 
     def stop_operator(self):
         assert self.world.leader().stop() == 0
@@ -135,7 +148,7 @@ class Faults:
         """It stays alive, with work waiting, and gets its network back just as the standby takes over."""
         proxy, holder = self.world.proxies[self.world.leader()], self.world.lease()["spec"]["holderIdentity"]
         proxy.refusing = True
-        eventually(lambda: self.world.lease()["spec"]["holderIdentity"] != holder)
+        eventually(lambda: self.world.lease()["spec"].get("holderIdentity") != holder)
         proxy.refusing = False
         self.apply()
         settle(self.world)

@@ -35,6 +35,8 @@ def _settled(world):
         assert status.get("lastHandledHeal") == profile["metadata"].get("annotations", {}).get(names.HEAL), status
         its_plan = plan.profiles[name]
         assert status["counts"].get("servers", 0) == len(its_plan.members) + len(its_plan.refused), status
+    held = [(name, each["spec"]["serverName"]) for each in servers for name in each["status"].get("profiles", [])]
+    assert len(set(held)) == len(held), f"two servers hold one name: {sorted(held)}"
     for server in servers:
         _check_status(server, plan.admissions[server["metadata"]["name"]], drifted)
     return plan

@@ -17,7 +17,7 @@ class Link(socketserver.BaseRequestHandler):
             socket.create_connection(("127.0.0.1", proxy.target_port)) as target,
             selectors.DefaultSelector() as readable,
         ):
-            for source, sink, edit in ((self.request, target, proxy.edit), (target, self.request, bytes)):
+            for source, sink, edit in ((self.request, target, lambda data: proxy.edit(data)), (target, self.request, bytes)):
                 source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 readable.register(source, selectors.EVENT_READ, (sink, edit))
             while not (self.dropped or proxy.refusing) and all(self.forward(key) for key, _ in readable.select(0.05)):
@@ -39,7 +39,10 @@ class Link(socketserver.BaseRequestHandler):
 
 
 class TcpProxy(socketserver.ThreadingTCPServer):
-    """`edit` gets each piece that a client sends. While `refusing` is set, every connection is closed."""
+    """`edit` gets each piece that a client sends, and may be replaced at any time.
+
+    While `refusing` is set, every connection is closed.
+    """
 
     daemon_threads = True
     request_queue_size = 256
