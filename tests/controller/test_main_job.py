@@ -23,9 +23,18 @@ def test_dsh_calls_a_tool_on_a_published_server_of_each_era(kube, kubectl, tmp_p
     # 13 tools, and 4 more for clients that offer sampling, elicitation and roots, as the gateway does
     assert (everything["protocolVersion"], everything["toolCount"]) == ("2025-11-25", 17)
     assert (time["protocolVersion"], time["tools"]) == ("2026-07-28", ["convert_time", "get_current_time"])
-    assert kubectl("get", "mcpsrv", "time", "--no-headers").stdout.split()[:5] == ["time", "True", "Ready", "2", "False"]
+    assert kubectl("get", "mcpsrv", "time", "--no-headers").stdout.split()[:5] == [
+        "time",
+        "True",
+        "Ready",
+        "2",
+        "False",
+    ]
 
-    calls = [("mcp__everything__echo", {"message": "hello"}), ("mcp__time__get_current_time", {"timezone": "Asia/Tokyo"})]
+    calls = [
+        ("mcp__everything__echo", {"message": "hello"}),
+        ("mcp__time__get_current_time", {"timezone": "Asia/Tokyo"}),
+    ]
     dsh = run_dsh(tmp_path, kube.rendered(), env=kube.secret_values("default-mcp-env"), calls=calls)
     assert len([tool for tool in dsh.tools if tool.startswith("mcp__")]) == 19
     assert "Echo: hello" in dsh.results[0]
@@ -83,7 +92,13 @@ def test_a_users_own_default_profile_applies_over_the_generated_one(kube, kubect
     kube.server("a", **stdio())
     wait_for(kube, "a")
 
-    kubectl("apply", "--server-side", "-f", "-", stdin=json.dumps(manifest("McpProfile", "default", spec={"formats": ["claude"]})))
+    kubectl(
+        "apply",
+        "--server-side",
+        "-f",
+        "-",
+        stdin=json.dumps(manifest("McpProfile", "default", spec={"formats": ["claude"]})),
+    )
     wait_for(kube, "default", kind="McpProfile")
     assert list(kube.get("ConfigMap", "default-mcp")["data"]) == ["claude.mcp.json"]
 

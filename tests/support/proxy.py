@@ -17,7 +17,10 @@ class Link(socketserver.BaseRequestHandler):
             socket.create_connection(("127.0.0.1", proxy.target_port)) as target,
             selectors.DefaultSelector() as readable,
         ):
-            for source, sink, edit in ((self.request, target, lambda data: proxy.edit(data)), (target, self.request, bytes)):
+            for source, sink, edit in (
+                (self.request, target, lambda data: proxy.edit(data)),
+                (target, self.request, bytes),
+            ):
                 source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 readable.register(source, selectors.EVENT_READ, (sink, edit))
             while not (self.dropped or proxy.refusing) and all(self.forward(key) for key, _ in readable.select(0.05)):
