@@ -2,15 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 VENV := .venv/installed
 
-.PHONY: demo test e2e lint generate bench bench-scale bench-cluster chaos lock
+.PHONY: demo test e2e lint generate bench bench-scale bench-cluster chaos lock compiled
 
 demo: $(VENV)  ## A real API server, the operator and a server, on loopback. ARGS=--once exits at the end
 	$(BIN)/mcp-operator demo $(ARGS)
 
-test: $(VENV)  ## Every test that needs no root
+test: compiled  ## Every test that needs no root
 	$(BIN)/pytest --ignore tests/e2e --numprocesses 3 --dist loadfile $(ARGS)
 
-e2e: $(VENV)  ## The image and the chart on a real node. Needs root on Debian
+e2e: compiled  ## The image and the chart on a real node. Needs root on Debian
 	$(BIN)/pytest tests/e2e $(ARGS)
 
 lint: $(VENV)
@@ -22,21 +22,24 @@ lint: $(VENV)
 generate: $(VENV)  ## crds/, the field tables in docs/, and deploy/kustomize
 	$(BIN)/python -m tests.support.generated
 
-bench: $(VENV)  ## The relay beside other MCP proxies
+bench: compiled  ## The relay beside other MCP proxies
 	$(BIN)/python -m benchmarks.relay $(ARGS)
 
-bench-scale: $(VENV)  ## The operator with 1,000 and 10,000 servers
+bench-scale: compiled  ## The operator with 1,000 and 10,000 servers
 	$(BIN)/python -m benchmarks.scale $(ARGS)
 
-bench-cluster: $(VENV)  ## From kubectl apply until an agent in a pod has the tools. Needs root on Debian
+bench-cluster: compiled  ## From kubectl apply until an agent in a pod has the tools. Needs root on Debian
 	$(BIN)/python -m benchmarks.cluster $(ARGS)
 
-chaos: $(VENV)  ## The fault test, with 500 faults
+chaos: compiled  ## The fault test, with 500 faults
 	CHAOS_FAULTS=500 $(BIN)/pytest tests/chaos --timeout 0 $(ARGS)
 
 lock: $(VENV)  ## Pin today's versions in constraints.txt
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
 		pyproject.toml --output-file constraints.txt
+
+compiled: $(VENV)  # as an installed package is, even where PYTHONDONTWRITEBYTECODE is set
+	$(BIN)/python -m compileall -q operator
 
 $(VENV): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

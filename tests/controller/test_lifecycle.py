@@ -71,6 +71,22 @@ def test_a_server_that_simply_comes_up_costs_two_writes(kube, operator, http_ser
     eventually(lambda: len([write for write in operator.writes(kube.namespace) if "lone" in str(write)]) == 2)
 
 
+def test_a_restored_server_takes_up_the_tool_record_that_was_restored_before_it(kube, operator, http_server):
+    url = http_server().url
+    kube.server("old", url=url)
+    tools = wait_for(kube, "old")["status"]["tools"]
+    record = kube.get("ConfigMap", "old-mcp-tools")
+    kube.create(record | {"metadata": {"name": "new-mcp-tools", "labels": record["metadata"]["labels"]}})
+
+    kube.server("new", url=url)
+    restored = wait_for(kube, "new")
+    assert restored["status"]["tools"] == tools
+    assert (
+        kube.get("ConfigMap", "new-mcp-tools")["metadata"]["ownerReferences"][0]["uid"] == restored["metadata"]["uid"]
+    )
+    assert not kube.events("new")
+
+
 def test_no_process_outlives_its_server(kube, operator):
     deleted, disabled = family(kube, "deleted"), family(kube, "disabled")
     kube.delete("McpServer", "deleted")

@@ -29,7 +29,10 @@ class Baseline:
 
     @classmethod
     async def read(cls, server: McpServer, objects: Objects) -> "Baseline":
-        return cls(server, await objects.get(CONFIG_MAPS, names.tools_config_map(server.name)), objects)
+        # A new server seldom has a record, and under `Accept` nothing hangs on it until it is replaced.
+        new = server.status.observed_generation < 1 and server.spec.tools.policy == "Accept"
+        found = await objects.get(CONFIG_MAPS, names.tools_config_map(server.name), presume_absent=new)
+        return cls(server, found, objects)
 
     async def follow(self, listed: tuple[ListedTool, ...], events: Events) -> None:
         """Takes in a complete list. The first one is the baseline; under `Accept`, so is every later one."""

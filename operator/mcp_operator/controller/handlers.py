@@ -96,8 +96,7 @@ class Handlers:
         session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=self._login.tls(), limit=0),
             headers={"User-Agent": MANAGER},
-            proxy=self._login.configuration.proxy,
-            trust_env=True,
+            proxy=self._login.proxy,
             middlewares=[authorize],
         )
         return kopf.AiohttpSession(server=self._login.server, aiohttp_session=session)

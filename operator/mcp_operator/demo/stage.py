@@ -61,6 +61,8 @@ class Stage:
 
     def borrow_cluster(self, kubeconfig: str | None, context: str | None) -> None:
         """Works on a private copy of that one context, so that the user's own kubeconfig never changes."""
+        if kubeconfig and not Path(kubeconfig).is_file():
+            raise SetupError(f"There is no kubeconfig {kubeconfig}. Correct --kubeconfig, or leave it out.")
         theirs = Kubectl(kubeconfig or "", self._folder / "kubectl-cache")
         self._kubeconfig.write_text(theirs("config", "view", "--flatten", "--minify", f"--context={context or ''}"))
         self._namespace = f"mcp-demo-{secrets.token_hex(3)}"

@@ -72,9 +72,7 @@ class Kube:
         self.manager = manager
         self.before_write: Callable[[], None] = lambda: None  # raises to forbid the write
         connector = aiohttp.TCPConnector(ssl=login.tls(), limit=0)
-        self._session = aiohttp.ClientSession(
-            connector=connector, headers={"User-Agent": manager}, read_bufsize=2**22, trust_env=True
-        )
+        self._session = aiohttp.ClientSession(connector=connector, headers={"User-Agent": manager}, read_bufsize=2**22)
 
     async def __aenter__(self) -> Self:
         return self
@@ -192,7 +190,7 @@ class Kube:
                 headers=headers,
                 timeout=aiohttp.ClientTimeout(total=seconds),
                 server_hostname=self.login.configuration.tls_server_name,
-                proxy=self.login.configuration.proxy,
+                proxy=self.login.proxy,
             ) as reply:
                 if not reply.ok:
                     raise await _refusal(reply)

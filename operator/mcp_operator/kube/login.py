@@ -3,12 +3,16 @@
 import os
 import ssl
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import yaml
 from kubernetes.aio import config
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
+from yarl import URL
+
+from mcp_operator.relay.links.dialer import Dialer
 
 POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
@@ -25,6 +29,11 @@ class Login:
     @property
     def server(self) -> str:
         return self.configuration.host.rstrip("/")
+
+    @cached_property
+    def proxy(self) -> str | None:
+        """Chosen once: aiohttp would read the environment for each request, and miss the ranges in NO_PROXY."""
+        return self.configuration.proxy or Dialer().proxy_for(URL(self.server))
 
     async def authorization(self) -> dict[str, str]:
         """Asked for each request, because service account tokens and exec plugins' tokens expire."""

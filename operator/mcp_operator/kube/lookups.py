@@ -31,6 +31,7 @@ MAX_RETRY_SECONDS = 4.0
 class Entry:
     body: Body | None = None
     fresh: bool = False
+    asked: bool = False  # whether the API server has ever been asked for it, or to write it
     announced: int = 0  # the newest version that the watch has told of
     gaps: int = 0  # how often the watch has lost its place
     readers: set[Hashable] = field(default_factory=set)
@@ -38,7 +39,7 @@ class Entry:
 
     async def fill(self, request: Awaitable[Body | None]) -> Body | None:
         """Keeps the reply. It counts as fresh unless the watch told of something newer while it was under way."""
-        self.fresh, announced, gaps = False, self.announced, self.gaps
+        self.fresh, self.asked, announced, gaps = False, True, self.announced, self.gaps
         self.body = await request
         if self.body is not None:
             self.body["metadata"].pop("managedFields", None)
@@ -55,8 +56,11 @@ class Objects:
         self.namespace = namespace
         self._claim = claim
 
-    async def get(self, kind: Kind, name: str) -> Body | None:
+    async def get(self, kind: Kind, name: str, *, presume_absent: bool = False) -> Body | None:
+        """`presume_absent` spares the first request. If it is wrong, `save` fails with 409, and the retry asks."""
         entry = self._claim((kind, self.namespace, name))
+        if presume_absent and not entry.asked:
+            return None
         async with entry.lock:
             return entry.body if entry.fresh else await entry.fill(self.kube.get(kind, self.namespace, name))
 

@@ -24,7 +24,7 @@ async def forward(login: Login, namespace: str, pod: str, port: int) -> AsyncIte
     url = f"{login.server}{PODS.path(namespace, pod, 'portforward')}?ports={port}"
     tunnels: set[asyncio.Task[None]] = set()
     connector = aiohttp.TCPConnector(ssl=login.tls())
-    async with aiohttp.ClientSession(connector=connector, trust_env=True) as session, asyncio.TaskGroup() as group:
+    async with aiohttp.ClientSession(connector=connector) as session, asyncio.TaskGroup() as group:
 
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             tunnels.add(group.create_task(_tunnel(session, login, url, reader, writer)))
@@ -47,7 +47,7 @@ async def _tunnel(
             protocols=[PROTOCOL],
             headers=await login.authorization(),
             server_hostname=login.configuration.tls_server_name,
-            proxy=login.configuration.proxy,
+            proxy=login.proxy,
         ) as socket:
             sending = asyncio.create_task(_send(reader, socket))
             try:

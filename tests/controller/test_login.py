@@ -1,0 +1,21 @@
+"""The way to the API server."""
+
+import pytest
+from kubernetes.aio.client import Configuration
+
+from mcp_operator.kube.login import Login
+
+
+@pytest.mark.parametrize(
+    ("server", "in_kubeconfig", "proxy"),
+    [
+        ("https://api.example.com", None, "http://proxy.example.com:3128"),
+        ("https://10.96.0.1:443", None, None),
+        ("https://127.0.0.1:6443", None, None),
+        ("https://10.96.0.1:443", "http://own.example.com", "http://own.example.com"),
+    ],
+)
+def test_the_proxy_is_the_one_that_kubectl_would_choose(monkeypatch, server, in_kubeconfig, proxy):
+    monkeypatch.setenv("https_proxy", "http://proxy.example.com:3128")
+    monkeypatch.setenv("no_proxy", ".svc,10.96.0.0/12")
+    assert Login(Configuration(host=server, proxy=in_kubeconfig), "default").proxy == proxy
