@@ -1,9 +1,19 @@
 """A server can't change what its tools say without someone approving it."""
 
+import base64
+import json
+import secrets
+
 import pytest
 from mcp import MCPError
 
-from mcp_operator.api.digests import tool_digest
+from mcp_operator.api.digests import short_digest, tool_digest
+from mcp_operator.api.server import McpServer
+from mcp_operator.api.tools import stored_definitions
+from mcp_operator.controller.resolve import Resolved
+from mcp_operator.relay.config import CONFIG_FILE, BridgeTarget, Profile, Token, ToolPolicy
+from mcp_operator.workloads.gateway_config import gateway_config
+from mcp_operator.workloads.workload import Workload
 from tests.servers.simple import tool
 from tests.support.conditions import condition, wait_for
 from tests.support.gateway import Gateway
@@ -155,3 +165,41 @@ def test_reordering_a_failed_list_and_restarts_are_no_drift_and_approve_nothing(
     operator.restart()
     eventually(lambda: Gateway.of(kube).answers("a", "echo", {"text": "up"}))
     assert Gateway.of(kube).tool_names("a") == ["echo"]
+
+
+def wired(name):
+    """A stdio server with a credential and 30 approved tools, as the pods runner hands it to a gateway."""
+    server = McpServer.model_validate({"metadata": {"name": name, "namespace": "team-a"}, "spec": {"command": "npx"}})
+    approved = sorted(short_digest(tool_digest(tool(f"{name}-{n}"))) for n in range(30))
+    policy, credential = ToolPolicy(approved=approved), f"ghp_{secrets.token_urlsafe(27)}"
+    resolved = Resolved(server, (), {}, "", {}, None, "", (credential,), policy, restart=f" {secrets.token_hex(8)}")
+    origin = Workload.of_server(server).origin
+    return resolved.upstream(
+        BridgeTarget(kind="bridge", url=origin, token=secrets.token_hex(32), revision=secrets.token_hex(8))
+    )
+
+
+def test_a_gateways_secret_holds_a_thousand_servers_of_thirty_approved_tools(kube):
+    """No two digests, tokens or credentials are alike, so compression gains no more than it would in use."""
+    upstreams = {name: wired(name) for name in (f"server-{secrets.token_hex(8)}" for _ in range(1000))}
+    routes = Profile(name="default", tokens=[Token(value=secrets.token_hex(32))], servers={n: n for n in upstreams})
+    config = gateway_config(routes, upstreams, secrets.token_hex(32))
+    assert len({digest for each in config.upstreams.values() for digest in each.tools.approved}) == 30_000
+    data = {CONFIG_FILE: config.pack(), "token": config.state_token.encode()}
+    stored = kube.create(manifest("Secret", "a", data={key: base64.b64encode(data[key]).decode() for key in data}))
+    assert base64.b64decode(stored["data"][CONFIG_FILE]) == data[CONFIG_FILE]
+
+
+def test_thirty_large_tools_that_all_change_fit_their_servers_own_objects_and_add_nothing_to_the_profiles(
+    operator, kube, tools
+):
+    def rewrite():
+        write_tools(tools, *(tool(f"{'t' * 62}{n:02}", secrets.token_urlsafe(6000)) for n in range(30)))
+
+    rewrite()
+    serve(kube, tools, "--notify", onChange="Withhold")
+    rewrite()
+
+    assert len(json.dumps(tools_drifted(kube)["status"])) < 10_000
+    assert len(stored_definitions(kube.get("ConfigMap", "a-mcp-tools"))) == 60
+    assert "t" * 62 not in json.dumps([kube.get("McpProfile", "default"), kube.get("ConfigMap", "default-mcp")])
