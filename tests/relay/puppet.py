@@ -90,6 +90,10 @@ class Puppet:
         self.send(id=number, **question)
         result["answers"].append(self.answers[number].get())
 
+    def do_ask_in_passing(self, question, params, result):
+        self.answers[number := next(self.ids)] = queue.Queue()
+        self.send(id=number, **question)
+
     def do_notify(self, frame, params, result):
         self.send(**frame)
 

@@ -59,6 +59,29 @@ async def test_at_the_limit_idle_sessions_make_room_and_active_ones_do_not(stage
         assert "limit of 2 active sessions" in (await third.call("pid"))["error"]["message"]
 
 
+async def test_streams_and_subscriptions_are_capped(stage, monkeypatch):
+    monkeypatch.setattr(limits, "STREAMS", 1)
+    monkeypatch.setattr(limits, "SUBSCRIPTIONS", 1)
+    await stage.serve(a=stage.puppet())
+    first, second = await stage.agent(), await stage.agent()
+    async with first.listening("note://1"), stage.http.get(second.url, headers=second.headers) as refused:
+        assert "limit of 1 open streams" in (await refused.json())["error"]["message"]
+        assert "at most 1 resources" in (await first.request("resources/subscribe", {"uri": "b"}))["error"]["message"]
+        assert "result" in await second.play()
+
+
+async def test_input_that_a_server_does_not_read_is_bounded(stage, monkeypatch):
+    monkeypatch.setattr(limits, "PIPE_BACKLOG_BYTES", MIB)
+    await stage.serve(a=stage.puppet())
+    agent = await stage.agent()
+    process = psutil.Process((await agent.play())["result"]["pid"])
+    process.suspend()
+    calls = asyncio.as_completed([agent.call("play", text="x" * 2 * MIB) for _ in range(2)])
+    assert "limit of 1 MiB" in (await next(calls))["error"]["message"]
+    process.resume()
+    assert "result" in await next(calls)
+
+
 async def test_a_flood_towards_an_agent_that_does_not_read_leaves_memory_flat(stage):
     with gateway_process(stage.folder, a=stage.puppet()) as (child, gateway):
         agent = await stage.agent(origin=gateway.url)

@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from mcp_operator.relay import limits
 from mcp_operator.relay.config import StdioTarget, Upstream
 from mcp_operator.relay.servers import server, watched
 from tests.relay.agents import until
@@ -43,6 +44,15 @@ async def test_a_list_that_never_ends_is_an_error_and_not_a_partial_list(stage):
     report = await stage.report(reason="ProtocolError")
     assert "repeats a cursor" in report.message
     assert report.tools is None
+
+
+async def test_a_list_of_too_many_pages_is_an_error(stage, monkeypatch):
+    monkeypatch.setattr(limits, "LIST_PAGES", 2)
+    stage.configure(
+        **{name: simple("--tool-count", count, "--page-size", 10) for name, count in {"a": 20, "b": 21}.items()}
+    )
+    assert len((await stage.report("a")).tools) == 20
+    assert "past 2 pages" in (await stage.report("b", "ProtocolError")).message
 
 
 @pytest.mark.parametrize(
@@ -139,6 +149,27 @@ async def test_a_crash_fails_open_calls_at_once_and_the_next_call_gets_a_new_pro
     assert await agent.tools() == ["play", "other"]
     assert (await agent.play())["result"]["pid"] != first["pid"]
     assert len(stage.journal("initialize")) == 2
+
+
+async def test_a_killed_server_is_advised_on_memory_in_words_that_hold_outside_a_pod_too(stage):
+    await stage.serve(a=stage.puppet(reconnect_enabled=False))
+    os.kill((await (await stage.agent()).play())["result"]["pid"], signal.SIGKILL)
+    message = (await stage.report(reason="ProcessExited")).message
+    assert ("signal 9" in message, "memory" in message, "podTemplate" in message) == (True, True, False)
+
+
+async def test_an_unforeseen_error_is_reported_and_does_not_end_the_retries(stage, hurried, monkeypatch, caplog):
+    """A relative command can't be looked up once the relay's own working directory is deleted."""
+    (gone := stage.folder / "gone").mkdir()
+    (stage.folder / "server").write_text(f"#!/bin/sh\nexec {shlex.join(SIMPLE)}\n")
+    (stage.folder / "server").chmod(0o755)
+    monkeypatch.chdir(gone)
+    gone.rmdir()
+    stage.configure(a=command("./server", settings={"reconnect_max_attempts": 999}))
+    await until(lambda: any("FileNotFoundError" in report.failure for report in stage.reports["a"]), timeout=10)
+    monkeypatch.chdir(stage.folder)
+    await stage.report()
+    assert "Traceback" in caplog.text
 
 
 async def test_a_spent_budget_withdraws_the_tools_until_a_reconnect_is_asked_for(stage, hurried):

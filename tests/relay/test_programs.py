@@ -6,17 +6,20 @@ import signal
 import subprocess
 from contextlib import ExitStack, aclosing
 
+import psutil
 import pytest
 
+from mcp_operator.api.digests import short_digest
 from mcp_operator.demo.processes import Child, free_port, listening
 from mcp_operator.relay.config import CONFIG_FILE, BridgeConfig, BridgeTarget, ToolPolicy, Upstream
 from mcp_operator.relay.state import StateUnavailable, follow_state
 from tests.relay.agents import until
 from tests.relay.puppet import LEGACY, MODERN
 from tests.relay.stage import alive, config_of, simple
+from tests.servers.simple import tool
 from tests.support.operator import CLI
 from tests.support.relays import TOKEN, relay_process, stdio_upstream
-from tests.support.servers import SIMPLE
+from tests.support.servers import SIMPLE, write_tools
 
 ELICIT = {"ask": {"method": "elicitation/create", "params": {"message": "Sure?"}}}
 
@@ -127,6 +130,41 @@ async def test_through_replicas_and_a_bridge_each_agent_is_asked_and_answers_on_
         result = (await agent.play({"progress": "half"}, ELICIT, ELICIT))["result"]
         assert [answer["result"] for answer in result["answers"]] == [agent.answer] * 2
         assert agent.told("notifications/progress")[0]["progressToken"] == "p"
+
+
+async def test_every_replica_serves_the_tools_whose_digests_the_bridge_reported_and_no_others(stage, pod):
+    """The bridge must not reshape a definition for a gateway, as it does for an agent of that era."""
+    odd = tool("odd") | {"outputSchema": {"$ref": "#/$defs/Tree"}}
+    upstream = simple("--era", LEGACY, "--tools", write_tools(stage.folder / "tools.json", odd, "unapproved"))
+    bridge = await pod("bridge", bridging(upstream)).start()
+    await stage.serve(a=through(bridge, upstream))
+    approved = [short_digest(each.digest) for each in (await stage.report()).tools if each.name == "odd"]
+    await stage.serve(a=through(bridge, upstream, tools=ToolPolicy(approved=approved)))
+    replica = await pod("gateway", config_of(stage.upstreams)).start()
+    for origin in (stage.origin, replica.origin):
+        agent = await stage.agent(era=MODERN, origin=origin)
+        assert await agent.text("odd") == "called odd"
+        assert (await agent.request("tools/list"))["result"]["tools"] == [odd]
+        assert "withheld" in (await agent.call("unapproved"))["error"]["message"]
+
+
+async def test_an_agents_log_level_reaches_a_process_behind_a_bridge_before_its_call(stage, pod):
+    bridge = await pod("bridge", bridging(upstream := stage.puppet())).start()
+    await stage.serve(a=through(bridge, upstream))
+    agent = await stage.agent()
+    await agent.request("logging/setLevel", {"level": "debug"})
+    await agent.play()
+    level, call = [each for each in stage.journal() if each["method"] in ("logging/setLevel", "tools/call")]
+    assert (level["params"], call["method"]) == ({"level": "debug"}, "tools/call")
+
+
+async def test_a_relay_reaps_the_children_that_it_inherits_as_it_must_at_pid_1(stage):
+    port, noted = free_port(), stage.folder / "inherited"
+    script = 'sleep 300 & echo $! > "$0"; exec "$@"'
+    with Child(["sh", "-c", script, noted, CLI, "bridge", f"--port={port}", *SIMPLE], stage.folder / "bridge.log"):
+        await until(lambda: listening(port))
+        os.kill(inherited := int(noted.read_text()), signal.SIGKILL)
+        await until(lambda: not psutil.pid_exists(inherited), timeout=10)
 
 
 async def test_a_bridge_tells_agents_behind_one_gateway_apart(stage, pod):

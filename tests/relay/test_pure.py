@@ -4,6 +4,7 @@ import base64
 import importlib.metadata
 import itertools
 import json
+import sys
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -18,7 +19,7 @@ from mcp_operator.relay.agents.aggregate import joint_names
 from mcp_operator.relay.links.dialer import Dialer
 from mcp_operator.relay.links.lines import Events, Lines, reply_id
 from mcp_operator.relay.redact import Redactor
-from mcp_operator.relay.servers.connection import IDENTITY
+from mcp_operator.relay.servers import connection
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 secrets = st.text('QXZ/+"\\ é%&', min_size=8).filter(lambda text: len(text.strip()) >= 8)
@@ -53,6 +54,15 @@ def test_a_secret_is_masked_inside_a_basic_credential(secret, user):
         (["abcdef", "defghi"], "abcdefghi", "[redacted]"),
         (["{\n  key-one\r\n}\n"], "{ key-one }", "{ [redacted] }"),
         (["42", "", " "], "pin 42, port 8042", "pin [redacted], port 8042"),
+        (["Bearer sk-123"], "Bearer token sk-123 is invalid", "Bearer token [redacted] is invalid"),
+        (
+            ["postgres://app:p%40ss@db/orders"],
+            "app can't open orders with p@ss",
+            "app can't open orders with [redacted]",
+        ),
+        (["https://host/s/0a1b2c3d4e5f6a7b/mcp"], "mcp: no key 0a1b2c3d4e5f6a7b", "mcp: no key [redacted]"),
+        (["https://host/mcp?v=1&key=abcdefghijklmnop"], "v 1: abcdefghijklmnop?", "v 1: [redacted]?"),
+        (["https://[broken"], "at [broken", "at [broken"),
         ([], "GET https://me:pw@host:1/sk-1?k=2 failed", "GET https://host:1/… failed"),
     ],
 )
@@ -124,8 +134,10 @@ def test_headers_are_written_as_the_sdk_writes_them(text, other):
     assert headers.unwrap(ours["Mcp-Param-A"]) == text
 
 
-def test_the_relay_introduces_itself_with_the_packages_version():
-    assert IDENTITY["version"] == importlib.metadata.version("mcp-operator")
+def test_the_relay_introduces_itself_with_the_packages_version_and_runs_without_its_metadata(monkeypatch):
+    assert connection.IDENTITY["version"] == importlib.metadata.version("mcp-operator")
+    monkeypatch.setattr(sys, "path", [])
+    assert connection.own_version() == "unknown"
 
 
 def test_the_relay_knows_the_versions_that_the_sdk_knows():

@@ -133,6 +133,30 @@ async def test_a_forgotten_session_is_replaced_once_and_no_call_fails(stage, sit
     assert [report.reason for report in stage.reports["a"]] == ["Connecting", "Connected"]
 
 
+async def test_no_call_overtakes_the_handshake_of_a_replaced_session(stage, site):
+    vendor, ready, begun, go_on = Vendor(), set(), asyncio.Event(), asyncio.Event()
+
+    async def strict(request):
+        session, body = request.headers.get("Mcp-Session-Id"), await request.read()
+        if b"notifications/initialized" in body:
+            if ready:
+                begun.set()
+                await go_on.wait()
+            ready.add(session)
+        elif begun.is_set():
+            go_on.set()
+        if session in vendor.sessions and session not in ready:
+            return web.Response(status=400, text="Not initialized")
+        return await vendor(request)
+
+    await stage.serve(a=remote(await site(strict)))
+    agent = await stage.agent()
+    vendor.sessions.clear()
+    first = asyncio.create_task(agent.text("echo"))
+    await begun.wait()
+    assert [await agent.text("echo"), await first] == ["done"] * 2
+
+
 async def test_a_death_is_noticed_with_no_agent_calling_and_so_is_the_return(stage, http_server, hurried):
     server = http_server()
     await stage.serve(a=remote(server.url, settings=PATIENT))
@@ -172,9 +196,12 @@ async def test_redirects_are_followed_within_the_origin_only(stage, site):
 
 async def test_a_result_is_fetched_when_the_server_asks_to_be_polled(stage, site):
     vendor, owed = Vendor(), []
+    nothing_yet = [web.Response(text=": working\n\n", content_type="text/event-stream")]
 
     async def polling(request):
         if request.headers.get("Last-Event-ID") == "7":
+            if nothing_yet:
+                return nothing_yet.pop()
             return web.Response(text=f"data: {json.dumps(owed.pop())}\r\n\r\n", content_type="text/event-stream")
         if b"tools/call" not in await request.read():
             return await vendor(request)
@@ -206,9 +233,9 @@ class Provider:
         return web.Response(status=401)
 
 
-def with_oauth(origin, secret="s3cret"):
+def with_oauth(origin, secret="s3cret", **settings):
     oauth = OAuth(token_url=f"{origin}/token", client_id="me", client_secret=secret, scopes=["read", "write"])
-    return remote(f"{origin}/mcp", oauth=oauth)
+    return remote(f"{origin}/mcp", oauth=oauth, settings=settings)
 
 
 @pytest.mark.parametrize("basic", [True, False])
@@ -232,6 +259,14 @@ async def test_a_wrong_client_secret_is_unauthorized_and_stays_secret(stage, sit
     assert "spec.oauth" in report.message
     assert "invalid_client" in report.failure
     assert "mistaken" not in report.failure
+
+
+async def test_an_access_token_that_the_server_quotes_in_an_error_stays_secret(stage, site):
+    provider = Provider(3600, True)
+    error = {"code": -32000, "message": "access-0 lacks a scope"}
+    provider.vendor.reply = lambda frame: {"jsonrpc": "2.0", "id": frame["id"], "error": error}
+    stage.configure(a=with_oauth(await site(provider), reconnect_enabled=False))
+    assert (await stage.report(reason="ProtocolError")).failure.endswith("[redacted] lacks a scope")
 
 
 async def test_an_old_sse_server_works_and_its_loss_is_noticed(stage, site):

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from mcp_operator.relay import limits
-from tests.relay.agents import until
+from tests.relay.agents import frames_of, until
 from tests.relay.puppet import LEGACY, META, MODERN
 from tests.relay.stage import alive
 
@@ -15,6 +15,10 @@ pairings = pytest.mark.parametrize(("ours", "theirs"), [(a, s) for a in (LEGACY,
 
 def log(level, text):
     return {"notify": {"method": "notifications/message", "params": {"level": level, "data": text}}}
+
+
+def answers(stage):
+    return [frame for frame in stage.journal() if "method" not in frame]
 
 
 async def test_ten_agents_at_once_share_one_process_and_one_handshake(stage):
@@ -76,6 +80,44 @@ async def test_a_cancelled_calls_question_does_not_go_to_the_next_agent(stage):
     assert second.heard == []
 
 
+async def test_a_question_that_outlasts_its_call_is_still_answered(stage):
+    await stage.serve(a=stage.puppet())
+    agent = await stage.agent()
+    async with agent.post(agent.script({"ask_in_passing": {"method": "roots/list"}})) as response:
+        question, _result = [frame async for frame in frames_of(response)]
+    await agent.hear(question)
+    await agent.play()
+    assert [answer["result"] for answer in answers(stage)] == [agent.answer]
+
+
+async def test_a_server_is_not_left_waiting_for_the_answer_of_a_cancelled_call(stage):
+    await stage.serve(a=stage.puppet())
+    agent = await stage.agent()
+    async with agent.post(agent.script(SAMPLE)):
+        await agent.notify("notifications/cancelled", {"requestId": 2})
+    await agent.play()
+    assert ["cancelled" in answer["error"]["message"] for answer in answers(stage)] == [True]
+
+
+async def test_a_server_is_not_left_waiting_for_a_modern_agent_that_never_comes_back(stage, monkeypatch):
+    monkeypatch.setattr(limits, "ANSWER_SECONDS", 0.05)
+    await stage.serve(a=stage.puppet())
+    agent = await stage.agent(era=MODERN)
+    async with agent.post(agent.script(SAMPLE)):
+        await until(lambda: stage.journal("notifications/cancelled"))
+    await agent.play()
+    assert ["error" in answer for answer in answers(stage)] == [True]
+
+
+@pytest.mark.parametrize(("sessions", "told"), [("Shared", 0), ("PerClient", 1)])
+async def test_the_status_of_a_task_is_not_told_to_an_agent_that_may_not_own_it(stage, sessions, told):
+    """With the task's id, a stranger could fetch its result."""
+    await stage.serve(a=stage.puppet(sessions=sessions))
+    agent, status = await stage.agent(), "notifications/tasks/status"
+    await agent.play({"notify": {"method": status, "params": {"taskId": "of-an-earlier-call", "status": "completed"}}})
+    assert len(agent.told(status)) == told
+
+
 @pytest.mark.parametrize("ours", [LEGACY, MODERN])
 async def test_an_agent_is_not_asked_what_it_cannot_answer(stage, ours):
     await stage.serve(a=stage.puppet())
@@ -125,6 +167,14 @@ async def test_a_subscription_lasts_until_its_last_agent_leaves_and_survives_a_c
     assert stage.journal("resources/unsubscribe") == []
     await two.end()
     await until(lambda: stage.journal("resources/unsubscribe"))
+
+
+async def test_a_subscription_that_a_modern_server_ends_is_made_again(stage):
+    await stage.serve(a=stage.puppet(MODERN))
+    [listen] = stage.journal("subscriptions/listen")
+    ending = {"method": "notifications/cancelled", "params": {"requestId": listen["id"]}}
+    await (await stage.agent()).play({"notify": ending})
+    await until(lambda: len(stage.journal("subscriptions/listen")) == 2, timeout=10)
 
 
 async def test_each_agent_has_its_own_log_level(stage):
@@ -197,3 +247,14 @@ async def test_per_client_steers_modern_agents_to_a_session(stage):
     agent = await stage.agent(era=MODERN)
     assert MODERN not in agent.greeting["supportedVersions"]
     assert "needs a session" in (await agent.play())["error"]["message"]
+
+
+@pytest.mark.parametrize(("sessions", "passed"), [("Shared", 0), ("PerClient", 1)])
+async def test_a_change_of_roots_is_told_only_to_the_agents_own_process(stage, sessions, passed):
+    await stage.serve(a=stage.puppet(sessions=sessions))
+    agent, changed = await stage.agent(), "notifications/roots/list_changed"
+    await agent.play()
+    await agent.notify(changed)
+    reply = await agent.play({"ask": {"method": "roots/list"}})
+    assert reply["result"]["answers"][0]["result"] == agent.answer
+    assert len(stage.journal(changed)) == passed

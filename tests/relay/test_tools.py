@@ -1,5 +1,7 @@
 """Which tools an agent sees and may call: allow and deny, withholding, and the aggregate route."""
 
+import asyncio
+
 import pytest
 
 from mcp_operator.api.digests import short_digest, tool_digest
@@ -40,6 +42,14 @@ async def test_a_denied_tool_cannot_be_reached_by_another_spelling(stage):
         assert "error" in await agent.exchange(frame)
     await agent.play()
     assert [frame["params"]["name"] for frame in stage.journal() if "name" in frame.get("params", {})] == ["play"]
+
+
+async def test_a_tool_that_is_denied_while_its_call_waits_for_the_server_is_not_called(stage):
+    stage.configure(a=stage.puppet(LEGACY, "ignores-initialize"))
+    waiting = asyncio.create_task((await stage.agent()).play())
+    await until(lambda: stage.journal("initialize") and stage.gateway.open_calls)
+    stage.configure(a=stage.puppet(tools=ToolPolicy(deny=["play"])))
+    assert "not allowed by spec.tools" in (await waiting)["error"]["message"]
 
 
 @both_routes

@@ -29,6 +29,7 @@ ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 CANCELLED = "notifications/cancelled"
 PROGRESS = "notifications/progress"
 LOG_MESSAGE = "notifications/message"
+TASK_STATUS = "notifications/tasks/status"
 # Each with the key that asks for it in `subscriptions/listen`.
 LIST_CHANGES = {
     TOOLS_CHANGED: "toolsListChanged",

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import os
 import signal
+import sys
 import time
 import zlib
 from collections import Counter
@@ -66,7 +67,7 @@ class Program(Gateway):
         try:
             while not self.closing:
                 poll()
-                if os.getpid() == 1:
+                if sys.platform == "linux":
                     _reap_orphans()
                 await asyncio.sleep(_POLL_SECONDS)
             await asyncio.sleep(linger)

@@ -102,6 +102,8 @@ class Call:
     def finish(self, reply: Json) -> None:
         assert self._connection
         result, modern = member(reply, "result"), self.client.modern
+        if self._asked and not modern:
+            self._asked.clear()  # their tickets stay good: a server may ask for roots in passing, and go on
         if self._connection.modern != modern:
             if modern:
                 eras.reply_for_modern(reply, self.method)
@@ -156,8 +158,13 @@ class Call:
         self.refuse(RpcError(frames.REQUEST_TIMEOUT, problem), "timeout")
 
     def _abandon(self) -> None:
-        if self._connection:
-            self._connection.cancel(self._upstream_id)
+        if not (connection := self._connection):
+            return
+        connection.cancel(self._upstream_id)
+        if not connection.modern and not self.done:
+            asked = [key for key in self._asked if key is not None]
+            for question_id in asked + [question["id"] for question in self._unanswered.values()]:
+                self._answer(question_id, RpcError(frames.INTERNAL_ERROR, "The call was cancelled.").frame())
 
     def _end(self, reply: Json | None, outcome: str) -> None:
         if self.done:
@@ -197,10 +204,13 @@ class Call:
         self._pause_clock()
 
     def _pass_answer(self, question_id: object, answer: Json) -> None:
-        assert self._connection
         self._asked.pop(question_id, None)
         self._resume_clock()
-        self._connection.link.send(answer | {"id": question_id}, self.client.id)
+        self._answer(question_id, answer)
+
+    def _answer(self, question_id: object, answer: Json) -> None:
+        if self._connection and not self._connection.failure:
+            self._connection.link.send(answer | {"id": question_id}, self.client.id)
 
     def _gather(self, result: Json) -> None:
         wanted = member(result, "inputRequests")
@@ -246,7 +256,6 @@ class Call:
         self.reply.finish({"jsonrpc": "2.0", "id": self.id, "result": result})
 
     def _come_back(self, answer: Json) -> None:
-        assert self._connection
         del self._asked[None]
         retry = answer.get("retry")
         if not isinstance(retry, Call):
@@ -256,7 +265,7 @@ class Call:
         retry.client.calls[retry.id] = self
         for key, result in member(retry.params, "inputResponses").items():
             if question := self._unanswered.pop(key, None):
-                self._connection.link.send({"jsonrpc": "2.0", "id": question["id"], "result": result}, "")
+                self._answer(question["id"], {"jsonrpc": "2.0", "result": result})
         if self._held:
             self._end(self._held, "ok" if "result" in self._held else "error")
         elif self._unanswered:

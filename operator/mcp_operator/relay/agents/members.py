@@ -69,18 +69,18 @@ class Member:
 
     async def forward(self, call: Call) -> None:
         call.meter = self.meter
-        server = self.server
-        restricted = call.tool if server and server.upstream.tools.restricts else None
-        if restricted is not None:
-            self._check_allowed(restricted, call.params)
+        server, tool = self.server, call.tool
+        if server and tool is not None and server.upstream.tools.restricts:
+            self._check_allowed(tool, call.params)
         connection = await self.connection(call.client)
         assert server
-        if restricted is not None:
+        if tool is not None and server.upstream.tools.restricts:
             await settle([connection.refreshed])
-            if restricted not in connection.catalog.served(server.upstream.tools):
-                known = restricted in connection.catalog.tools
+            self._check_allowed(tool, call.params)  # the policy may have changed while it waited
+            if tool not in connection.catalog.served(server.upstream.tools):
+                known = tool in connection.catalog.tools
                 problem = "is withheld until someone approves its definition" if known else "does not exist"
-                raise RpcError(frames.INVALID_PARAMS, f"The tool {restricted!r} of {self.name} {problem}.")
+                raise RpcError(frames.INVALID_PARAMS, f"The tool {tool!r} of {self.name} {problem}.")
         if len(connection.pending) >= limits.CALLS_PER_SERVER:
             raise Unavailable(f"{self.name} is at the limit of {limits.CALLS_PER_SERVER} open calls. Try again.")
         self._start(call, server, connection)

@@ -18,6 +18,8 @@ from mcp_operator.relay.servers.watched import WatchedConnection
 class PrivateConnection(WatchedConnection):
     """Whatever its server says or asks is for one agent."""
 
+    shared = False
+
     def __init__(self, server: Server, agent: Agent, questions: Questions) -> None:
         super().__init__(server.new_link(agent.id), server.redact, Counter(), self._pass_on)
         self.agent = agent

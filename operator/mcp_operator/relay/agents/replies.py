@@ -3,6 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import ClassVar
 
 from aiohttp import web
 
@@ -32,6 +33,8 @@ class Outbox:
 
 class Reply(ABC):
     __slots__ = ("_outbox", "done", "is_stream", "on_drop")
+
+    to_gateway: ClassVar = False
 
     def __init__(self, outbox: Outbox, is_stream: bool) -> None:
         """A stream has no end of its own, so a drain doesn't wait for it."""

@@ -71,7 +71,7 @@ class Route(ABC):
     def close(self) -> None:
         for server in _servers(self.members):
             server.audience.discard(self._hear)
-        for listener in self.listeners:
+        for listener in list(self.listeners):  # one in a tunnel leaves at once
             listener.end()
 
     def serve_now(self, call: Call) -> bool:
@@ -101,7 +101,7 @@ class Route(ABC):
         elif call.method == "subscriptions/listen":
             await self._listen(call)
         else:
-            call.succeed(await self._answer(call.method, call.params, call.client))
+            call.succeed(await self._answer(call))
 
     def notify(self, agent: Agent, frame: Json) -> None:
         """An agent's notification. A shared server is not told what concerns one agent's own session."""
@@ -120,8 +120,9 @@ class Route(ABC):
             return list(frames.LEGACY_VERSIONS)
         return [frames.MODERN_VERSION]
 
-    async def _answer(self, method: str, params: Json, agent: Agent) -> Json:
-        match method:
+    async def _answer(self, call: Call) -> Json:
+        params, agent = call.params, call.client
+        match call.method:
             case "initialize":
                 greeting, asked = self.greeting(), params.get("protocolVersion")
                 version = asked if asked in frames.LEGACY_VERSIONS else frames.LEGACY_VERSIONS[-1]
@@ -136,7 +137,9 @@ class Route(ABC):
                 await settle([member.unsettled(agent) for member in self.members])
                 agent.listed = self.version
                 listed = self.list_tools(agent)
-                return listed if agent.modern else listed | {"tools": list(map(eras.tool_for_legacy, listed["tools"]))}
+                if agent.modern or call.reply.to_gateway:  # which compares the digests of the server's own words
+                    return listed
+                return listed | {"tools": list(map(eras.tool_for_legacy, listed["tools"]))}
             case "logging/setLevel":
                 if params.get("level") not in frames.LOG_LEVELS:
                     raise RpcError(frames.INVALID_PARAMS, f"The level must be one of {', '.join(frames.LOG_LEVELS)}.")
@@ -161,7 +164,7 @@ class Route(ABC):
     def _hear(self, notification: Json) -> None:
         if notification["method"] == frames.TOOLS_CHANGED:
             self.version += 1
-        for listener in self.listeners:
+        for listener in list(self.listeners):
             listener.hear(notification)
 
 

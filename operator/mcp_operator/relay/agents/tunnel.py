@@ -18,6 +18,8 @@ from mcp_operator.relay.tasks import Tasks
 class _TunnelReply(Reply):
     __slots__ = ("_origin", "_tunnel")
 
+    to_gateway = True
+
     def __init__(self, outbox: Outbox, tunnel: "Tunnel", origin: object, is_stream: bool) -> None:
         super().__init__(outbox, is_stream)
         self._tunnel = tunnel
@@ -45,6 +47,7 @@ class Tunnel:
         self._route = route
         self._modern = modern
         self._gateway = Agent("gateway", ANY_AGENT)
+        self._level: str | None = None
         self._stream: Reply | None = None
         self._tasks = Tasks()
 
@@ -85,6 +88,11 @@ class Tunnel:
         raise RpcError(frames.INVALID_REQUEST, "The session has ended. Start a new one with `initialize`.")
 
     def _call(self, agent: Agent, frame: Json) -> None:
+        # A gateway asks once, for the most verbose of its agents, and filters for each of them itself.
+        if agent is self._gateway and frame["method"] == "logging/setLevel":
+            self._level = member(frame, "params").get("level")
+        elif self._level:
+            agent.level = self._level
         reply = _TunnelReply(self._endpoint.outbox, self, frame["id"], frame["method"] == "subscriptions/listen")
         call = self.calls[frame["id"]] = Call(frame, agent, reply, self._endpoint.questions, self._endpoint.deadlines)
         if not self._route.serve_now(call):

@@ -20,6 +20,11 @@ class Refusal(Failure):
     """The server is there and said no, which a request from the other era may change."""
 
 
+def is_agents_request(frame: Json, session: str | None) -> bool:
+    """These are what a congested link turns away. A probe that it turned away would end everyone's calls."""
+    return session is not None and "method" in frame and "id" in frame
+
+
 class Receiver(Protocol):
     def receive(self, frame: object, origin: int | None = None) -> bool:
         """False if it isn't JSON-RPC. `origin` is the request on whose HTTP response it came."""
@@ -69,6 +74,10 @@ class Link(ABC):
 
     def end_session(self) -> None:  # noqa: B027
         """The agent is done. Where its process lives in another pod, closing the link doesn't say so."""
+
+    def masked(self, text: str) -> str:
+        """Without the secrets that only the link knows, such as an access token."""
+        return text
 
     def last_words(self) -> str:
         return ""

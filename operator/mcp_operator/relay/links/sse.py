@@ -46,6 +46,9 @@ class SseLink(Link):
     async def close(self) -> None:
         await self._tasks.cancel()
 
+    def masked(self, text: str) -> str:
+        return self._remote.redact(text)
+
     async def _read(self) -> None:
         try:
             async with await self._remote.request("GET", {"Accept": "text/event-stream"}) as response:

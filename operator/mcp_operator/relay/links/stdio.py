@@ -16,7 +16,7 @@ from mcp_operator.relay import limits
 from mcp_operator.relay.frames import Json, decode, encode
 from mcp_operator.relay.links import keeper as keeper_program
 from mcp_operator.relay.links.lines import Lines, reply_id
-from mcp_operator.relay.links.link import Failure, Link, Refusal
+from mcp_operator.relay.links.link import Failure, Link, Refusal, is_agents_request
 from mcp_operator.relay.links.output import Output
 from mcp_operator.relay.links.preflight import Launch
 
@@ -73,7 +73,8 @@ class StdioLink(Link):
     def send(self, frame: Json, session: str | None = None) -> None:
         if self._stdin is None:
             return
-        if self._stdin.get_write_buffer_size() < limits.PIPE_BACKLOG_BYTES:
+        backlog, most = self._stdin.get_write_buffer_size(), limits.PIPE_BACKLOG_BYTES
+        if backlog < most or (backlog < 2 * most and not is_agents_request(frame, session)):
             line = encode(frame)
             self._unsent += (line, b"\n")
             if len(line) > _BATCH_BYTES:
@@ -81,7 +82,8 @@ class StdioLink(Link):
             elif len(self._unsent) == 2:
                 self._loop.call_soon(self._flush)
         elif "method" in frame and "id" in frame:
-            self.receiver.fail(frame["id"], Failure(Reason.TIMEOUT, "The server is not reading its input. Try later."))
+            problem = f"The server is not reading its input, and the limit of {most // limits.MIB} MiB is waiting."
+            self.receiver.fail(frame["id"], Failure(Reason.TIMEOUT, f"{problem} Try later."))
 
     async def close(self) -> None:
         if not self._stop.done():
@@ -179,7 +181,7 @@ class StdioLink(Link):
         code = self._facts.get(b"exit", -signal.SIGKILL)
         how = f"exited with code {code}" if code >= 0 else f"was ended by signal {-code} ({signal.strsignal(-code)})"
         if code == -signal.SIGKILL:
-            advice = "If it ran out of memory, raise its limit in spec.podTemplate."
+            advice = "Check whether it ran out of memory, and give it more if so."
         elif self.version:
             advice = "See its last output in status.failure."
         else:

@@ -55,9 +55,12 @@ class StreamableLink(Link):
             self._tasks.start(self.deliver(frame))
 
     async def deliver(self, frame: Json) -> None:
+        await self._post(frame, self._session)
+
+    async def _post(self, frame: Json, session: str) -> None:
         try:
             async with asyncio.timeout(_NOTIFY_SECONDS):
-                sent = self._headers_for(frame) | self._session_header()
+                sent = self._headers_for(frame) | ({headers.SESSION: session} if session else {})
                 async with await self._remote.request("POST", sent, encode(frame)) as response:
                     await read_body(response.content)
         except (Failure, *NETWORK_ERRORS):
@@ -79,6 +82,9 @@ class StreamableLink(Link):
             with contextlib.suppress(Failure, *NETWORK_ERRORS):
                 async with asyncio.timeout(_COURTESY_SECONDS):
                     (await self._remote.request("DELETE", self._own_headers())).release()
+
+    def masked(self, text: str) -> str:
+        return self._remote.redact(text)
 
     def _session_header(self) -> dict[str, str]:
         return {headers.SESSION: self._session} if self._session else {}
@@ -126,8 +132,9 @@ class StreamableLink(Link):
             self._requests.pop(request_id, None)
 
     async def _read_reply(self, response: aiohttp.ClientResponse, request_id: int) -> None:
+        events = None
         while response.status == 200 and _is_stream(response):
-            events = await self._read_events(response, request_id)
+            events = await self._read_events(response, request_id, events)
             if not self.receiver.awaits(request_id):
                 return
             if not events.last_id or self.version == MODERN_VERSION:
@@ -153,7 +160,9 @@ class StreamableLink(Link):
             kind = self._remote.redact.brief(response.content_type)
             raise not_mcp(self._remote.origin, f"HTTP {response.status} with {kind}, and no JSON-RPC reply")
 
-    async def _read_events(self, response: aiohttp.ClientResponse, origin: int | None) -> Events:
+    async def _read_events(
+        self, response: aiohttp.ClientResponse, origin: int | None, resumed: Events | None = None
+    ) -> Events:
         def overflow(_: bytes) -> None:
             if origin is not None:
                 self.receiver.fail(origin, Failure(Reason.PROTOCOL_ERROR, limits.too_large("The server's reply")))
@@ -163,6 +172,8 @@ class StreamableLink(Link):
                 self.receiver.receive(_decoded(data), origin)
 
         events = Events(event, overflow)
+        if resumed:
+            events.last_id, events.retry = resumed.last_id, resumed.retry
         try:
             while (origin is None or self.receiver.awaits(origin)) and (chunk := await response.content.readany()):
                 events.feed(chunk)
@@ -182,8 +193,10 @@ class StreamableLink(Link):
                 if response.status != 200:
                     raise self._remote.refusal(response.status, await read_body(response.content))
                 await response.content.readany()  # by its first bytes, the server has dealt with it
-            self._session = response.headers.get(headers.SESSION, "")
-            await self.deliver(message("notifications/initialized"))
+            # Other requests get the session only once its handshake is whole.
+            session = response.headers.get(headers.SESSION, "")
+            await self._post(message("notifications/initialized"), session)
+            self._session = session
             if self._listening:
                 self._listening.cancel()
                 self._listening = None

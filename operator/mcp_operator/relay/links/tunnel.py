@@ -7,7 +7,7 @@ from mcp_operator.relay.config import BridgeTarget
 from mcp_operator.relay.frames import Json, message
 from mcp_operator.relay.links import wire
 from mcp_operator.relay.links.dialer import Dialer
-from mcp_operator.relay.links.link import Failure, Link
+from mcp_operator.relay.links.link import Failure, Link, is_agents_request
 from mcp_operator.relay.tasks import Tasks
 
 
@@ -38,10 +38,10 @@ class TunnelLink(Link):
         self._tasks.start(self._read(self._wire))
 
     def send(self, frame: Json, session: str | None = None) -> None:
-        is_request = "method" in frame and "id" in frame
         opened = self._wire
-        sent = opened and not (is_request and opened.congested) and opened.send(self._agent_session or session, frame)
-        if is_request and not sent:
+        has_room = opened and not (opened.congested and is_agents_request(frame, session))
+        sent = opened and has_room and opened.send(self._agent_session or session, frame)
+        if not sent and "method" in frame and "id" in frame:
             self.receiver.fail(frame["id"], Failure(Reason.TIMEOUT, "The server's pod can't take this request now."))
 
     def listen(self) -> None:

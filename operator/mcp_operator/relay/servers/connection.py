@@ -6,6 +6,7 @@ Where a frame doesn't say whose it is, it goes to the only client with a call op
 import asyncio
 import random
 import time
+from importlib import metadata
 from typing import Any, Protocol
 
 from mcp_operator.api.conditions import Reason
@@ -68,6 +69,8 @@ class OwnRequest:
 
 
 class Connection:
+    shared = True
+
     def __init__(self, link: Link) -> None:
         self.link = link
         self.modern = False
@@ -190,9 +193,15 @@ class Connection:
             request_id = params.get("progressToken", subscription or origin)
             if type(request_id) is int and (caller := self.pending.get(request_id)):
                 caller.notify(frame)
+        elif method == frames.CANCELLED and self.modern:  # how it ends a subscription over stdio
+            request_id = params.get("requestId")
+            if type(request_id) is int and (caller := self.pending.get(request_id)) and not caller.client:
+                self.fail(request_id, Failure(Reason.PROTOCOL_ERROR, "The server ended the subscription."))
         elif method == frames.CANCELLED:  # of a question, which only the call that holds it will recognise
             for caller in list(self.pending.values()):
                 caller.notify(frame)
+        elif method == frames.TASK_STATUS and origin is None and self.shared:
+            return  # a task outlasts its call, and its id opens its result. The owner polls in any case
         elif callers := self._sole_client(origin):
             callers[-1].notify(frame)
         elif origin is None and not self.busy and not self._cancelled:
@@ -212,7 +221,14 @@ class Connection:
             del self._cancelled[oldest]
 
 
-IDENTITY = {"name": "mcp-operator", "version": "0.1.0"}
+def own_version() -> str:
+    try:
+        return metadata.version("mcp-operator")
+    except metadata.PackageNotFoundError:  # the bridge that is copied into a server's own image
+        return "unknown"
+
+
+IDENTITY = {"name": "mcp-operator", "version": own_version()}
 
 
 def own_envelope() -> Json:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 import time
+import traceback
 from collections import Counter
 from collections.abc import Callable
 
@@ -139,8 +140,8 @@ class Server:
             self._adopt(connection)
             await connection.watch(self._listed)
             raise AssertionError("`watch` ends only by raising")
-        except Failure as error:
-            failure = error
+        except Exception as error:  # noqa: BLE001 (its cause is logged and reported)
+            failure = error if isinstance(error, Failure) else self._unforeseen(error)
             if connection and connection.link.is_process:  # a remote one may yet finish the calls that it has
                 connection.lose(failure)
         finally:
@@ -152,6 +153,13 @@ class Server:
             self._speaks_modern = uptime is None
             return uptime, failure
         return None if since is None else time.monotonic() - since, failure
+
+    def _unforeseen(self, error: Exception) -> Failure:
+        """Left to end the supervisor, it would freeze the last report and stop the retries."""
+        fields = {"server": self.key}
+        log.warning("%s", self.redact("".join(traceback.format_exception(error))), extra={"fields": fields})
+        message = "The relay met an error that it did not expect. See status.failure, and the traceback in its log."
+        return Failure(Reason.PROTOCOL_ERROR, message, self.redact.brief(f"{type(error).__name__}: {error}"))
 
     def _adopt(self, connection: WatchedConnection) -> None:
         known = self.catalog

@@ -231,10 +231,11 @@ class WatchedConnection(Connection):
             asyncio.get_running_loop().call_later(PROBE_TIMEOUT, self.cancel, request.id)
 
     def _refusal(self, step: str, error: RpcError) -> Failure:
+        said = self.redact.brief(self.link.masked(error.message))
         return Failure(
             Reason.PROTOCOL_ERROR,
             f"The server answered with an error during {step}. See status.failure, and check its settings.",
-            f"JSON-RPC error {error.code}: {self.redact.brief(error.message)}\n{self.link.last_words()}".strip(),
+            f"JSON-RPC error {error.code}: {said}\n{self.link.last_words()}".strip(),
         )
 
 
