@@ -58,7 +58,7 @@ class Puppet:
         elif method == ("initialize" if self.modern else "server/discover"):
             self.send(id=request["id"], error={"code": -32601, "message": "Method not found"})
         else:
-            result = self.play(request) if method == "tools/call" else self.fixed(method, params)
+            result = self.play(request) if method in ("tools/call", "tasks/result") else self.fixed(method, params)
             self.send(id=request["id"], result=({"resultType": "complete"} if self.modern else {}) | result)
 
     def fixed(self, method, params):

@@ -118,6 +118,21 @@ async def test_the_status_of_a_task_is_not_told_to_an_agent_that_may_not_own_it(
     assert len(agent.told(status)) == told
 
 
+async def test_a_tasks_question_goes_to_the_agent_that_waits_for_its_result_and_to_no_other(stage):
+    await stage.serve(a=stage.puppet())
+    owner, stranger = await stage.agent(), await stage.agent()
+    ask = {"ask": {"method": "elicitation/create", "params": {"_meta": {f"{META}related-task": {"taskId": "t"}}}}}
+    assert "error" in (await stranger.play(ask))["result"]["answers"][0]
+
+    wait, release = stage.latch()
+    waiting = asyncio.create_task(stranger.play(wait))
+    await until(lambda: len(stage.journal("tools/call")) == 2)
+    reply = await owner.request("tasks/result", {"taskId": "t", "arguments": {"steps": [ask]}})
+    release()
+    await waiting
+    assert (reply["result"]["answers"][0]["result"], stranger.heard) == (owner.answer, [])
+
+
 @pytest.mark.parametrize("ours", [LEGACY, MODERN])
 async def test_an_agent_is_not_asked_what_it_cannot_answer(stage, ours):
     await stage.serve(a=stage.puppet())

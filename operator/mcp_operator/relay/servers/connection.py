@@ -23,6 +23,8 @@ class Client(Protocol):
 
 
 class Caller(Protocol):
+    params: Json
+
     @property
     def client(self) -> Client | None:
         """None for the relay's own requests."""
@@ -42,6 +44,7 @@ class OwnRequest:
 
     def __init__(self) -> None:
         self.id = 0
+        self.params: Json = {}
         self.outcome: asyncio.Future[Json | Failure] = asyncio.get_running_loop().create_future()
 
     def finish(self, reply: Json | Failure) -> None:
@@ -177,7 +180,7 @@ class Connection:
         try:
             if question["method"] == "ping":
                 self.link.send({"jsonrpc": "2.0", "id": question["id"], "result": {}})
-            elif callers := self._sole_client(origin):
+            elif callers := self._sole_client(origin, self._task_of(question)):
                 callers[-1].ask(question)
             else:
                 self.ask_outside_call(question)
@@ -200,19 +203,26 @@ class Connection:
         elif method == frames.CANCELLED:  # of a question, which only the call that holds it will recognise
             for caller in list(self.pending.values()):
                 caller.notify(frame)
-        elif method == frames.TASK_STATUS and origin is None and self.shared:
-            return  # a task outlasts its call, and its id opens its result. The owner polls in any case
-        elif callers := self._sole_client(origin):
+        elif callers := self._sole_client(origin, task := self._task_of(frame)):
             callers[-1].notify(frame)
-        elif origin is None and not self.busy and not self._cancelled:
+        elif origin is None and task is None and not self.busy and not self._cancelled:
             self.announce(frame)
 
-    def _sole_client(self, origin: int | None) -> list[Caller]:
-        """The calls that a frame may belong to, provided that they are all one client's."""
+    def _task_of(self, frame: Json) -> object:
+        """A task outlasts the call that began it, so whoever happens to be calling may be a stranger to it."""
+        params = member(frame, "params")
+        if frame["method"] != frames.TASK_STATUS:
+            params = member(member(params, "_meta"), frames.RELATED_TASK_KEY)
+        return params.get("taskId") if self.shared else None
+
+    def _sole_client(self, origin: int | None, task: object) -> list[Caller]:
+        """The calls that a frame may belong to, provided that they are all one client's, or all name its task."""
         if origin is not None:
             return [self.pending[origin]] if origin in self.pending else []
         self._forget_old_cancellations()
         callers = [caller for caller in self.pending.values() if caller.client]
+        if task is not None:
+            return [caller for caller in callers if caller.params.get("taskId") == task]
         return callers if len({caller.client for caller in callers} | self._cancelled.keys()) == 1 else []
 
     def _forget_old_cancellations(self) -> None:
