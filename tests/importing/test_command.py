@@ -74,6 +74,12 @@ def test_a_private_key_in_a_ca_file_stays_out_of_the_config_map(tmp_path):
     assert server["spec"]["profiles"] == ["p"]
 
 
+def test_the_namespace_may_stand_before_the_command_and_reaches_the_advice():
+    done = subprocess.run([CLI, "-n", "team", "import", SAMPLES / "settings.yaml"], capture_output=True, check=True)
+    assert {each["metadata"]["namespace"] for each in yaml.safe_load_all(done.stdout)} == {"team"}
+    assert b"--from-literal=NOTES_TOKEN=... -n team" in done.stderr
+
+
 def test_a_broken_file_among_good_ones_gives_its_place_and_no_output(tmp_path):
     (tmp_path / "broken.json").write_text('{\n  "mcpServers": {"a" 1}\n}')
     done = run(SAMPLES / "servers.json", tmp_path / "broken.json")
@@ -84,7 +90,8 @@ def test_a_broken_file_among_good_ones_gives_its_place_and_no_output(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("args", "message"), [(["no-such.json"], "No such file"), (["-", "--profile", "A B"], "isn't a Kubernetes name")]
+    ("args", "message"),
+    [(["no-such.json"], "No such file"), (["-", "--profile", "A B"], "lower-case"), (["-", "-n", "a.b"], "lower-case")],
 )
 def test_a_wrong_argument_is_explained(args, message):
     done = run(*args)

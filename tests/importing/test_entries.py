@@ -21,8 +21,12 @@ def command(line, **more):
     ("entry", "spec"),
     [
         (command("cmd|/c|npx|-y|a"), command("npx|-y|a")),
-        (command('C:\\Windows\\CMD.EXE|/d|/C|npx.cmd -y "a b" C:\\c'), command("npx|-y|a b|C:\\c")),
+        (command('C:\\Windows\\CMD.EXE|/d|/C|npx.cmd -y "a b" c\\d'), command("npx|-y|a b|c\\d")),
         ({"command": "npx -y 'a b' ${C}"}, command("npx|-y|a b|${env:C}")),
+        ({"command": "A=/b C='d e' npx -y a"}, command("npx|-y|a", env={"A": "/b", "C": "d e"})),
+        (command("C:\\Program Files\\nodejs\\npx.cmd|-y|a"), command("npx|-y|a")),
+        ({"command": " npx "}, {"command": "npx"}),
+        ({"url": f" {URL}\n"}, {"url": URL}),
         ({"command": "/opt/my tools/run"}, {"command": "/opt/my tools/run"}),
         (command(f"cmd|/c|npx|-y|mcp-remote@latest|{URL}|3334|--allow-http"), {"url": URL}),
         (command(f"npx|mcp-remote|{URL}|--transport|sse-only"), {"url": URL, "transport": "sse"}),
@@ -32,6 +36,11 @@ def command(line, **more):
             {"url": URL, "headers": {"X-A": "a b", "X-B": "env:B"}},
         ),
         (command(f"npx|mcp-remote|{URL}", env={"NODE_TLS_REJECT_UNAUTHORIZED": 0}), {"url": URL, "tlsInsecure": True}),
+        (
+            command(f"npx|mcp-remote|--header|${{H}}|{URL}|--header=X-B: b", env={"H": "X-A: a"}),
+            {"url": URL, "headers": {"X-A": "a", "X-B": "b"}},
+        ),
+        ({"url": URL, "oauth": {"enabled": False}}, {"url": URL}),
         (command(f"npx|other|mcp-remote|{URL}"), command(f"npx|other|mcp-remote|{URL}")),
         (
             command(
@@ -46,8 +55,9 @@ def test_a_wrapper_is_taken_off(entry, spec):
     assert one(entry)[0] == spec
 
 
-def test_an_agent_that_opens_its_servers_itself_keeps_docker():
-    entry = command("docker|run|-i|image")
+@pytest.mark.parametrize("line", ["docker|run|-i|image", "C:\\nodejs\\node.exe|C:\\a.js|localhost"])
+def test_an_agent_that_opens_its_servers_itself_keeps_what_its_machine_has(line):
+    entry = command(line)
     assert one(entry, run_in="Agent") == (entry | {"runIn": "Agent"}, "")
 
 
@@ -59,6 +69,14 @@ def test_an_agent_that_opens_its_servers_itself_keeps_docker():
         (command("docker|exec|-i|box|run"), "pod has no Docker"),
         (command("cmd|/c|cd|a|&&|run"), "needs the Windows shell"),
         (command(f"npx|mcp-remote|{URL}|--static-oauth-client-info|{SECRET}"), "--static-oauth-client-info"),
+        (command(f"npx|mcp-remote|{URL}|-H|X-A: {SECRET}"), "mcp-remote's -H isn't carried over"),
+        (command(f"npx|mcp-remote|{URL}|--header|X-A:|{SECRET}"), "belong to no flag"),
+        (command("node|C:\\mcp\\index.js"), "needs Windows (args[0])"),
+        (command("x|--root=C:\temp"), "needs Windows (args[0])"),
+        (command("C:\\venv\\Scripts\\python.exe|-m|a"), "needs Windows (command)"),
+        (command("wsl|npx|a"), "needs Windows (command)"),
+        (command("x", env={"A": " " * 40_000}), "env.A passes 32768 characters"),
+        (command("x" + "|a" * 1001), "args passes 1000 items"),
         (command("x|${workspaceFolder}"), "args[0] uses workspaceFolder"),
         (command("${TOOLS}/x"), "command can't hold a variable"),
         (command("x", envFile=".env"), "envFile isn't read"),
@@ -89,7 +107,10 @@ def test_what_cannot_be_carried_over_disables_the_server_and_is_named(entry, war
         (command("x", timeout=60), "read as seconds"),
         (command("x", headers={"A": "b"}), "headers is left out"),
         (command("x", env={"A": "${B}"}), "kubectl create secret generic a-mcp-variables --from-literal=B=..."),
-        ({"url": "http://localhost:3000/mcp"}, "leads to the gateway's own pod"),
+        ({"url": "http://localhost:3000/mcp"}, "the address in url won't lead to your machine"),
+        (command("x|postgres://host.docker.internal/a", env={"HOST": "127.0.0.1"}), "address in args[0], env.HOST"),
+        (command("/Users/ann/.local/bin/uv|--directory=~/a", cwd="./b"), "path in command, cwd, args[0]"),
+        (command("x", env={"APPDATA": "C:\\Users\\ann"}), "Windows path in env.APPDATA"),
     ],
 )
 def test_a_server_that_will_work_stays_enabled_beside_its_advice(entry, warning):

@@ -107,6 +107,15 @@ def test_a_registry_entry_gives_each_way_to_run_it_with_one_enabled():
     assert "The optional --cache has no value" in result.warnings[0].message
 
 
+def test_a_registry_entry_may_spell_out_docker_run_and_leave_a_secrets_place_undeclared():
+    package = {"registryType": "oci", "identifier": "a/b:1", "runtimeArguments": [{"value": "run"}]}
+    assert specs(imported({"name": "a", "packages": [package]}))["a"]["image"] == "a/b:1"
+    remote = {"url": URL, "headers": [{"name": "Authorization", "value": "Bearer {api_key}", "isSecret": True}]}
+    assert specs(imported({"name": "a", "remotes": [remote]}))["a"]["headers"] == {
+        "Authorization": "Bearer ${env:API_KEY}"
+    }
+
+
 def test_a_registry_entry_that_nothing_here_can_run_is_disabled():
     result = imported({"name": "a", "packages": [{"registryType": "nuget", "identifier": "A", "runtimeHint": "dnx"}]})
     assert specs(result) == {"a": {"enabled": False, "command": "dnx", "args": ["A"]}}
@@ -136,9 +145,19 @@ def test_a_file_is_known_by_its_shape(data):
     assert (specs(result), result.warnings) == ({"a": {"url": URL}}, ())
 
 
-def test_gemini_switches_servers_off_in_a_list_of_its_own():
-    data = {"mcpServers": {"a": {"command": "x"}, "b": {"command": "x"}}, "mcp": {"excluded": ["b"]}}
+TWO = {"mcpServers": {"a": {"command": "x"}, "b": {"command": "x"}}}
+
+
+@pytest.mark.parametrize(
+    "data", [TWO | {"mcp": {"excluded": ["b"]}}, {"projects": {"/a": TWO | {"disabledMcpServers": ["b"]}}}]
+)
+def test_a_server_that_its_client_lists_as_off_stays_off(data):
     assert specs(imported(data)) == {"a": {"command": "x"}, "b": {"command": "x", "enabled": False}}
+
+
+def test_an_empty_default_is_a_default():
+    result = imported({"mcpServers": {"a": {"command": "x", "env": {"A": "${A:-}"}}}})
+    assert (result.servers[0].secrets[0]["stringData"], result.warnings) == ({"A": ""}, ())
 
 
 @pytest.mark.parametrize(
@@ -187,6 +206,7 @@ def test_names_become_legal_and_stay_distinct():
     assert len({name for name, _ in found.values()}) == len({name for _, name in found.values()}) == len(names)
     assert found["My-Server"][1] == "My-Server"
     assert found["My Server"][1] == "My-Server-2"
+    assert specs(imported({"io.github.example/weather-mcp-server": {"url": URL}})).keys() == {"weather-mcp-server"}
     assert found["Café"] == ("cafe-2", "Cafe")
     assert found["搜索"][0] == imported({"搜索": {"command": "x"}}).servers[0].server.name
 
@@ -217,6 +237,7 @@ def test_a_file_with_an_empty_list_says_so():
         ("a.toml", "[mcp_servers.a]\nurl = hunter2", "line 2, column 7: this isn't TOML"),
         ("a.toml", "a = [", "line 1, column 6: this isn't TOML"),
         ("a.toml", "a = " + "[" * 100_000, "line 1, column 1: its arrays or tables nest too deeply"),
+        ("a.toml", "a" + ".a" * 100_000 + " = 1", "line 1, column 2: nesting passes 100 levels"),
         ("a.YAML", "mcp:\n  servers: [hunter2\n", "line 3, column 1: did not find"),
         ("notes.txt", "hunter2", "found no list of MCP servers"),
     ],
@@ -227,3 +248,18 @@ def test_a_broken_file_gives_its_place_and_no_value(name, content, message):
         imported(content, name)
     assert caught.value.message.startswith(f"{name}: {message}")
     assert "hunter2" not in caught.value.message
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.json", '{"command": "C:\\Users"}', "Write each backslash twice"),
+        ("a.json", "```json\n{}\n```", "a Markdown fence"),
+        ("a.json", "{\n\t\u201cservers\u201d: {}}", "a curly quote"),
+        ("a.toml", "a =\u00a01", "a no-break space"),
+        ("a.yaml", "mcp:\n\tservers: []", "a tab"),
+    ],
+)
+def test_a_fault_from_pasting_is_named(name, content, cause):
+    with pytest.raises(ReasonedError, match=cause):
+        imported(content, name)

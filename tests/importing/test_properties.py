@@ -1,3 +1,5 @@
+import re
+
 import pytest
 import yaml
 from hypothesis import assume, given, settings
@@ -26,7 +28,9 @@ def what_runs(server, values):
 @settings(SEEDED, max_examples=25)
 @given(agent_servers())
 def test_importing_a_rendered_file_and_rendering_it_again_gives_the_same_servers(format_, servers):
-    assume(all(len(each.spec.command.split()) == 1 and '"' not in each.spec.command for each in servers))  # not split
+    # A command line is split, and spaces around a url are dropped.
+    servers = [s for s in servers if not re.search(r'[\s"=]', s.spec.command) and s.spec.url == s.spec.url.strip()]
+    assume(servers)
     file = render(servers, format_)
 
     result = imported(file.text, FILE_NAMES[format_], run_in="Agent")

@@ -7,29 +7,23 @@ from typing import BinaryIO, Literal
 
 import click
 
+from mcp_operator.cli.arguments import PROFILE, Named
+from mcp_operator.cli.options import namespace_option, target
+
 _LARGEST_CA_FILE = 1_000_000  # a ConfigMap holds 1 MiB
-
-
-def _label(_context: click.Context, _parameter: click.Parameter, given: str | tuple[str, ...]) -> object:
-    for name in given if isinstance(given, tuple) else filter(None, [given]):
-        if not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,61}[a-z0-9])?", name):
-            raise click.BadParameter(f"{name!r} isn't a Kubernetes name: use up to 63 lower-case letters, digits or -")
-    return given
 
 
 @click.command("import", short_help="Turn other tools' config files into manifests.")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.File("rb"))
-@click.option("-n", "--namespace", default="", callback=_label, help="Write this namespace into the manifests.")
-@click.option("--profile", "profiles", multiple=True, callback=_label, help="A profile for the servers. Repeatable.")
+@click.option("-p", "--profile", "profiles", multiple=True, type=PROFILE, help="A profile for the servers. Repeatable.")
 @click.option(
     "--run-in",
     type=click.Choice(["Cluster", "Agent"], case_sensitive=False),
     default="Cluster",
     help="With Agent, agents go on opening the servers themselves.",
 )
-def import_files(
-    files: tuple[BinaryIO, ...], namespace: str, profiles: tuple[str, ...], run_in: Literal["Cluster", "Agent"]
-) -> None:
+@namespace_option
+def import_files(files: tuple[BinaryIO, ...], profiles: tuple[Named, ...], run_in: Literal["Cluster", "Agent"]) -> None:
     """Print McpServers for the MCP servers in each FILE (- is standard input).
 
     It reads the files of DSH and its manager plugins, Claude Desktop, Claude Code, Cursor, VS Code, Codex, Gemini CLI
@@ -48,8 +42,9 @@ def import_files(
     for file in files:
         name = click.format_filename(getattr(file, "name", "<stdin>"))
         sources.append(Source(file.read(MAX_BYTES + 1), name, partial(_read_beside, Path(name))))
+    joined = tuple(dict.fromkeys(profile.name for profile in profiles)) or (DEFAULT_PROFILE,)
     try:
-        imported = import_sources(sources, Options(namespace, profiles or (DEFAULT_PROFILE,), run_in))
+        imported = import_sources(sources, Options(target().namespace or "", joined, run_in))
     except ReasonedError as error:
         raise click.ClickException(error.message) from None
     for warning in imported.warnings:

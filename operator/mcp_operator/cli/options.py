@@ -59,5 +59,7 @@ def _option(*flags: str, **settings: Any) -> Callable[[Command], Command]:
 
 
 def _remember(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
+    if value and option.name == "namespace" and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", value):
+        raise click.BadParameter("write up to 63 lower-case letters, digits or -")
     if value and option.name:
         ctx.meta[__name__] = replace(target(ctx), **{option.name: value})

@@ -15,7 +15,8 @@ from mcp_operator.api.server import McpServer, McpServerSpec
 from mcp_operator.api.server_rules import ENV_NAME, HEADER_NAME
 from mcp_operator.importing.containers import unwrap_docker_run
 from mcp_operator.importing.credentials import Vault
-from mcp_operator.importing.draft import PLACEHOLDER, Draft, flat, head, shown
+from mcp_operator.importing.draft import PLACEHOLDER, Draft, flat, shown
+from mcp_operator.importing.machine import leave_machine
 from mcp_operator.importing.wrappers import split_command_line, unwrap_cmd, unwrap_mcp_remote
 from mcp_operator.render.cordis import EXPRESSION_KEY
 
@@ -24,7 +25,6 @@ FileReader = Callable[[str], bytes]
 
 _CA_KEY = "ca.crt"
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----")
-_LOOPBACK = re.compile(r"https?://(localhost|127\.[\d.]+|\[::1\]|0\.0\.0\.0)([:/]|$)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -125,8 +125,8 @@ def _advise(draft: Draft, server_name: str, options: Options) -> None:
         return
     if any(Variable(names.TOKEN_VARIABLE) in value for value in draft.headers.values()):
         draft.note("It points at one of the operator's gateways. Don't apply it over the McpServer behind that.")
-    elif _LOOPBACK.match(head(draft.url)):
-        draft.note("In a cluster its url leads to the gateway's own pod. There, set runIn: Agent or another url.")
+    else:
+        leave_machine(draft)
 
 
 def _explain_references(draft: Draft, secret: str, options: Options) -> bool:
@@ -141,7 +141,9 @@ def _explain_references(draft: Draft, secret: str, options: Options) -> bool:
         return False
     if missing := [name for name in variables if name not in draft.defaults]:
         literals = " ".join(f"--from-literal={name}=..." for name in missing)
-        how = "add it to that Secret" if draft.defaults else f"kubectl create secret generic {secret} {literals}"
+        create = f"kubectl create secret generic {secret} {literals}"
+        where = f" -n {options.namespace}" if options.namespace else ""
+        how = "add it to that Secret" if draft.defaults else create + where
         draft.note(f"It reads {', '.join(missing)} from the Secret {secret}: {how}")
     return bool(variables)
 

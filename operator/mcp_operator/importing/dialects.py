@@ -81,7 +81,7 @@ def substituted(pattern: re.Pattern[str], text: str, meaning: Callable[[re.Match
 
 
 def variable(draft: Draft, name: str, default: str | None = None) -> Variable:
-    if default:
+    if default is not None:
         draft.defaults.setdefault(name, default)
     return Variable(name)
 
@@ -130,7 +130,9 @@ def _sum(draft: Draft, source: str) -> list[str | Reference]:
 
 
 def _js_variable(draft: Draft, match: re.Match[str]) -> Variable:
-    return variable(draft, match["dotted"] or match["indexed"], match["default"] and _js_string(match["default"]))
+    """`?? ''` is no default: it only keeps DSH booting while the variable is unset."""
+    default = match["default"] and _js_string(match["default"])
+    return variable(draft, match["dotted"] or match["indexed"], default or None)
 
 
 def _js_string(quoted: str) -> str:

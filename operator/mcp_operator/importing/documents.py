@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from mcp_operator.render import cordis
-from mcp_operator.render.cordis import MAX_DEPTH, Position, fault
+from mcp_operator.render.cordis import MAX_DEPTH, Position, fault, likely_cause
 
 MAX_BYTES = 4 << 20
 
@@ -16,6 +16,7 @@ _COMMENT = re.compile(rf"({_STRING})|//[^\r\n]*|/\*(?s:.*?)(?:\*/|\Z)")
 _TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[}}\]])")
 _TOKEN = re.compile(rf"({_STRING})(\s*+:)?|[{{}}\[\]]")
 _STARTS_AS_JSON = re.compile(r"\s*(\{|//|/\*)")
+_DEEP_TOML_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|{_STRING}|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}""")
 _TOML_SERVERS = re.compile(r"^[ \t]*(\[[ \t]*mcp_servers\b|mcp_servers[ \t]*[.=])", re.MULTILINE)
 
 
@@ -40,7 +41,9 @@ def _json(text: str) -> Any:
         _check_structure(text)
         return json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
     except json.JSONDecodeError as error:
-        raise fault((error.lineno, error.colno), f"this isn't JSON: {error.msg.removesuffix(' at')}") from None
+        problem = error.msg.removesuffix(" at")
+        advice = ". Write each backslash twice" if "escape" in problem else _likely_cause(text, error.lineno)
+        raise fault((error.lineno, error.colno), f"this isn't JSON: {problem}{advice}") from None
 
 
 def _check_structure(text: str) -> None:
@@ -62,6 +65,8 @@ def _check_structure(text: str) -> None:
 
 
 def _toml(text: str) -> Any:
+    if deep := _DEEP_TOML_KEY.search(text):  # tomllib's memory grows with the square of a key's parts
+        raise fault(_position(text, deep.start()), f"nesting passes {MAX_DEPTH} levels; flatten it")
     try:
         return tomllib.loads(text, parse_float=str)
     except RecursionError:
@@ -70,7 +75,11 @@ def _toml(text: str) -> Any:
         problem, _, place = str(error).rpartition(" (at ")
         numbers = [int(number) for number in re.findall(r"\d+", place)] if problem else []
         position = (numbers[0], numbers[1]) if numbers else _position(text, len(text))
-        raise fault(position, f"this isn't TOML: {problem or place}") from None
+        raise fault(position, f"this isn't TOML: {problem or place}{_likely_cause(text, position[0])}") from None
+
+
+def _likely_cause(text: str, line: int) -> str:
+    return likely_cause(text.replace("\t", " "), line)  # only YAML minds a tab
 
 
 def _position(text: str, offset: int) -> Position:

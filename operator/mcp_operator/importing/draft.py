@@ -10,6 +10,12 @@ from mcp_operator.render.cordis import Expression
 
 PLACEHOLDER = "REPLACE-ME"
 
+# More than these fits no McpServer, so it isn't searched for credentials.
+LONGEST_TEXT = 32_768
+MOST_ITEMS = 1000
+
+_SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+
 
 @dataclass
 class Draft:
@@ -52,8 +58,10 @@ class Entry:
     def __init__(self, name: str, settings: object, dialect: Dialect) -> None:
         self.draft = Draft(name)
         self._dialect = dialect
-        self._left = dict(settings) if isinstance(settings, Mapping) else {}
-        if not isinstance(settings, Mapping):
+        self._left: dict[str, Any] = {}
+        if isinstance(settings, Mapping) and len(settings) <= MOST_ITEMS:
+            self._left |= settings
+        else:
             self.draft.block("Its settings aren't a plain map. Write its spec by hand.")
 
     def take(self, *keys: str) -> Any:
@@ -69,19 +77,9 @@ class Entry:
 
     def switch(self, *keys: str) -> bool | None:
         value = self.take(*keys)
-        known = {
-            "true": True,
-            "yes": True,
-            "on": True,
-            "1": True,
-            "false": False,
-            "no": False,
-            "off": False,
-            "0": False,
-        }
-        if value is not None and plain(value).lower() not in known:
+        if value is not None and plain(value).lower() not in _SWITCHES:
             self.draft.block(f"{keys[0]} isn't true or false. Check what it should be.")
-        return known.get(plain(value).lower())
+        return _SWITCHES.get(plain(value).lower())
 
     def number(self, key: str, scale: int = 1) -> int | None:
         text = self.text(key)
@@ -98,10 +96,14 @@ class Entry:
         return self._typed(keys, (dict,), "a map") or {}
 
     def template(self, where: str, value: object) -> Template:
+        text = plain(value).strip() if where in ("command", "url") else plain(value)
         if isinstance(value, list | dict):
             self.draft.block(f"{where} isn't text. Put its value in place of {PLACEHOLDER}.")
-            return (PLACEHOLDER,)
-        return self._dialect(self.draft, where, value if isinstance(value, Expression) else plain(value))
+        elif len(text) > LONGEST_TEXT:
+            self.draft.block(f"{where} passes {LONGEST_TEXT} characters. Put a reference in place of {PLACEHOLDER}.")
+        else:
+            return self._dialect(self.draft, where, value if isinstance(value, Expression) else text)
+        return (PLACEHOLDER,)
 
     def templates(self, *keys: str) -> dict[str, Template]:
         given = {name: value for name, value in self.mapping(*keys).items() if value is not None}
@@ -132,9 +134,12 @@ class Entry:
 
     def _typed(self, keys: tuple[str, ...], types: tuple[type, ...], wanted: str) -> Any:
         value = self.take(*keys)
-        if value is None or isinstance(value, types):
+        if isinstance(value, list | dict) and len(value) > MOST_ITEMS:
+            self.draft.block(f"{keys[0]} passes {MOST_ITEMS} items, so it is left out. Set fewer in the spec.")
+        elif value is None or isinstance(value, types):
             return value
-        self.draft.block(f"{keys[0]} isn't {wanted}, so it is left out. Set it in the spec.")
+        else:
+            self.draft.block(f"{keys[0]} isn't {wanted}, so it is left out. Set it in the spec.")
         return None
 
 
@@ -156,7 +161,9 @@ def is_empty(value: object) -> bool:
 
 def plain(value: object) -> str:
     """A scalar as the text that a process would get."""
-    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if value is None or isinstance(value, list | dict):
+        return ""
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def shown(name: str) -> str:

@@ -20,6 +20,8 @@ def object_names(names: Sequence[str], taken: Iterable[str]) -> list[str]:
 
 def _latin(name: str) -> str:
     """Where letters are lost, a hash stands in for them, so that the result doesn't depend on the other entries."""
+    if len(name) > LONGEST:
+        name = name.rpartition("/")[2]  # VS Code's gallery puts the publisher in front
     letters = "".join(each for each in unicodedata.normalize("NFKD", name) if not unicodedata.combining(each))
     stem = re.sub(r"[^A-Za-z0-9_]+", "-", letters).strip("-") or "server"
     if any(each.isalnum() and not each.isascii() for each in letters):

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from pathlib import PureWindowsPath
 
@@ -11,9 +11,10 @@ from mcp_operator.importing.dialects import substituted
 from mcp_operator.importing.draft import Draft, after, flat, head, joined, shown
 
 _PACKAGE_RUNNERS = ("npx", "bunx", "pnpx", "pnpm", "yarn")
+PORTABLE_PROGRAMS = (*_PACKAGE_RUNNERS, "uvx", "uv", "node", "docker")
 _MCP_REMOTE = re.compile(r"mcp-remote(@\S+)?")
 _REMOTE_VARIABLE = re.compile(rf"\$\{{({VARIABLE_NAME})\}}")
-_NEEDLESS_REMOTE_FLAGS = ("--allow-http", "--debug", "--silent", "--enable-proxy")
+_NEEDLESS_REMOTE_FLAGS = ("--allow-http", "--debug", "--silent", "--enable-proxy", "-y")
 _REFERENCE_MARK = "\0"  # no argument can hold one
 
 
@@ -24,9 +25,12 @@ def program(command: Template) -> str:
 
 def split_command_line(draft: Draft) -> None:
     """A credential in a whole command line can become a reference only as an argument. A path may hold spaces."""
-    if re.match(r"""\s*("[^"]+"|[^\s/\\]+\s+\S|\S+\s+(\S+\s+)*--?\w)""", head(draft.command)):
+    if re.match(r"""("[^"]+"|\w+=|[^\s/\\]+\s+\S|\S+\s+(\S+\s+)*--?\w)""", head(draft.command)):
         draft.command, *arguments = _words(draft.command)
         draft.args = arguments + draft.args
+    while draft.args and (assignment := re.match(f"({VARIABLE_NAME})=", head(draft.command))):
+        draft.env[assignment[1]] = after(draft.command, assignment.end())
+        draft.command, *draft.args = draft.args
 
 
 def unwrap_cmd(draft: Draft) -> None:
@@ -36,7 +40,7 @@ def unwrap_cmd(draft: Draft) -> None:
         return
     words = draft.args[switches.index("/c") + 1 :]
     draft.command, *draft.args = _words(words[0]) if len(words) == 1 else words
-    if program(draft.command) in (*_PACKAGE_RUNNERS, "uvx", "uv", "node", "python", "docker"):
+    if program(draft.command) in PORTABLE_PROGRAMS:
         draft.command = (program(draft.command),)
     if any(flat(word) in ("&", "&&", "|", "||", ">") or re.search(r"%[A-Z_]{3,}%", flat(word)) for word in draft.args):
         draft.block("Its command line needs the Windows shell. Rewrite it as one command, with env and cwd.")
@@ -44,16 +48,17 @@ def unwrap_cmd(draft: Draft) -> None:
 
 def unwrap_mcp_remote(draft: Draft) -> None:
     """`mcp-remote URL` lets a client that speaks only stdio reach a remote server."""
-    words = _after_mcp_remote(draft)
-    url = next((word for word in words if re.match(r"https?://|\$\{", flat(word))), None)
-    if not url:
-        return
-    words = [_with_variables(word) for word in (url, *(word for word in words if word is not url))]
+    words = [_with_variables(word) for word in _after_mcp_remote(draft)]
     given = {Variable(name): value for name, value in draft.env.items()}
-    draft.url, *flags = [joined(chain(*(_value(part, given) for part in word))) for word in words]
-    draft.command, draft.args, draft.cwd, draft.transport = (), [], (), ""
+    flags, others = _remote_flags(joined(chain(*(_value(part, given) for part in word))) for word in words)
+    if not others:
+        return
+    draft.url, draft.command, draft.args, draft.cwd, draft.transport = others[0], (), [], (), ""
     draft.env = {name: value for name, value in draft.env.items() if Variable(name) not in chain(*words)}
-    _read_remote_flags(draft, flags)
+    for flag, value in flags:
+        _apply_remote_flag(draft, flag, value)
+    if not all(flat(word).isdigit() for word in others[1:]):  # a number is the port for the browser's login
+        draft.block("mcp-remote has arguments after its URL that belong to no flag. Check url and headers.")
     draft.ca_file = flat(draft.env.pop("NODE_EXTRA_CA_CERTS", ()))
     if draft.env.pop("NODE_TLS_REJECT_UNAUTHORIZED", ()) == ("0",):
         draft.settings["tlsInsecure"] = True
@@ -73,17 +78,27 @@ def _after_mcp_remote(draft: Draft) -> list[Template]:
     return []
 
 
-def _read_remote_flags(draft: Draft, words: list[Template]) -> None:
-    for flag, value in zip(map(flat, words), [*words[1:], ()], strict=False):
-        if flag == "--header" and (name := re.match(r"([^:]+):\s*", head(value))):
-            draft.headers[name[1].strip()] = after(value, name.end())
-        elif flag == "--transport":
-            draft.transport = "sse" if flat(value).startswith("sse") else "streamable-http" * (value == ("http-only",))
-        elif flag == "--ignore-tool":
-            draft.settings.setdefault("tools", {}).setdefault("deny", []).append(flat(value))
-        elif flag.startswith("--") and flag not in _NEEDLESS_REMOTE_FLAGS:
-            name_only = shown(flag.partition("=")[0])
-            draft.block(f"mcp-remote's {name_only} isn't carried over. Set headers or spec.oauth if it needs a login.")
+def _remote_flags(words: Iterator[Template]) -> tuple[list[tuple[str, Template]], list[Template]]:
+    """Each flag with its value, and the other words."""
+    flags, others = [], []
+    for word in words:
+        flag, attached, _ = head(word).partition("=")
+        if not flag.startswith("-"):
+            others.append(word)
+        elif flag not in _NEEDLESS_REMOTE_FLAGS:
+            flags.append((flag, after(word, len(flag) + 1) if attached else next(words, ())))
+    return flags, others
+
+
+def _apply_remote_flag(draft: Draft, flag: str, value: Template) -> None:
+    if flag == "--header" and (name := re.match(r"([^:]+):\s*", head(value))):
+        draft.headers[name[1].strip()] = after(value, name.end())
+    elif flag == "--transport":
+        draft.transport = "sse" if flat(value).startswith("sse") else "streamable-http" * (value == ("http-only",))
+    elif flag == "--ignore-tool":
+        draft.settings.setdefault("tools", {}).setdefault("deny", []).append(flat(value))
+    else:
+        draft.block(f"mcp-remote's {shown(flag)} isn't carried over. Set headers or spec.oauth if it needs a login.")
 
 
 def _with_variables(word: Template) -> Template:

@@ -20,6 +20,8 @@ MAX_DEPTH = 100  # js-yaml's own limit
 MAX_EXPANDED_SIZE = 4 << 20  # with aliases written out
 EXPRESSION_KEY = "__jsExpr"
 
+_PASTED = (("```", "a Markdown fence"), ("\u00a0", "a no-break space"), ("\u201c", "a curly quote"), ("\t", "a tab"))
+
 
 @dataclass(frozen=True)
 class Expression:
@@ -42,6 +44,12 @@ def fault(position: Position, problem: str) -> ReasonedError:
     return ReasonedError(Reason.INVALID_INPUT, f"line {position[0]}, column {position[1]}: {problem}")
 
 
+def likely_cause(text: str, line: int) -> str:
+    """For the end of a syntax error: what pasting leaves behind there, and an editor may not show."""
+    nearby = "\n".join(text.split("\n")[max(line - 2, 0) : line])
+    return next((f". There is {cause} here: replace or remove it" for mark, cause in _PASTED if mark in nearby), "")
+
+
 def decode(content: bytes) -> str:
     try:
         return content.decode("utf-8-sig")
@@ -55,7 +63,8 @@ def load(text: str, *, numbers_as_text: bool = False) -> Value:
         return _Reader(yaml.parse(text, yaml.CSafeLoader), _TYPES[:2] if numbers_as_text else _TYPES).document()
     except yaml.MarkedYAMLError as error:
         problem = " ".join(filter(None, [error.problem, error.context]))
-        raise fault(_position(error.problem_mark), problem) from None
+        position = _position(error.problem_mark)
+        raise fault(position, problem + likely_cause(text, position[0])) from None
     except yaml.reader.ReaderError as error:
         raise fault(_end_of(text.encode()[: error.position]), "remove the control character") from None
 

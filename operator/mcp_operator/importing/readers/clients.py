@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from mcp_operator.api.references import VARIABLE_NAME, Template, Variable
@@ -28,15 +28,18 @@ _CLIENT_PREFERENCES = (
 
 def read(data: Any, file_name: str) -> list[Draft] | None:
     """None when the data has none of these shapes."""
-    maps = [(servers, dialect) for servers, dialect in _server_maps(data, file_name) if isinstance(servers, Mapping)]
-    if not maps:
+    projects = lookup(data, "projects")  # in ~/.claude.json, each has servers and switches of its own
+    maps = [(data, *_server_map(data, file_name))]
+    for project in projects.values() if isinstance(projects, Mapping) else ():
+        maps.append((project, lookup(project, "mcpServers"), dialects.braced))
+    if not any(isinstance(servers, Mapping) for _, servers, _ in maps):
         return None
-    drafts = [_draft(name, settings, dialect) for servers, dialect in maps for name, settings in servers.items()]
-    allowed, excluded = lookup(data, "mcp", "allowed"), lookup(data, "mcp", "excluded")  # Gemini CLI's switches
-    for draft in drafts:
-        draft.enabled &= not (isinstance(allowed, list) and allowed and draft.name not in allowed)
-        draft.enabled &= not (isinstance(excluded, list) and draft.name in excluded)
-    return drafts
+    return [
+        _draft(name, settings, dialect, _is_listed_as_on(name, holder))
+        for holder, servers, dialect in maps
+        if isinstance(servers, Mapping)
+        for name, settings in servers.items()
+    ]
 
 
 def transport_of(entry: Entry, *keys: str) -> str:
@@ -47,26 +50,32 @@ def transport_of(entry: Entry, *keys: str) -> str:
     return transport or ""
 
 
-def _server_maps(data: Any, file_name: str) -> Iterator[tuple[object, Dialect]]:
+def _server_map(data: Any, file_name: str) -> tuple[object, Dialect]:
     if not isinstance(data, Mapping):
-        return
-    mcp, projects = lookup(data, "mcp"), lookup(data, "projects")
+        return None, dialects.literal
     if "mcp_servers" in data:
-        yield data["mcp_servers"], dialects.literal
-    elif (servers := lookup(data, "mcpServers")) is not None or isinstance(projects, Mapping):
-        yield servers, _mcp_servers_dialect(servers, file_name.lower())
-        for project in projects.values() if isinstance(projects, Mapping) else ():  # ~/.claude.json
-            yield lookup(project, "mcpServers"), dialects.braced
-    elif "mcp.servers" in data or lookup(data, "servers") is not None:
-        yield data.get("mcp.servers", lookup(data, "servers")), dialects.braced
-    elif lookup(mcp, "servers") is not None and not _is_server(lookup(mcp, "servers")):
-        yield lookup(mcp, "servers"), dialects.braced
-    elif mcp is not None and not any(isinstance(lookup(mcp, key), list) for key in ("allowed", "excluded")):
-        yield mcp, dialects.opencode
-    elif _is_server(data):
-        yield {plain(lookup(data, "name")) or "server": data}, dialects.braced
-    elif any(map(_is_server, data.values())):
-        yield data, dialects.braced
+        return data["mcp_servers"], dialects.literal
+    if (servers := lookup(data, "mcpServers")) is not None:
+        return servers, _mcp_servers_dialect(servers, file_name.lower())
+    if (servers := data.get("mcp.servers", lookup(data, "servers"))) is not None:
+        return servers, dialects.braced
+    mcp = lookup(data, "mcp")
+    if (servers := lookup(mcp, "servers")) is not None and not _is_server(servers):
+        return servers, dialects.braced
+    if mcp is not None and not any(isinstance(lookup(mcp, key), list) for key in ("allowed", "excluded")):
+        return mcp, dialects.opencode
+    if _is_server(data):
+        return {plain(lookup(data, "name")) or "server": data}, dialects.braced
+    return data if any(map(_is_server, data.values())) else None, dialects.braced
+
+
+def _is_listed_as_on(name: str, holder: object) -> bool:
+    """Gemini CLI and Claude Code switch servers in lists of their own."""
+    allowed = lookup(holder, "mcp", "allowed")
+    off = lookup(holder, "mcp", "excluded") or lookup(holder, "disabledMcpServers")
+    return not (isinstance(allowed, list) and allowed and name not in allowed) and not (
+        isinstance(off, list) and name in off
+    )
 
 
 def _is_server(settings: object) -> bool:
@@ -83,10 +92,10 @@ def _mcp_servers_dialect(servers: object, file_name: str) -> Dialect:
     return dialects.gemini if named or marked else dialects.braced
 
 
-def _draft(name: str, settings: object, dialect: Dialect) -> Draft:
+def _draft(name: str, settings: object, dialect: Dialect, listed_as_on: bool) -> Draft:
     entry = Entry(name, settings, dialect)
     draft = entry.draft
-    draft.enabled = not any([entry.switch("disabled"), entry.switch("enabled") is False])
+    draft.enabled = listed_as_on and not any([entry.switch("disabled"), entry.switch("enabled") is False])
     if lookup(settings, "name") == name:
         entry.take("name")
     draft.description = entry.text("description")
@@ -102,7 +111,7 @@ def _draft(name: str, settings: object, dialect: Dialect) -> Draft:
         draft.block(
             "Its envFile isn't read. Make a Secret of it (kubectl create secret generic --from-env-file) for envFrom."
         )
-    if entry.take("oauth", "auth"):
+    if (login := entry.take("oauth", "auth")) and lookup(login, "enabled") is not False:
         draft.block("The gateway can't log in through a browser. Set spec.oauth (client credentials) or a header.")
     return entry.finish(_CLIENT_PREFERENCES)
 

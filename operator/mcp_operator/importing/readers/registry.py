@@ -49,6 +49,7 @@ def _package(name: str, package: object) -> tuple[str, Draft]:
     if kind == "oci":
         tagged = re.search(r"[:@][^/]*$", identifier) or not version
         image = identifier if tagged else f"{identifier}:{version}"
+        before = [word for word in before if word not in (("run",), (identifier,), (image,))]  # some spell it all out
         passed_on = [word for variable in draft.env for word in (("-e",), (variable,))]
         draft.command, draft.args = ("docker",), [("run",), ("-i",), ("--rm",), *before, *passed_on, (image,), *behind]
     elif kind in ("npm", "pypi"):
@@ -82,7 +83,7 @@ def _read_transport(draft: Draft, transport: object, *, hosted: bool) -> None:
 def _arguments(draft: Draft, arguments: list[Any]) -> list[Template]:
     words: list[Template] = []
     for argument in arguments:
-        flag = plain(lookup(argument, "name")) if lookup(argument, "type") == "named" else ""
+        flag = plain(lookup(argument, "name")) if lookup(argument, "type") != "positional" else ""
         value = _input(draft, plain(lookup(argument, "valueHint")) or flag or "argument", argument)
         if value is None:
             continue
@@ -101,7 +102,9 @@ def _named_inputs(draft: Draft, inputs: list[Any]) -> dict[str, Template]:
 def _input(draft: Draft, name: str, described: object, *, required: bool = False) -> Template | None:
     """Its fixed value, else its default, else a variable for the user to set. None for an optional one."""
     if (value := lookup(described, "value")) is not None:
-        return _filled(draft, plain(value), lookup(described, "variables"))
+        # A published secret is nobody's own, so its {places} are inputs even where they aren't declared.
+        places = _PLACE.findall(plain(value)) if lookup(described, "isSecret") is True else []
+        return _filled(draft, plain(value), lookup(described, "variables") or {place: {} for place in places})
     if (default := lookup(described, "default")) is not None:
         return joined([plain(default)])
     if required or lookup(described, "isRequired") is True:
