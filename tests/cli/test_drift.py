@@ -123,4 +123,5 @@ def test_a_heal_that_nobody_handles_is_not_called_done(cli, kube):
     kube.server("a", command="x")
     assert "has not handled the heal within 1 s" in cli("heal", "a", "reconnect", "--timeout=1", code=1).stderr
     assert "overwrite" in cli("heal", "a", "overwrit", code=2).stderr
+    assert "For a profile, write profile/team" in cli("heal", "team", "overwrite", code=1).stderr
     assert "There is no McpProfile nope" in cli("diff", "nope", code=2).stderr

@@ -59,4 +59,5 @@ def test_help_loads_no_heavy_library():
 def test_every_command_explains_itself(offline):
     for command in COMMANDS:
         assert offline(command, "--help").stdout.startswith("Usage:")
+    assert offline("help", "add").stdout == offline("add", "--help").stdout
     assert "Did you mean 'list'?" in offline("lst", code=2).stderr

@@ -91,6 +91,8 @@ def test_a_folder_is_read_whole(offline, tmp_path):
         (server("a", "{command: x, enabled: 'false'}"), "spec.enabled: write true or false"),
         (server("a", "{command: x, env: {PORT: 80}}"), "spec.env.PORT"),
         (server("a", "{command: x, command: hunter2}"), "stdin:5: this key stands twice"),
+        (server("a", "{command: x, enabled: !!bool hunter2}"), "isn't the number or the type"),
+        (server("a", "{command: x, env: !!map hunter2}"), "isn't valid YAML"),
         (server("a") + "profiles: [ops]\n", "profiles: there is no such field"),
         (server("a") + server("a"), "stdin:7: McpServer a is also at stdin:2"),
         (server("a") + server("b", "{command: x, serverName: a}"), "McpServer b: DuplicateServerName"),
@@ -115,6 +117,24 @@ def test_a_fault_is_named_with_its_place_and_nothing_is_written(offline, tmp_pat
     assert "hunter2" not in result.stderr
     assert result.stdout == ""
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "spec", "valid"),
+    [
+        ("a", "{command: x, args: [-y, =, 12:30, 1.2.3, 2024-01-01], enabled: n}", True),
+        ("a, labels: {tier: '1'}", "{<<: {command: x}}", True),
+        ("a", "{command: x, args: [y]}", False),
+        ("a", "{command: x, args: [1e3]}", False),
+        ("a, labels: {tier: 1}", "{command: x}", False),
+        ("a, lables: {tier: a}", "{command: x}", False),
+        ("a..b", "{command: x, serverName: a}", False),
+    ],
+)
+def test_it_refuses_what_kubectl_apply_refuses(offline, kubectl, name, spec, valid):
+    done = kubectl("apply", "--dry-run=server", "--filename=-", stdin=server(name, spec), check=False)
+    assert (done.returncode == 0) == valid, done.stderr
+    offline("render", "--check", "-", input=server(name, spec), code=0 if valid else 1)
 
 
 def test_a_clash_with_the_hand_written_file_is_found(offline):

@@ -60,11 +60,12 @@ def test_without_an_operator_the_wait_ends_and_the_server_stays(cli, kube):
 
 
 def test_a_dry_run_needs_no_cluster_and_applies_as_it_is(offline, kube, kubectl):
-    printed = offline("add", "--dry-run", "a", "-p", "ops", "--deny=rm*", "--", "run", "--token", TOKEN).stdout
+    flags = ["-p", "ops", "--deny=rm*", "-e", "y=n", "-e", "A=1e3", "-e", "B=0o7"]
+    printed = offline("add", "--dry-run", "a", *flags, "--", "run", "--token", TOKEN).stdout
     kubectl("apply", "--filename=-", stdin=printed)
     spec = kube.get("McpServer", "a")["spec"]
     assert (spec["args"], spec["profiles"]) == (["--token", "${cred:a-mcp-credentials/TOKEN}"], ["ops"])
-    assert spec["tools"]["deny"] == ["rm*"]
+    assert (spec["tools"]["deny"], spec["env"]) == (["rm*"], {"y": "n", "A": "1e3", "B": "0o7"})
     assert kube.secret_values("a-mcp-credentials") == {"TOKEN": TOKEN}
 
 
@@ -78,6 +79,8 @@ def test_a_dry_run_needs_no_cluster_and_applies_as_it_is(offline, kube, kubectl)
         (["a", "-e", TOKEN, "--", "x"], 2, "NAME=VALUE"),
         (["a", "-e", "A=1", "-e", "A=2", "--", "x"], 2, "A is given twice"),
         (["a", "-H", f"Key: {TOKEN}", "--", "x"], 1, "for a stdio server, use env"),
+        (["a", "--", f"run --token {TOKEN}"], 2, "as separate words"),
+        (["a", "-n", "a/b", "--", "x"], 2, "63 lower-case letters"),
         (["My_Server", "--", "x"], 1, "lower-case letters"),
         (["a", "--timeout=soon", "--", "x"], 2, "30s or 2m"),
     ],

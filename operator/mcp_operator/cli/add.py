@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from mcp_operator.api.credentials import credentials_in_args
 from mcp_operator.cli.arguments import timeout_option, wait_option
 from mcp_operator.cli.options import cluster_options, target
 from mcp_operator.cli.outcome import await_ready
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from mcp_operator.kube.client import Kube
     from mcp_operator.manage.servers import Addition
 
-_URL = re.compile(r"(?i:https?)://|cred:|env:")
+_URL = re.compile(r"(?i:https?)://|(\$\{)?(cred|env):")
 
 
 def _variables(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -117,6 +118,8 @@ def _spec(words: tuple[str, ...], disabled: bool, **fields: Any) -> dict[str, An
             raise click.UsageError("Nothing may follow a URL. For a header, use -H 'Name: value'.")
         spec["url"] = words[0]
     elif words:
+        if " " in words[0] and credentials_in_args(words[0].split()):  # only an argument can become a reference
+            raise click.UsageError("The command holds a credential. Give it and its arguments as separate words.")
         spec |= {"command": words[0], "args": words[1:]}
     elif not fields["image"]:
         raise click.UsageError("Give the server's URL, or its command after --, or --image with --port.")

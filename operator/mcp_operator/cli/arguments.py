@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from mcp_operator.cli.completion import complete_names
+from mcp_operator.manage.errors import NotFoundError
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -25,11 +26,16 @@ _SECONDS = {"h": 3600, "m": 60, "s": 1}
 class Named:
     kind: str
     name: str
+    other_kind: str = ""  # that a bare name may have meant
 
     async def read(self, kube: "Kube", namespace: str) -> "Managed":
         from mcp_operator.manage.resources import read_profile, read_server
 
-        return await (read_server if self.kind == "server" else read_profile)(kube, namespace, self.name)
+        try:
+            return await (read_server if self.kind == "server" else read_profile)(kube, namespace, self.name)
+        except NotFoundError as error:
+            hint = f" For a {self.other_kind}, write {self.other_kind}/{self.name}." if self.other_kind else ""
+            raise NotFoundError(f"{error}{hint}") from None
 
 
 class Resource(click.ParamType[Named]):
@@ -47,7 +53,7 @@ class Resource(click.ParamType[Named]):
         if kind is None or not re.fullmatch(r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?", name):
             forms = " or ".join(["NAME", *(f"{kind}/NAME" for kind in self.kinds)])
             self.fail(f"write {forms}, with a name of lower-case letters, digits, - and .", param, ctx)
-        return Named(kind, name)
+        return Named(kind, name, "" if prefix else "".join(self.kinds[1:]))
 
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> "list[CompletionItem]":
         return complete_names(ctx, self.kinds, incomplete)

@@ -73,7 +73,7 @@ class LazyGroup(click.Group):
                 )
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, respelled(args))
+        return super().parse_args(ctx, [*args[1:], "--help"] if args[:1] == ["help"] else respelled(args))
 
     def make_context(self, info_name: str | None, *args: Any, **settings: Any) -> click.Context:
         as_plugin = Path(sys.argv[0]).stem == "kubectl-mcp"

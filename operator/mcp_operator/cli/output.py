@@ -49,7 +49,9 @@ def say_data(data: object, output: str) -> None:
     else:
         import yaml
 
-        click.echo(yaml.safe_dump(data, sort_keys=False, width=120), nl=False)
+        from mcp_operator.manage.kubectl_yaml import Dumper
+
+        click.echo(yaml.dump(data, Dumper=Dumper, sort_keys=False, width=120), nl=False)
 
 
 def say_objects(items: Sequence[object], output: str) -> None:

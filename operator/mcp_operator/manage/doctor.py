@@ -24,7 +24,7 @@ CLOCK_SKEW = timedelta(seconds=30)
 # Verb, API group, resource, and the commands that need it.
 _RIGHTS = (
     ("list", names.GROUP, SERVERS.plural, "list, diff"),
-    ("list", names.GROUP, PROFILES.plural, "list --profiles"),
+    ("list", names.GROUP, PROFILES.plural, "list profiles"),
     ("create", names.GROUP, SERVERS.plural, "add"),
     ("delete", names.GROUP, SERVERS.plural, "remove"),
     ("patch", names.GROUP, SERVERS.plural, "enable, disable, heal"),
@@ -33,6 +33,7 @@ _RIGHTS = (
     ("create", "", "secrets", "add with a credential"),
     ("get", "", "secrets", "call"),
     ("list", "", "pods", "call, logs"),
+    ("get", "", "pods/portforward", "call"),
     ("create", "", "pods/portforward", "call"),
     ("get", "", "pods/log", "logs"),
 )
@@ -199,10 +200,11 @@ def _check_resource(resource: Managed, *, qualified: bool) -> Finding | None:
     command = _NEXT_COMMANDS.get(fault.reason, "")
     if isinstance(resource, McpProfile) and status.holds(ConditionType.DRIFTED):
         command = _FILE_FIX
+    failure = resource.status.failure if isinstance(resource, McpServer) else ""
     return Finding(
         "error" if fault is ready and fault.reason != Reason.CONNECTING else "warning",
         subject,
         f"{fault.reason}: {fault.message}",
-        resource.status.failure if isinstance(resource, McpServer) else "",
+        "" if failure in fault.message else failure,
         command.format(name=resource.name, namespace=resource.namespace),
     )

@@ -12,11 +12,19 @@ from mcp_operator.api.base import Body, field_errors
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
 from mcp_operator.manage.errors import ManageError
+from mcp_operator.manage.kubectl_yaml import Loader
+from mcp_operator.render.cordis import likely_cause
 
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 100
 MAX_VALUES = 1_000_000  # with aliases written out
 
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+_METADATA = (
+    *("name", "generateName", "namespace", "labels", "annotations", "finalizers", "ownerReferences", "managedFields"),
+    *("uid", "resourceVersion", "generation", "selfLink"),
+    *("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"),
+)
 _KINDS: dict[str, type[McpServer] | type[McpProfile]] = {"McpServer": McpServer, "McpProfile": McpProfile}
 
 
@@ -77,10 +85,11 @@ def _resource(body: Body, metadata: Body) -> tuple[McpServer | McpProfile | None
     if model is None or body["apiVersion"] != names.API_VERSION:
         return None, [f"write apiVersion: {names.API_VERSION}, with the kind McpServer or McpProfile"]
     for key, value in metadata.items():
-        if not (isinstance(value, str) and re.fullmatch(r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?", value)):
+        if not (isinstance(value, str) and _NAME.fullmatch(value)):
             return None, [f"metadata.{key}: write a name of lower-case ASCII letters, digits and -"]
     known = ("apiVersion", "kind", "metadata", "spec", "status")
     problems = [f"{key}: there is no such field" for key in body if key not in known]
+    problems += _metadata_problems(body["metadata"])
     spec = body.get("spec") or {}
     try:
         resource = model.model_validate({"metadata": metadata, "spec": spec}, by_name=False)
@@ -88,6 +97,16 @@ def _resource(body: Body, metadata: Body) -> tuple[McpServer | McpProfile | None
         return None, problems + [f"{path}: {message}" for path, message in field_errors(error)]
     problems += [f"{rule.field}: {rule.message}" for rule in resource.rules if not rule.holds(resource)]
     return resource, [*problems, *_coerced("spec", spec, resource.spec.model_dump(mode="json"))]
+
+
+def _metadata_problems(metadata: Body) -> Iterator[str]:
+    for key, given in metadata.items():
+        if key not in _METADATA:
+            yield f"metadata.{key}: there is no such field"
+        elif key in ("labels", "annotations") and given:
+            values = given.values() if isinstance(given, dict) else [0]
+            if not all(isinstance(value, str | None) for value in values):
+                yield f"metadata.{key}: write a map of text, with quotes around numbers, true and false"
 
 
 def _coerced(path: str, given: object, read: object) -> Iterator[str]:
@@ -113,22 +132,6 @@ def _objects(document: object) -> list[object]:
     return [] if document is None else [document]
 
 
-class _Loader(yaml.CSafeLoader):
-    """For kubectl a date is text. A repeated key is refused, as its first value would be lost without a word."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Body:  # type: ignore[override]
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise ManageError(f"{key.start_mark.line + 1}: this key stands twice in its map. Keep one.")
-                seen.add(key.value)
-        return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
-
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
-
-
 def _documents(content: bytes) -> Iterator[tuple[int, object]]:
     """Each with the line on which it starts. A fault never quotes the text, which may be a credential."""
     if len(content) > MAX_BYTES:
@@ -136,26 +139,19 @@ def _documents(content: bytes) -> Iterator[tuple[int, object]]:
     line = 1
     try:
         _check_size(content)
-        loader = _Loader(content)
+        loader = Loader(content)
         while loader.check_node() and (node := loader.get_node()):
             line = node.start_mark.line + 1
             yield line, loader.construct_document(node)
     except yaml.MarkedYAMLError as error:
         place = f"{error.problem_mark.line + 1}:{error.problem_mark.column + 1}" if error.problem_mark else line
-        raise ManageError(f"{place}: this isn't valid YAML: {error.problem}{_likely_cause(content, error)}") from None
+        cause = likely_cause(content.decode(errors="replace"), error.problem_mark.line + 1 if error.problem_mark else 1)
+        raise ManageError(f"{place}: this isn't valid YAML: {error.problem}{cause}.") from None
     except yaml.reader.ReaderError as error:
         line += content.count(b"\n", 0, error.position)
         raise ManageError(f"{line}: this isn't UTF-8 text ({error.reason}). Save the file as UTF-8.") from None
-    except ValueError:
-        raise ManageError(f"{line}: a value in this document looks like a number but is none. Quote it.") from None
-
-
-def _likely_cause(content: bytes, error: yaml.MarkedYAMLError) -> str:
-    """What pasting leaves behind, and an editor doesn't show."""
-    number = error.problem_mark.line if error.problem_mark else 0
-    nearby = b"\n".join(content.split(b"\n")[max(number - 1, 0) : number + 1])
-    causes = {b"\t": "a tab", "\u00a0".encode(): "a no-break space", b"```": "a Markdown fence"}
-    return next((f". There is {cause} here: remove it." for mark, cause in causes.items() if mark in nearby), "")
+    except (ValueError, LookupError, AttributeError):  # what PyYAML's constructors let through
+        raise ManageError(f"{line}: a value here isn't the number or the type that it seems. Quote it.") from None
 
 
 def _check_size(content: bytes) -> None:
