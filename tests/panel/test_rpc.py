@@ -1,8 +1,11 @@
 """`/api/mcp-client-manager`: each method, and each error code."""
 
+import time
+
 import pytest
 
 from mcp_operator.demo.cluster import Cluster
+from mcp_operator.manage.editing.editor import APPLY_SECONDS
 from tests.panel.client import RPC, envelope, running_panel
 from tests.panel.situations import HAND_WRITTEN, drift, hand_write, saved_credentials, specs
 from tests.support.accounts import admin
@@ -17,11 +20,27 @@ def overrides(kube):
     return kube.get("McpProfile", "default")["spec"].get("overrides", [])
 
 
+def applied(panel, method, **payload):
+    """`pending` is right only after the whole wait, which a busy machine's operator may need."""
+    started = time.monotonic()
+    value = panel.call(method, **payload)
+    assert value["applied"] == "live" or time.monotonic() - started > APPLY_SECONDS
+    return value
+
+
+@pytest.mark.parametrize("profile", ["default", "missing"])
+def test_applied_is_live_once_the_operator_has_seen_the_change(panel, kube, operator, profile):
+    kube.server("a", command="true", enabled=False, profiles=[profile])
+    scoped = panel.using(profile=profile)
+    eventually(lambda: scoped.call("save", id="mcpx-a", args=["-v"])["applied"] == "live")
+    assert kube.get("McpServer", "a")["status"]["observedGeneration"] == 2
+
+
 def test_a_servers_life_from_save_to_remove(panel, kube, operator):
     assert panel.call("state")["toolsProbe"] == "no-servers"
 
-    saved = panel.call("save", serverName="a", transport="stdio", env={"MODE": "x"}, **stdio())
-    assert (saved["ok"], saved["applied"], saved["created"], saved["row"]["id"]) == (True, "live", True, "mcpx-a")
+    saved = applied(panel, "save", serverName="a", transport="stdio", env={"MODE": "x"}, **stdio())
+    assert (saved["ok"], saved["created"], saved["row"]["id"]) == (True, True, "mcpx-a")
     wait_for(kube, "a")
     listing = panel.call("list")
     expected = {"origin": "managed", "state": "ok", "toolCount": TOOLS, "envKeys": ["MODE"], "envSet": True}
@@ -34,10 +53,11 @@ def test_a_servers_life_from_save_to_remove(panel, kube, operator):
 
     disabled = panel.call("setEnabled", id="mcpx-b", enabled=False, expectedRev=renamed["revision"])
     assert (disabled["row"]["enabled"], disabled["row"]["state"]) == (False, "disabled")
+    wait_for(kube, "a", "Connected", reason="Disabled")
     assert panel.call("state")["toolsProbe"] == "empty"
 
-    removed = panel.call("remove", id="mcpx-b", expectedRev=disabled["revision"])
-    assert (removed["applied"], removed["remaining"], specs(kube)) == ("live", 0, {})
+    removed = applied(panel, "remove", id="mcpx-b", expectedRev=disabled["revision"])
+    assert (removed["remaining"], specs(kube)) == (0, {})
 
 
 def test_state_is_a_self_check(panel, kube, operator):
@@ -91,7 +111,7 @@ def test_a_hand_written_row_is_overridden_disabled_and_reverted(panel, kube, ope
     env = {"API_TOKEN": "a-secret", "PORT": None}
     row = panel.call("save", id="mcp-files", serverName="files", transport="stdio", cwd="/work", env=env)["row"]
     assert (row["origin"], row["overridden"], row["envKeys"]) == ("external", True, ["API_TOKEN", "FILES_TOKEN"])
-    assert "/work" in kube.rendered()
+    eventually(lambda: "/work" in kube.rendered())
     assert "process.env.FILES_TOKEN" in kube.rendered()
     assert "a-secret" not in kube.rendered() + str(overrides(kube))
     assert saved_credentials(kube) == ["a-secret"]

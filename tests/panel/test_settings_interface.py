@@ -200,6 +200,18 @@ def test_a_caller_who_may_not_delete_writes_nothing_at_all(other_panel, account,
     assert generations(kube) == {"a": 1, "b": 1}
 
 
+def test_a_post_that_is_stored_succeeds_though_a_reconnect_is_refused(other_panel, account, kube):
+    kube.server("failing", command="true")
+    kube.patch("McpServer", "failing", {"status": {"state": "error"}}, "status")
+    rules = [
+        {"apiGroups": ["mcp-operator.dev"], "resources": ["*"], "verbs": ["list", "create"]},
+        {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get", "create", "delete"]},
+    ]
+    creator = other_panel.using(account("creator", rules).token)
+    assert creator.post([entry("failing")]).status_code == 403
+    assert (creator.post([entry("failing"), entry("new")]).status_code, list(specs(kube))) == (200, ["failing", "new"])
+
+
 def test_drift_refuses_a_post_that_would_change_something(panel, kube, operator):
     kube.server("a", command="true", enabled=False)
     drift(kube)

@@ -1,13 +1,16 @@
-"""Edits beside writers who take no Lease: the operator, kubectl and GitOps controllers."""
+"""Edits beside writers who take no Lease (the operator, kubectl and GitOps controllers), and when the network fails."""
 
 import pytest
 
 from mcp_operator.kube.client import Kube
 from mcp_operator.kube.kinds import SERVERS
 from mcp_operator.kube.login import log_in
+from mcp_operator.manage.editing.editor import Editor
 from mcp_operator.manage.editing.errors import EditError
+from mcp_operator.manage.editing.settings import Settings
 from mcp_operator.manage.editing.writes import Write, commit
 from tests.panel.situations import specs
+from tests.support.proxy import TcpProxy
 
 
 @pytest.fixture
@@ -56,3 +59,26 @@ async def test_a_rollback_never_overwrites_someone_elses_edit_and_names_what_it_
     with pytest.raises(EditError, match=r"check them: McpServer a\."):
         await commit(editor, writes, kubectl_edits_both_after_the_first_write)
     assert commands(kube) == {"a": "theirs", "b": "theirs"}
+
+
+@pytest.mark.parametrize(("good_reads", "outcome"), [(1, "handler-failed: The change is stored"), (2, "pending")])
+async def test_a_stored_edit_is_never_reported_as_rolled_back(cluster, kube, tmp_path, good_reads, outcome):
+    reads = iter(range(good_reads))
+
+    class CutOff(Editor):
+        async def read(self):
+            if next(reads, None) is None:
+                proxy.refusing = True
+                proxy.drop()
+            return await super().read()
+
+    with TcpProxy(cluster.port) as proxy:
+        kubeconfig = cluster.write_kubeconfig(tmp_path / "config", cluster.token, url=f"https://127.0.0.1:{proxy.port}")
+        async with Kube(await log_in(str(kubeconfig))) as client:
+            given = Settings.read({"serverName": "a", "command": "ours"})
+            try:
+                reported = (await CutOff(client, kube.namespace, "default").save("", given, "")).applied
+            except EditError as error:
+                reported = f"{error.code}: {error}"
+    assert reported.startswith(outcome)
+    assert commands(kube) == {"a": "ours"}

@@ -3,9 +3,11 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
+from mcp_operator.api import names
 from mcp_operator.api.heal import Heal, HealMode
 from mcp_operator.api.profile import ExternalRow
 from mcp_operator.kube.client import ApiError, Kube
@@ -98,7 +100,11 @@ class Editor:
         written = {write.metadata["name"] for write in plan.writes}
         for server in (member.server for member in after.members):
             if server.status.state == "error" and server.name not in written:
-                await request_heal(self.kube, server, Heal(HealMode.RECONNECT))
+                try:
+                    await request_heal(self.kube, server, Heal(HealMode.RECONNECT))
+                except ApiError as error:  # a failure would say that the list wasn't stored
+                    if not plan.writes and error.status != 404:
+                        raise
         return after.revision
 
     async def edit(self, planner: Planner, expected: str = "") -> Edited:
@@ -110,9 +116,10 @@ class Editor:
 
         before, after, plan = await self._write(guarded, expected)
         revision, deadline = after.revision, time.monotonic() + APPLY_SECONDS
-        while not _is_applied(after, plan) and time.monotonic() < deadline:
-            await asyncio.sleep(POLL_SECONDS)
-            after = await self.read()
+        with suppress(ApiError):  # the edit is stored, whatever happens now
+            while not _is_applied(after, plan) and time.monotonic() < deadline:
+                await asyncio.sleep(POLL_SECONDS)
+                after = await self.read()
         return Edited(before, after, revision, "live" if _is_applied(after, plan) else "pending")
 
     async def _write(self, planner: Planner, expected: str) -> tuple[Snapshot, Snapshot, Plan]:
@@ -127,11 +134,17 @@ class Editor:
                 await commit(self.kube, [*secrets, *plan.writes], check)
                 if plan.to_tidy:
                     await drop_unused_credentials(self.kube, self.namespace, plan.to_tidy)
-                return before, await self.read(), plan
+                return before, await self._read_back(), plan
         except OvertakenError as error:
             raise EditError(error.code, str(error), revision=(await self.read()).revision) from None
         except ApiError as error:
             raise EditError(Code.WRITE_FAILED, error.message, status=error.status) from error
+
+    async def _read_back(self) -> Snapshot:
+        try:
+            return await self.read()
+        except ApiError as error:  # not `write-failed`, which promises a rollback
+            raise EditError(Code.HANDLER_FAILED, f"The change is stored, but can't be read back: {error}") from error
 
 
 def _refuse_drift(snapshot: Snapshot) -> None:
@@ -148,5 +161,7 @@ def _is_applied(snapshot: Snapshot, plan: Plan) -> bool:
     written = {write.metadata["name"] for write in plan.writes}
     if not all(is_current(each.server) for each in snapshot.neighbours if each.server.name in written):
         return False
+    if snapshot.profile_body is None:  # the operator creates no other
+        return snapshot.profile.name != names.DEFAULT_PROFILE
     counts = snapshot.profile.status.counts
     return is_current(snapshot.profile) and counts is not None and counts.servers == len(snapshot.members)

@@ -17,7 +17,7 @@ from mcp_operator.manage.editing.settings import DEFAULTS, Settings
 
 STDIO_FIELDS = ("command", "args", "env", "cwd")
 REMOTE_FIELDS = ("url", "headers", "tlsInsecure", "tlsCaFile")
-_NOT_STORED = "this is a mask, and no stored value matches it: give the value itself"
+_NOT_STORED = "no stored value matches this: give the value itself"
 
 
 def merge(stored: Settings, given: Settings, own_secret: str, *, keep_unnamed: bool = False) -> Body:
