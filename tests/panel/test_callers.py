@@ -1,12 +1,9 @@
-"""Who may call, and how the panel starts."""
-
-import subprocess
+"""Who may call."""
 
 import pytest
 
 from tests.panel.client import RPC, SERVERS, envelope, running_panel
-from tests.panel.situations import READER, specs
-from tests.support.operator import CLI
+from tests.panel.situations import READER, saved_credentials, specs
 
 NEW = [{"serverName": "new", "command": "true"}]
 PAGE_ROUTES = ["scope", "overview", "drift", "manifest", "tools", "accept-tools", "reconnect", "import"]
@@ -87,9 +84,14 @@ def test_the_local_panel_has_the_kubeconfigs_namespace_and_rights(account, kube,
         assert panel.using(namespace="kube-system").refusal("list")["code"] == "handler-failed"
 
 
-def test_a_port_in_use_is_explained(panel, cluster):
-    port = panel.origin.rpartition(":")[2]
-    command = [CLI, "ui", "--no-browser", f"--port={port}", f"--kubeconfig={cluster.kubeconfig}"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    assert done.returncode == 1
-    assert f"Can't listen on port {port}: Address already in use" in done.stderr
+def test_the_documented_rights_are_enough_to_edit(other_panel, account, kube):
+    rules = [
+        {"apiGroups": ["mcp-operator.dev"], "resources": ["*"], "verbs": ["list", "create", "update", "delete"]},
+        {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get", "create", "update", "delete"]},
+        {"apiGroups": [""], "resources": ["secrets"], "verbs": ["get", "create", "update", "patch", "delete"]},
+    ]
+    editor = other_panel.using(account("editor", rules).token)
+    for value in ("first-secret", "second-secret"):
+        assert editor.post([NEW[0] | {"env": {"API_TOKEN": value}}]).status_code == 200
+        assert saved_credentials(kube) == [value]
+    assert (editor.post([]).status_code, specs(kube), saved_credentials(kube)) == (200, {}, [])
