@@ -51,8 +51,9 @@ def test_no_reply_holds_a_credential_a_urls_path_or_a_home_path(panel, kube, ope
     drift(kube, lambda text: f"{text}- id: mine\n  config: {{url: '{origin}/hidden-path', env: {{A: hidden-12}}}}\n")
 
     shown = {each["serverName"]: each for each in panel.get()["servers"]}
-    for row_id in panel.rows():
-        panel.request("GET", "/api/panel/manifest", params={"id": row_id})
+    panel.call("list")
+    for name in specs(kube):
+        panel.get("/api/panel/manifest", server=name)
     panel.get("/api/panel/overview")
     assert "id: mine" in str(panel.get("/api/panel/drift"))
 
@@ -175,6 +176,7 @@ def test_a_hand_written_rows_header_doesnt_follow_an_override(panel, kube, opera
     move = {"id": "mcp-tickets", "url": "https://other.test/"}
     assert panel.faults("save", **move) == {"headers.Authorization": "give-again"}
     panel.call("save", **move, headers={"Authorization": None})
+    wait_for(kube, "default", "Rendered", kind="McpProfile")
     assert "other.test" in kube.rendered()
     assert "TICKETS_TOKEN" not in kube.rendered()
 
@@ -184,9 +186,7 @@ def test_the_yaml_for_git_applies_and_says_what_it_left_out(panel, kube):
     kube.server("a", **spec)
     kube.server("b", **REMOTE)
 
-    copied = yaml.safe_load(panel.get("/api/panel/manifest", id="mcpx-a")["yaml"])
+    copied = yaml.safe_load(panel.get("/api/panel/manifest", server="a")["yaml"])
     assert kube.apply(copied)["metadata"]["generation"] == 1
     assert copied["spec"].items() >= spec.items()
-    assert panel.get("/api/panel/manifest", id="mcpx-b")["yaml"].startswith(
-        "# Fill in what is masked in: url, headers."
-    )
+    assert panel.get("/api/panel/manifest", server="b")["yaml"].startswith("# Fill in what is masked in: url, headers.")

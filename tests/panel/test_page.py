@@ -108,9 +108,15 @@ def test_drift_makes_the_page_read_only_until_it_is_healed(page, kube, operator)
     for control in (page.get_by_role("button", name="Add server"), page.get_by_role("switch")):
         expect(control).to_be_disabled()
 
+    press(page, "Keep the file")
+    finish(page, "Keep the file")
+    expect(page.get_by_text("no longer writes this profile's files")).to_be_visible()
+    expect(page.get_by_role("button", name="Add server")).to_be_enabled()
+    assert "mine" in kube.rendered()
+
     press(page, "Overwrite the file")
     finish(page, "Overwrite the file")
-    expect(page.get_by_role("button", name="Add server")).to_be_enabled()
+    expect(page.get_by_text("no longer writes this profile's files")).to_be_hidden()
     assert "mine" not in kube.rendered()
 
 
@@ -198,6 +204,38 @@ def test_a_move_takes_the_references_on_the_form_and_asks_again_for_a_stored_val
     assert (specs(kube)["a"]["url"], specs(kube)["a"]["headers"]) == ("https://b.test/", {"A": "cred:mine/token"})
 
 
+def test_an_edit_keeps_odd_arguments_and_doesnt_empty_a_renamed_variable(page, kube, operator):
+    args = ["-c", "one\ntwo", "", '"quoted"']
+    kube.server("a", command="true", args=args, env={"OLD": "stored"}, enabled=False)
+    press(row(page, "a"), "Edit")
+    page.get_by_label("Arguments").fill(page.get_by_label("Arguments").input_value() + "\nnew")
+    page.get_by_label("Name of variable").fill("NEW")
+    press(page, "Save")
+    expect(page.get_by_role("group", name="Environment")).to_have_accessible_description(re.compile("^NEW: no stored"))
+    page.get_by_label("Name of variable").fill("OLD")
+    finish(page, "Save")
+    assert (specs(kube)["a"]["args"], specs(kube)["a"]["env"]) == ([*args, "new"], {"OLD": "stored"})
+
+
+def test_a_hosted_server_has_its_environment_on_the_form_and_no_url(page, kube, operator):
+    kube.server("a", image="tools:1", port=80, env={"MODE": "old"}, enabled=False)
+    press(row(page, "a"), "Edit")
+    page.get_by_label("Value of variable").fill("new")
+    expect(page.get_by_label("URL", exact=True)).to_be_hidden()
+    finish(page, "Save")
+    assert specs(kube)["a"].items() >= {"image": "tools:1", "port": 80, "env": {"MODE": "new"}}.items()
+
+
+def test_a_missing_profile_is_named_until_it_is_created_in_the_dark_too(page, kube):
+    page.emulate_media(color_scheme="dark")
+    expect(page.get_by_text("No servers in this profile yet")).to_be_visible()
+    page.goto(f"{page.url}&profile=typo")
+    expect(page.get_by_text("There is no McpProfile typo")).to_be_visible()
+    expect(page.locator("body")).to_have_css("background-color", "rgb(15, 17, 21)")
+    kube.profile("typo")
+    expect(page.get_by_text("There is no McpProfile typo")).to_be_hidden()
+
+
 def test_a_server_is_disabled_copied_and_deleted_by_keyboard_on_a_narrow_screen(page, kube, operator):
     def keys(*names):
         for name in names:
@@ -231,7 +269,7 @@ def test_a_hand_written_row_is_marked_overridden_and_reverted(page, kube, operat
     page.get_by_label("Arguments").fill("/elsewhere")
     finish(page, "Save")
     expect(row(page, "files")).to_contain_text("Overridden")
-    assert "/elsewhere" in kube.rendered()
+    eventually(lambda: "/elsewhere" in kube.rendered())
 
     press(row(page, "files"), "files")
     press(row(page, "files"), "Revert")

@@ -40,6 +40,7 @@ class PageRow(Model):
     overridden: bool
     managed_by: str
     resource: str = ""
+    hosted: bool = False
     other_profiles: tuple[str, ...] = ()
     server_info: str = ""
     protocol_version: str = ""
@@ -138,6 +139,7 @@ def _with_resource(row: PageRow, stored: Stored, profile: str) -> PageRow:
             "settings": row.settings | hidden,
             "target": status.endpoint or stored.spec.get("image") or row.target,
             "resource": server.name,
+            "hosted": bool(stored.spec.get("port")),
             "other_profiles": tuple(each for each in server.spec.profiles if each != profile),
             "server_info": f"{info.name} {info.version}" if info else "",
             "protocol_version": status.protocol_version,

@@ -7,26 +7,34 @@ from aiohttp import web
 
 from mcp_operator.api.base import Body
 from mcp_operator.api.heal import Heal, HealMode
+from mcp_operator.api.server import McpServer
 from mcp_operator.kube.client import ApiError, Kube
-from mcp_operator.kube.kinds import NAMESPACES, PROFILES, Kind
+from mcp_operator.kube.kinds import NAMESPACES, PROFILES, SERVERS, Kind
 from mcp_operator.manage.editing.masks import shown_text
 from mcp_operator.manage.editing.pasting import Pasted
 from mcp_operator.manage.editing.settings import Input, Settings
 from mcp_operator.manage.editing.snapshot import Stored
 from mcp_operator.manage.files import diff_profile
 from mcp_operator.manage.heal import request_heal
+from mcp_operator.manage.resources import read_body
 from mcp_operator.manage.review import Tool, accept_tools, review_tools
 from mcp_operator.manage.text import visible
 from mcp_operator.panel.exchange import CLOSING, KUBE, editor_for, json_body, reply
 from mcp_operator.panel.manifest import manifest_text
 from mcp_operator.panel.overview import overview_of, target_of, wait_for_change
-from mcp_operator.panel.rpc import HEAL_SECONDS, Target
+from mcp_operator.panel.rpc import HEAL_SECONDS
 from mcp_operator.panel.standing import standing_of
 
 routes = web.RouteTableDef()
 
 
-class Acceptance(Target):
+class Named(Input):
+    """An McpServer by its own name. Finding it by its row's id would take a listing of the whole namespace."""
+
+    server: str
+
+
+class Acceptance(Named):
     digest: str
 
 
@@ -68,13 +76,12 @@ async def drift(request: web.Request) -> web.Response:
 
 @routes.get("/api/panel/manifest")
 async def manifest(request: web.Request) -> web.Response:
-    return reply({"yaml": manifest_text(await _server(request, request.query.get("id", "")))})
+    return reply({"yaml": manifest_text(await _server(request, request.query.get("server", "")))})
 
 
 @routes.get("/api/panel/tools")
 async def tools(request: web.Request) -> web.Response:
-    server = (await _server(request, request.query.get("id", ""))).server
-    review = await review_tools(request[KUBE], server.namespace, server.name)
+    review = await review_tools(request[KUBE], editor_for(request).namespace, request.query.get("server", ""))
     changes = [
         {"name": visible(each.name), "kind": each.change, "lines": each.lines, "note": each.note}
         for each in review.changes
@@ -87,14 +94,13 @@ async def tools(request: web.Request) -> web.Response:
 @routes.post("/api/panel/accept-tools")
 async def accept(request: web.Request) -> web.Response:
     shown = Acceptance.read(await json_body(request))
-    server = (await _server(request, shown.id)).server
-    await accept_tools(request[KUBE], server.namespace, server.name, shown.digest, HEAL_SECONDS)
+    await accept_tools(request[KUBE], editor_for(request).namespace, shown.server, shown.digest, HEAL_SECONDS)
     return reply({"ok": True})
 
 
 @routes.post("/api/panel/reconnect")
 async def reconnect(request: web.Request) -> web.Response:
-    stored = await _server(request, Target.read(await json_body(request)).id)
+    stored = await _server(request, Named.read(await json_body(request)).server)
     await request_heal(request[KUBE], stored.server, Heal(HealMode.RECONNECT))
     return reply({"ok": True})
 
@@ -109,8 +115,9 @@ async def import_text(request: web.Request) -> web.Response:
     return reply({"servers": servers, "warnings": [shown_text(each) for each in pasted.warnings], "applied": applied})
 
 
-async def _server(request: web.Request, row_id: str) -> Stored:
-    return (await editor_for(request).read_installed()).find_managed(row_id)
+async def _server(request: web.Request, name: str) -> Stored:
+    body = await read_body(request[KUBE], SERVERS, editor_for(request).namespace, name)
+    return Stored(body, McpServer.read(body))
 
 
 async def _names(kube: Kube, kind: Kind, namespace: str = "") -> list[str] | None:

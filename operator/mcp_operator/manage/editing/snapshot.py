@@ -109,12 +109,6 @@ class Snapshot:
             f"{where} has no hand-written layer, so it has no row {row_id}. A managed row's id starts with mcpx-.",
         )
 
-    def find_managed(self, row_id: str) -> Stored:
-        row = self.find(row_id)
-        if isinstance(row, ExternalRow):
-            raise EditError(Code.NOT_APPLICABLE, f"{row_id} is a hand-written row, which only the agent connects to.")
-        return row
-
 
 def vanished(row_id: str) -> EditError:
     return EditError(Code.ROW_VANISHED, f"The hand-written file no longer has the row {row_id}.")

@@ -53,7 +53,7 @@ export function revert(row) {
 }
 
 export function reconnect(row) {
-  post("reconnect", { id: row.id }).then(
+  post("reconnect", { server: row.resource }).then(
     () => toast(`Reconnecting ${row.serverName}.`),
     (error) => toast(error.message),
   );
@@ -62,7 +62,7 @@ export function reconnect(row) {
 export async function copyYaml(row) {
   let yaml;
   try {
-    ({ yaml } = await read("manifest", { id: row.id }));
+    ({ yaml } = await read("manifest", { server: row.resource }));
   } catch (error) {
     return toast(error.message);
   }

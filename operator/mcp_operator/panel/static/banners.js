@@ -58,11 +58,16 @@ function drifted({ drift, allowed }) {
   );
 }
 
+/** The operator creates `default` by itself, with the first server. */
+const isMissing = ({ adapters, profile, profileExists }) => adapters.crds && !profileExists && profile !== "default";
+
 function banners(overview) {
-  const { adapters, allowed, drift, forgotten } = overview;
+  const { adapters, allowed, drift, forgotten, namespace, profile } = overview;
   return [
     !adapters.crds &&
       notice("bad", "mcp-operator isn't installed in this cluster", h("p", "Its CRDs are missing. Install the chart, and this page will follow.")),
+    isMissing(overview) &&
+      notice("warn", `There is no McpProfile ${profile} in ${namespace}`, h("p", "No agent gets its servers. Pick another profile, or create this one.")),
     drift.detected && drifted(overview),
     forgotten &&
       notice(
@@ -87,6 +92,7 @@ function lasting({ operatorProblem, problem }) {
 export function showBanners(overview) {
   const { adapters, allowed, drift, forgotten, namespace, operatorProblem, problem, profile } = overview;
   const compared = drift.detected && [namespace, profile, drift, overview.revision];
-  redraw(byId("banners"), [adapters.crds, allowed, compared, forgotten], () => banners(overview));
+  const missing = isMissing(overview) && [namespace, profile];
+  redraw(byId("banners"), [adapters.crds, allowed, compared, forgotten, missing], () => banners(overview));
   redraw(byId("health"), [operatorProblem, problem], () => lasting(overview));
 }

@@ -9,6 +9,7 @@ import { checkbox, choice, lines, number, pairs, text } from "./fields.js";
 const TRANSPORTS = { stdio: "Command (stdio)", "streamable-http": "URL (Streamable HTTP)", sse: "URL (legacy SSE)" };
 const STDIO_ONLY = ["command", "args", "env", "cwd"];
 const REMOTE_ONLY = ["url", "headers", "tlsCaFile", "tlsInsecure"];
+const NOT_HOSTED = ["transport", "url", "tlsCaFile", "tlsInsecure"];
 const DESTINATION = ["command", "url", "tlsCaFile", "tlsInsecure"];
 const MANAGED_ONLY = ["tlsCaFile", "tlsInsecure", "reconnectEnabled", "reconnectMaxAttempts"];
 
@@ -39,7 +40,7 @@ function layOut(fields, row) {
   return [
     gitOpsWarning(row),
     row?.origin === "external" &&
-      h("p.quiet", "What you change is kept in the McpProfile as an override. The hand-written file isn't touched."),
+      h("p.quiet", "What you change is kept in the McpProfile as an override, and a blank field keeps its value. The hand-written file isn't touched."),
     row?.otherProfiles.length > 0 && h("p.quiet", `The change also reaches ${row.otherProfiles.join(", ")}.`),
     h("div.columns", nodes("serverName", "transport")),
     nodes("command", "args", "env", "url", "headers"),
@@ -59,7 +60,8 @@ function placeErrors(fields, errors) {
   const nameOf = (error) => error.field.split(".")[0];
   const placed = errors.filter((error) => fields[nameOf(error)]?.node.hidden === false);
   for (const [name, field] of Object.entries(fields)) {
-    const describe = (error) => [error.field.slice(name.length + 1), error.message].filter(Boolean).join(": ");
+    const part = (key) => (key && name === "args" ? `argument ${Number(key) + 1}` : key);
+    const describe = (error) => [part(error.field.slice(name.length + 1)), error.message].filter(Boolean).join(": ");
     field.showErrors(placed.filter((error) => nameOf(error) === name).map(describe));
   }
   for (const error of placed.toReversed()) {
@@ -77,7 +79,7 @@ export function openEditor(overview, row) {
   let expectedRev = overview.revision;
 
   function showFittingFields() {
-    const unfitting = fields.transport.value() === "stdio" ? REMOTE_ONLY : STDIO_ONLY;
+    const unfitting = row?.hosted ? NOT_HOSTED : fields.transport.value() === "stdio" ? REMOTE_ONLY : STDIO_ONLY;
     for (const [name, { node }] of Object.entries(fields)) {
       node.hidden = unfitting.includes(name) || (handWritten && MANAGED_ONLY.includes(name));
     }

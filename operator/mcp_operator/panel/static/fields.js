@@ -45,15 +45,32 @@ export function choice(label, value, options, properties) {
   return field(label, "", select, () => select.value);
 }
 
+function unquoted(line) {
+  try {
+    return line.startsWith('"') ? JSON.parse(line) : line;
+  } catch {
+    return line;
+  }
+}
+
+/** A stored value that is blank or has line breaks is no line, so it is shown, and read back, as a JSON string. */
 export function lines(label, values, hint) {
-  const area = h("textarea", { ...VERBATIM, value: values.join("\n"), rows: Math.min(Math.max(values.length, 2), 8) });
-  return field(label, hint, area, () => area.value.split("\n").filter((line) => line.trim()));
+  const isNoLine = (value) => !value.trim() || /[\r\n]/.test(value);
+  const quoting = values.some(isNoLine);
+  const shown = values.map((value) => (isNoLine(value) || (quoting && value.startsWith('"')) ? JSON.stringify(value) : value));
+  const area = h("textarea", { ...VERBATIM, value: shown.join("\n"), rows: Math.min(Math.max(values.length, 2), 8) });
+  const typed = () => area.value.split("\n").filter((line) => line.trim());
+  return quoting
+    ? field(label, `${hint} A line in double quotes is a JSON string.`, area, () => typed().map(unquoted))
+    : field(label, hint, area, typed);
 }
 
 /** Names and values. A stored value is never shown, and a stored name that was removed is sent as null. */
 export function pairs(label, stored, noun) {
   const list = h("div.pairs");
-  const inputs = () => [...list.children].map((pair) => [pair.children[0].value.trim(), pair.children[1].value]);
+  // Sent as the mask, a kept value whose name was changed is asked for again, instead of being saved empty.
+  const valueOf = ({ value, placeholder }) => value || (placeholder === KEPT ? MASK : "");
+  const inputs = () => [...list.children].map(({ children: [name, value] }) => [name.value.trim(), valueOf(value)]);
 
   function add(name = "", value = "") {
     const shown = value === MASK ? { placeholder: KEPT } : { value, placeholder: "Value, or cred:SECRET/KEY" };
@@ -73,7 +90,7 @@ export function pairs(label, stored, noun) {
   return field(label, "", group, () =>
     Object.fromEntries([
       ...Object.keys(stored).map((name) => [name, null]),
-      ...inputs().filter(([name, value]) => name || value),
+      ...inputs().filter(([name, value]) => name || (value && value !== MASK)),
     ]),
   );
 }

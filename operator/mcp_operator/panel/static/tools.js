@@ -15,7 +15,7 @@ function tool({ name, description, schema, withheld }) {
 
 export function toolList(row) {
   const node = h("div.tools", h("p.quiet", "Loading tools…"));
-  read("tools", { id: row.id }).then(
+  read("tools", { server: row.resource }).then(
     ({ tools }) => fill(node, tools.length ? tools.map(tool) : h("p.quiet", "It offers no tools.")),
     (error) => fill(node, h("p.quiet", error.message)),
   );
@@ -25,7 +25,7 @@ export function toolList(row) {
 export async function reviewTools(row, writable) {
   let review;
   try {
-    review = await read("tools", { id: row.id });
+    review = await read("tools", { server: row.resource });
   } catch (error) {
     return toast(error.message);
   }
@@ -34,7 +34,7 @@ export async function reviewTools(row, writable) {
     h("section", h("h3", h("code", name), h("span.badge", kind)), note && h("p.quiet", note), lines.length > 0 && diff(lines));
 
   async function accept() {
-    await post("accept-tools", { id: row.id, digest });
+    await post("accept-tools", { server: row.resource, digest });
     toast(`Accepted ${count(changes.length, "change")} to the tools of ${row.serverName}.`);
   }
 
