@@ -12,6 +12,10 @@ from tests.support.servers import stdio
 from tests.support.waiting import eventually
 
 DSH = "cordis.patch.yml"
+HAND_WRITTEN = """\
+- insert:
+    - {id: old, name: '@deepseek-ai/dsh-mcp-client', config: {serverName: old, transport: stdio, command: x}}
+"""
 EDIT = """\
     - id: mine
       config:
@@ -89,10 +93,23 @@ def test_forget_keeps_the_edit_until_an_overwrite(cli, kube, edit):
     assert "mcpx-a" in kube.rendered()
 
 
+def test_a_hand_written_file_on_disk_is_no_difference(cli, kube, start_operator, tmp_path):
+    (tmp_path / DSH).write_text(HAND_WRITTEN)
+    kube.profile(overrides=[{"id": "old", "enabled": False}])
+    kube.server("old", command="x")
+    start_operator(f"--hand-written=default={tmp_path / DSH}")
+    wait_for(kube, "old", reason="DuplicateServerName")
+    wait_for(kube, "default", kind="McpProfile")
+    assert cli("diff").output == ""
+
+    kube.patch("ConfigMap", "default-mcp", {"data": {DSH: kube.rendered() + "# mine\n"}})
+    shown = cli("diff", code=1).stdout
+    assert "-# mine" in shown
+    assert "mcpx-old" not in shown
+
+
 def test_overrides_of_hand_written_rows_are_no_difference(cli, kube, operator):
-    config = "{serverName: old, transport: stdio, command: x}"
-    row = f"- insert: [{{id: old, name: '@deepseek-ai/dsh-mcp-client', config: {config}}}]"
-    kube.apply(manifest("ConfigMap", "mine", data={"file": row}))
+    kube.apply(manifest("ConfigMap", "mine", data={"file": HAND_WRITTEN}))
     hand_written = {"configMapKeyRef": {"name": "mine", "key": "file"}}
     kube.profile(handWritten=hand_written, overrides=[{"id": "old", "enabled": False}])
     wait_for(kube, "default", kind="McpProfile")

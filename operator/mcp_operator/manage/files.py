@@ -41,7 +41,8 @@ async def diff_profile(kube: Kube, namespace: str, name: str, *, reveal: bool = 
     """Credentials are hidden on both sides, unless `reveal` is set."""
     profile = await read_profile(kube, namespace, name)
     url = gateway_url(profile)
-    layer, notes = await _layer(kube, profile)
+    on_disk = bool(profile.status.external_rows) and profile.spec.hand_written.config_map_key_ref is None
+    layer, notes = _layer_in_status(profile) if on_disk else await _layer(kube, profile)
     plan = plan_namespace(await read_servers(kube, namespace), [site_of(profile, url, layer)], row_size)
     config_map = await kube.get(CONFIG_MAPS, namespace, names.files_config_map(name))
     found = config_map_data(config_map)
@@ -52,7 +53,7 @@ async def diff_profile(kube: Kube, namespace: str, name: str, *, reveal: bool = 
         stamps = [annotations.get(names.stamp_annotation(file), "")]
         verdict = judge(file, found.get(file), stamps, had_rows=file in profile.status.files_with_rows).reason
         lines = _compare(found.get(file, b""), wanted, url, reveal)
-        if lines or verdict != "ok":
+        if verdict != "ok" or (lines and not on_disk):  # without the whole layer, a difference may be our own
             files.append(FileDiff(file, verdict, lines))
     drift = profile.status.drift
     if drift and profile.status.holds(ConditionType.DRIFTED) and all(each.verdict == "ok" for each in files):
@@ -61,11 +62,18 @@ async def diff_profile(kube: Kube, namespace: str, name: str, *, reveal: bool = 
     return ProfileDiff(profile, tuple(files), names.FORGOTTEN in annotations, tuple(notes))
 
 
+def _layer_in_status(profile: McpProfile) -> tuple[Layer, list[str]]:
+    """Of a file on the local runner's disk, the status tells the names that it takes, but not its rows' configs."""
+    rows = [row for row in profile.status.external_rows if row.server_name]
+    layer = Layer(ids=frozenset(row.id for row in rows), server_names=frozenset(row.server_name for row in rows))
+    note = "The hand-written file is on the local runner's disk, so its overrides are left out here."
+    return layer, [note] if profile.spec.overrides and profile.status.holds(ConditionType.DRIFTED) else []
+
+
 async def _layer(kube: Kube, profile: McpProfile) -> tuple[Layer, list[str]]:
     ref = profile.spec.hand_written.config_map_key_ref
     if ref is None:
-        on_disk = "The hand-written file is on the local runner's disk, so its overrides are left out here."
-        return Layer(), [on_disk] if profile.status.external_rows and profile.spec.overrides else []
+        return Layer(), []
     content = config_map_data(await kube.get(CONFIG_MAPS, profile.namespace, ref.name)).get(ref.key)
     if content is None:
         return Layer(), [f"The hand-written file, {ref.key} in the ConfigMap {ref.name}, is missing."]
