@@ -221,9 +221,10 @@ def test_a_hosted_server_has_its_environment_on_the_form_and_no_url(page, kube, 
     kube.server("a", image="tools:1", port=80, env={"MODE": "old"}, enabled=False)
     press(row(page, "a"), "Edit")
     page.get_by_label("Value of variable").fill("new")
+    page.get_by_label("Command", exact=True).fill("serve")
     expect(page.get_by_label("URL", exact=True)).to_be_hidden()
     finish(page, "Save")
-    assert specs(kube)["a"].items() >= {"image": "tools:1", "port": 80, "env": {"MODE": "new"}}.items()
+    assert specs(kube)["a"].items() >= {"command": "serve", "port": 80, "env": {"MODE": "new"}}.items()
 
 
 def test_a_missing_profile_is_named_until_it_is_created_in_the_dark_too(page, kube):
@@ -290,6 +291,11 @@ def test_a_pasted_config_file_is_previewed_and_then_imported(page, kube, operato
     finish(page, "Import 1 server")
     expect(row(page, "a")).to_contain_text("Connected")
     assert saved_credentials(kube) == ["pasted-1"]
+
+    press(page, "Import")
+    page.get_by_label("Config file").fill(json.dumps({"mcpServers": {"a": {"command": "true"}}}))
+    press(page, "Preview")
+    expect(page.get_by_role("dialog").get_by_text("taken")).to_contain_text("mcp__a-2__")
 
 
 def test_a_long_list_is_paged_searched_and_filtered_and_another_profile_is_picked(page, kube):

@@ -23,16 +23,10 @@ class Pasted:
     def read(cls, text: str, snapshot: Snapshot) -> "Pasted":
         """An import never changes a server that is there: a newcomer with its name gets another."""
         taken = {each.server.name for each in snapshot.neighbours} | snapshot.holders.keys()
-        wanted = _import(text, snapshot, set())
         given = _import(text, snapshot, taken | {row.server_name for row in snapshot.external})
         if not given.servers:
             raise EditError(Code.INVALID_INPUT, " ".join(map(str, given.warnings)))
-        renamed = [
-            f"The name {old.server.server_name} is taken, so that server is imported as {new.server.server_name}."
-            for old, new in zip(wanted.servers, given.servers, strict=True)
-            if old.server.server_name != new.server.server_name
-        ]
-        return cls(given, [*renamed, *map(str, given.warnings)])
+        return cls(given, [str(warning) for warning in given.warnings])
 
     @property
     def servers(self) -> list[McpServer]:

@@ -92,6 +92,7 @@ export function openEditor(overview, row) {
     const touched = shown.filter((name) => !row || JSON.stringify(fields[name].value()) !== untouched.get(fields[name]));
     const moves = touched.some((name) => DESTINATION.includes(name));
     const sent = shown.filter((name) => touched.includes(name) || (moves && ["env", "headers"].includes(name)));
+    if (row?.hosted) sent.push("transport"); // or a first command would be taken to mean stdio
     return { id: row?.id, expectedRev, ...Object.fromEntries(sent.map((name) => [name, fields[name].value()])) };
   }
 
