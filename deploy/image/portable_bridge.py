@@ -48,6 +48,8 @@ def gather(folder: Path) -> None:
             shutil.copytree(package, modules / package.name, ignore=UNUSED)
         else:
             shutil.copy2(package, modules)
+    for record in SITE_PACKAGES.glob("mcp_operator-*.dist-info"):  # for its version
+        shutil.copytree(record, modules / record.name)
     compileall.compile_dir(modules, quiet=1, workers=0)
 
     python = Path(shutil.copy2(sys.executable, folder / "python"))

@@ -89,7 +89,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [mcp-operator]
-    verbs: [get, update]
+    verbs: [get, update, patch]
 ---
 # Source: mcp-operator/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -62,6 +62,12 @@ def test_escaped_text_reads_back_as_itself(text):
         ("USE_AUTH", "true", False),
         ("TZ", "Asia/Tokyo", False),
         ("", "@modelcontextprotocol/server-github", False),
+        ("AWS_SECRET_ACCESS_KEY", "/JalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY", True),
+        ("GOOGLE_CREDENTIALS", "/Users/Shared/Secrets/google", False),
+        ("MYSQL_PASS", "1234", True),
+        ("TOKEN_LIMIT", "1234", False),
+        ("SLACK_URL", "https://hooks.slack.com/services/T0/B0/abc", True),
+        pytest.param("A", " " * 10**6 + "eyJ-" * 10**5, False, id="text on which a pattern could backtrack for hours"),
     ],
 )
 def test_credentials_are_told_from_ordinary_text(name, value, expected):

@@ -1,6 +1,7 @@
 """Pods that die, restarts, tenants who share a cluster, and the tools of those who look after it."""
 
 import asyncio
+import base64
 import subprocess
 
 import httpx2
@@ -51,6 +52,10 @@ def status_of(url, token):
     return httpx2.post(url, json=PING, headers=headers, trust_env=False, timeout=30).status_code
 
 
+def bridge_token(kube):
+    return base64.b64decode(kube.get("Secret", "tool-mcp-server")["data"]["token"]).decode()
+
+
 def scale_operator(cluster_admin, replicas):
     system = cluster_admin.within(NAMESPACE)
     system.patch("Deployment", "mcp-operator", {"spec": {"replicas": replicas}})
@@ -67,14 +72,14 @@ def test_one_namespaces_token_opens_nothing_in_another(kube, neighbour, gateway)
     theirs = gateway_of(neighbour)
     assert status_of(theirs.route("tool"), theirs.token) != 401
     doors = [theirs.route("tool"), theirs.route(), f"{service_url(neighbour, 'tool-mcp-server')}/mcp"]
-    for token in (gateway.token, kube.secret_values("tool-mcp-server")["token"]):
+    for token in (gateway.token, bridge_token(kube)):
         assert [status_of(door, token) for door in doors] == [401] * 3
 
 
 def test_a_bridge_refuses_a_caller_without_its_token_even_an_agent(kube, gateway):
     bridge = f"{service_url(kube, 'tool-mcp-server')}/mcp"
     assert [status_of(bridge, token) for token in ("", gateway.token)] == [401, 401]
-    assert status_of(bridge, kube.secret_values("tool-mcp-server")["token"]) != 401
+    assert status_of(bridge, bridge_token(kube)) != 401
 
 
 def test_the_cli_calls_a_tool_reads_logs_and_finds_nothing_wrong(cluster, kube):
@@ -150,14 +155,15 @@ def test_without_the_operator_calls_go_on_a_namespace_deletes_and_its_return_wri
     assert at_rest
     consistently(lambda: written() == at_rest, 5, 1)
 
+    system = cluster_admin.within(NAMESPACE)
     scale_operator(cluster_admin, 0)
     try:
+        assert "holderIdentity" not in system.get("Lease", "mcp-operator")["spec"]
         neighbour.delete("Namespace", neighbour.namespace)
         assert gateway.text("tool", "echo", {"text": "alone"}) == "alone"
         eventually(lambda: not neighbour.find("Namespace", neighbour.namespace), 120)
     finally:
         scale_operator(cluster_admin, 2)
-    system = cluster_admin.within(NAMESPACE)
     eventually(lambda: system.get("Deployment", "mcp-operator")["status"]["readyReplicas"] == 2, 120)
     leader = eventually(lambda: system.get("Lease", "mcp-operator")["spec"]["holderIdentity"])
     assert any(leader.startswith(pod["metadata"]["name"]) for pod in pods(system, OPERATOR_PODS))

@@ -45,7 +45,7 @@
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   resourceNames: [mcp-operator]
-  verbs: [get, update]
+  verbs: [get, update, patch]
 {{- end -}}
 
 {{/* A role and its binding to the operator: in one namespace, or with none, in all. */}}

@@ -12,10 +12,12 @@ _NAME = re.compile(
     re.IGNORECASE,
 )
 _NAME_OF_A_PLACE = re.compile(r"[-_.](file|path|dir|url|uri|endpoint|name|type|env)$", re.IGNORECASE)
-_HARMLESS = re.compile(r"\s*(true|false|none|\d{1,4}|bearer|basic|token|)\s*", re.IGNORECASE)
+_NAME_OF_A_PASSWORD = re.compile(r"(pass|passwd|password|pwd)$", re.IGNORECASE)
+_HARMLESS = ("", "true", "false", "none", "bearer", "basic", "token")
 _SHAPE = re.compile(
     r"\b(gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_live_|hf_|ntn_|lin_api_|AKIA|AIza)[\w-]{12,}"
-    r"|\beyJ[\w-]{8,}\.[\w-]{8,}|\b[Bb]earer\s+\S{6,}|PRIVATE KEY-----"
+    r"|hooks\.slack\.com/\w+/\w|/api/webhooks/\d+/\w"
+    r"|(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}|\b[Bb]earer\s+\S{6,}|PRIVATE KEY-----"
     r"|(?<![\w:-])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{32,}\b"
 )
 _ASSIGNMENT = re.compile(r"([\w.-]+)(?:=|:(?!//)\s*)(.+)", re.DOTALL)
@@ -23,9 +25,11 @@ _ASSIGNMENT = re.compile(r"([\w.-]+)(?:=|:(?!//)\s*)(.+)", re.DOTALL)
 
 def looks_like_credential(name: str, value: str) -> bool:
     """Whether literal text, found under a variable, header or flag of this `name` (or none), should be a Secret."""
-    if _HARMLESS.fullmatch(value):
+    word = value.strip().lower()
+    is_a_count = word.isdecimal() and len(word) <= 4 and not _NAME_OF_A_PASSWORD.search(name)
+    if word in _HARMLESS or is_a_count:
         return False
-    named = _NAME.search(name) and not _NAME_OF_A_PLACE.search(name) and not value.startswith(("/", "./", "~/"))
+    named = _NAME.search(name) and not _NAME_OF_A_PLACE.search(name) and not _is_a_path(value)
     return bool(named or _SHAPE.search(value) or _url_holds_credential(value))
 
 
@@ -60,6 +64,12 @@ def _credential_start(name: str, text: str) -> int | None:
         if inner and looks_like_credential(*inner.groups()):
             return assignment.start(2) + inner.start(2)
     return 0 if looks_like_credential(name, text) else None
+
+
+def _is_a_path(text: str) -> bool:
+    """One key in 64 that is written in base64 starts with a slash too. It has far more capitals."""
+    is_base64 = re.fullmatch(r"[A-Za-z0-9+/=]+", text) and sum(map(str.isupper, text)) > len(text) / 5
+    return text.startswith(("/", "./", "~/")) and not is_base64
 
 
 def _url_holds_credential(text: str) -> bool:

@@ -97,7 +97,10 @@ class Stage:
         self._operator.wait_until(lambda: time.sleep(1), "Ctrl-C", timeout=math.inf)
 
     def _start(self, command: str, *flags: str) -> Child:
-        env = os.environ | {"PATH": path_with(self._node), "KUBECONFIG": str(self._kubeconfig)}
+        env = os.environ | {
+            "PATH": path_with(self._node, Path(sys.executable).parent),
+            "KUBECONFIG": str(self._kubeconfig),
+        }
         line = [*CLI, command, f"--kubeconfig={self._kubeconfig}", *flags]
         return self._cleanup.enter_context(Child(line, self._folder / f"{command}.log", env, self._folder))
 

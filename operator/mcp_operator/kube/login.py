@@ -15,6 +15,8 @@ from yarl import URL
 from mcp_operator.relay.links.dialer import Dialer
 
 POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+# The client doesn't check a file's shape. These errors may quote it, credentials and all.
+_MALFORMED = (yaml.YAMLError, TypeError, AttributeError, LookupError, ValueError)
 
 
 class LoginError(Exception):
@@ -61,7 +63,7 @@ async def log_in(kubeconfig: str | None = None, context: str | None = None) -> L
             config.load_incluster_config(client_configuration=configuration)
             return Login(configuration, POD_NAMESPACE.read_text().strip())
         loader = await config.load_kube_config(path, context, configuration, persist_config=False)
-    except (config.ConfigException, yaml.YAMLError, OSError) as error:
-        cause = "it is not valid YAML" if isinstance(error, yaml.YAMLError) else error
+    except (config.ConfigException, OSError, *_MALFORMED) as error:
+        cause = "it is empty or malformed" if isinstance(error, _MALFORMED) else error
         raise LoginError(f"Can't use the kubeconfig ({cause}). Set KUBECONFIG, or pass --kubeconfig.") from None
     return Login(configuration, loader.current_context["context"].get("namespace") or "default")

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from mcp_operator.api import names
 from mcp_operator.api.base import Condition, Status
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.credentials import MASK, mask_url
@@ -97,5 +96,5 @@ def _withheld(server: McpServer, withheld: tuple[str, ...]) -> list[Condition]:
 
 def _how_to_approve(server: McpServer) -> str:
     pinned = server.spec.tools.approved
-    then = "update spec.tools.approved" if pinned else f"annotate the server with {names.HEAL}=accept-tools"
+    then = "update spec.tools.approved" if pinned else "approve them with --accept, or the heal mode accept-tools"
     return f"Review them with `kubectl mcp tools {server.name} --diff`, then {then}."
