@@ -321,6 +321,7 @@ spec:
                 type: array
             default:
               observedGeneration: -1
+            x-kubernetes-map-type: atomic
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 63
           message: 'a profile''s name is also a label value: use 63 characters at most'

@@ -561,6 +561,7 @@ spec:
                 type: string
             default:
               observedGeneration: -1
+            x-kubernetes-map-type: atomic
         x-kubernetes-validations:
         - rule: (has(self.spec) && has(self.spec.serverName) && size(self.spec.serverName) > 0) || self.metadata.name.matches(r'^[A-Za-z0-9_-]{1,32}$')
           message: 'metadata.name can''t serve as the serverName (32 letters, digits, _ or - at most): set spec.serverName'

@@ -335,6 +335,7 @@ spec:
                 description: A hash of the files as they were last written.
                 type: string
             type: object
+            x-kubernetes-map-type: atomic
         type: object
         x-kubernetes-validations:
         - message: 'a profile''s name is also a label value: use 63 characters at
@@ -959,6 +960,7 @@ spec:
                 description: One digest of every tool definition that the server lists.
                 type: string
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

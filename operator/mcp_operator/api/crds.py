@@ -12,6 +12,13 @@ from mcp_operator.api.base import Body, Rule, Spec, given
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
 
+_STATUS = {
+    # Until the operator has seen it, kstatus readers such as Flux must not take the resource for current.
+    "default": {"observedGeneration": -1},
+    # It has one writer, so the API server need not track an owner for each field.
+    "x-kubernetes-map-type": "atomic",
+}
+
 
 def crds() -> list[Body]:
     ready = _column("Ready", _condition("Ready", "status"))
@@ -53,8 +60,7 @@ def _crd(model: type[McpServer | McpProfile], short_name: str, columns: list[Bod
             "kind": {"type": "string"},
             "metadata": {"type": "object"},
             "spec": _field(fields["spec"], may_be_empty=False),
-            # Until the operator has seen it, kstatus readers such as Flux must not take the resource for current.
-            "status": _field(fields["status"], may_be_empty=False) | {"default": {"observedGeneration": -1}},
+            "status": _field(fields["status"], may_be_empty=False) | _STATUS,
         },
         "x-kubernetes-validations": [{"rule": rule.cel, "message": rule.message} for rule in model.rules],
     }

@@ -98,16 +98,11 @@ def bridge(
 
 
 def _run(main: Coroutine[Any, Any, None], port: int, log_level: str) -> None:
-    import gc
-
-    import uvloop
-
     from mcp_operator.logs import configure_logging
+    from mcp_operator.loop import run_program
 
     configure_logging(log_level)
-    gc.set_threshold(10_000)
-    gc.freeze()  # the collector then never walks the imported modules again
     try:
-        uvloop.run(main)
+        run_program(main)
     except OSError as error:
         raise click.ClickException(f"Can't listen on port {port}: {error.strerror}. Check --host and --port.") from None

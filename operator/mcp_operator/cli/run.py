@@ -83,18 +83,17 @@ def run(
 
 
 def _run(settings: Settings) -> None:
-    import uvloop
-
     from mcp_operator.controller.controller import NotInstalled
     from mcp_operator.controller.process import run_operator
     from mcp_operator.kube.lease import LeadershipLost
     from mcp_operator.kube.login import LoginError, log_in
+    from mcp_operator.loop import run_program
 
     async def main() -> None:
         await run_operator(await log_in(target().kubeconfig, target().context), settings)
 
     try:
-        uvloop.run(main())
+        run_program(main())
     except* (LoginError, NotInstalled, LeadershipLost, OSError) as group:
         error: BaseException = group
         while isinstance(error, BaseExceptionGroup):

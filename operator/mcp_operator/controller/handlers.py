@@ -8,11 +8,13 @@ import asyncio
 import logging
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import chain, repeat
 from typing import Any
 
 import aiohttp
 import kopf
+import uvloop
 
 from mcp_operator.api.names import MANAGER
 from mcp_operator.kube.client import PAGE_SIZE, WATCH_SECONDS
@@ -72,7 +74,7 @@ class Handlers:
     def _run_kopf(self, stop: threading.Event, ended: asyncio.Event) -> None:
         everywhere = ALL in self._scope.watched
         try:
-            kopf.run(
+            operator = kopf.operator(
                 registry=self._registry,
                 settings=self._settings,
                 standalone=True,
@@ -80,6 +82,8 @@ class Handlers:
                 namespaces=[] if everywhere else self._scope.watched,
                 stop_flag=stop,
             )
+            with suppress(asyncio.CancelledError):
+                uvloop.run(operator)
         except Exception:
             log.exception("the watches failed and will be started again")
         self._in_our_loop(ended.set)
