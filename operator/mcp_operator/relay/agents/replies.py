@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from aiohttp import web
+from aiohttp.helpers import rfc822_formatted_time
 
 from mcp_operator.relay import frames, limits
 from mcp_operator.relay.frames import Json, RpcError, encode
@@ -107,6 +108,8 @@ class HttpReply(Reply):
             self._wake = asyncio.get_running_loop().create_future()
             await self._wake
         if self._events is None and 0 < len(self._last) <= _SMALL:
+            if self._status == 200 and self.headers is _JSON_HEADERS and request.keep_alive:
+                return _PlainResult(self._last)
             return web.Response(body=self._last, status=self._status, headers=self.headers)
         return await self._write_out(request)
 
@@ -151,6 +154,30 @@ class HttpReply(Reply):
             if request.transport:
                 request.transport.abort()
         return response
+
+
+class _PlainResult(web.StreamResponse):
+    """The answer to nearly every call. aiohttp's way of building a response would be a tenth of the call's cost."""
+
+    _HEAD = (
+        b"HTTP/1.1 200 OK\r\nDate: %b\r\nConnection: %b\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
+    )
+
+    def __init__(self, body: bytes) -> None:
+        super().__init__()
+        self._json = body
+
+    @property
+    def keep_alive(self) -> bool:
+        return super().keep_alive is not False  # unless `force_close` was called
+
+    async def prepare(self, request: web.BaseRequest) -> None:
+        connection = b"keep-alive" if self.keep_alive else b"close"
+        head = self._HEAD % (rfc822_formatted_time().encode(), connection, len(self._json))
+        await request.writer.write_eof(head + self._json)
+
+    async def write_eof(self, data: bytes = b"") -> None:
+        """`prepare` has written all of it."""
 
 
 async def _write(response: web.StreamResponse, data: bytes) -> None:
