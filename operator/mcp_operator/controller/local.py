@@ -67,9 +67,12 @@ class LocalRunner:
     ) -> Condition:
         served = self._served[profile.namespace]
         if served.get(profile.name) != (routes, upstreams):
-            served.pop(profile.name, None)  # the newest goes last, so that its view of a shared server wins
+            # The newest goes last, so that its view of a shared server wins.
+            _, before = served.pop(profile.name, (None, {}))
             served[profile.name] = routes, upstreams
             self._configure(profile.namespace)
+            for name in (upstreams.keys() - before.keys()) & self._reports[profile.namespace].keys():
+                self._services.wake_server(profile.namespace, name)  # up for another profile: no report will come
         return Condition.of(ConditionType.GATEWAY_READY, True, Reason.READY)
 
     def forget_gateway(self, namespace: str, profile: str) -> None:
