@@ -56,7 +56,7 @@ class Controller:
     async def run(self) -> None:
         services, runner = self._services, self._runner
         memory: Memory = defaultdict(NamespaceMemory)
-        patience, files = Patience(services.wake), FileKeeper(services, memory, self._disk)
+        patience, files = Patience(services), FileKeeper(services, memory, self._disk)
         healer = Healer(services, memory, files)
         REGISTRY.register(metrics.Conditions(services.servers, services.profiles))
 

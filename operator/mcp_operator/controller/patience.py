@@ -5,11 +5,10 @@ write without end.
 """
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import dataclass
 from time import monotonic
 
-from mcp_operator.controller.services import Key
+from mcp_operator.controller.services import Key, Services
 from mcp_operator.relay.report import Report
 
 QUIET_SECONDS = 1.5
@@ -29,10 +28,11 @@ class _Wait:
 
 
 class Patience:
-    def __init__(self, wake: Callable[[Key, float], None]) -> None:
-        self._wake = wake
+    def __init__(self, services: Services) -> None:
+        self._wake = services.wake
+        self._queue = services.queues["server"]
         self._waits: dict[Key, _Wait] = {}
-        self._last_arrival = 0.0
+        self._last_activity = 0.0
         self._reports: dict[Key, tuple[Report, float]] = {}  # with the time at which its flaps are paid off
 
     def waits_for(self, key: Key, at_least: float = 0) -> bool:
@@ -41,7 +41,7 @@ class Patience:
 
     def arrived(self, key: Key) -> None:
         if self._waits.pop(key, None):
-            self._last_arrival = monotonic()
+            self._last_activity = monotonic()
 
     def last_report(self, key: Key) -> Report | None:
         return self._reports[key][0] if key in self._reports else None
@@ -68,7 +68,9 @@ class Patience:
         while True:
             await asyncio.sleep(TICK_SECONDS)
             now = monotonic()
-            most = 0 if now - self._last_arrival > QUIET_SECONDS else MAX_WAIT_SECONDS
+            if self._queue.has_backlog:
+                self._last_activity = now
+            most = 0 if now - self._last_activity > QUIET_SECONDS else MAX_WAIT_SECONDS
             for key, wait in self._waits.items():
                 if not wait.over and now - wait.since > max(wait.at_least, most):
                     wait.over = True

@@ -109,7 +109,9 @@ class ProfileReconciler:
             await refresh_pods(profile, kube)
             await restart_workloads(profile, kube)
             memory.agents_behind, memory.refresh_again_at = False, monotonic() + REPEAT_SECONDS
-        if memory.refresh_again_at and not self._postponed(profile, memory.refresh_again_at):
+        if (wait := memory.refresh_again_at - monotonic()) > 0:
+            self._services.wake_profile(profile.namespace, profile.name, wait)
+        elif memory.refresh_again_at:
             await refresh_pods(profile, kube)
             memory.refresh_again_at = 0
 
@@ -118,16 +120,12 @@ class ProfileReconciler:
             return
         only_counts = status.model_copy(update={"counts": profile.status.counts}) == profile.status
         rest = min(RECOUNT_SECONDS_PER_SERVER * len(memory.rendered), MAX_RECOUNT_SECONDS)
-        if not (only_counts and self._postponed(profile, memory.reported_at + rest)):
-            await self._announce(profile, status)
-            await write_status(self._services.kube, self._services.profiles, profile, status)
-            memory.reported_at = monotonic()
-
-    def _postponed(self, profile: McpProfile, until: float) -> bool:
-        """Whether it is too early, in which case the profile is woken then."""
-        if (wait := until - monotonic()) > 0:
-            self._services.wake_profile(profile.namespace, profile.name, wait)
-        return wait > 0
+        if only_counts and (wait := memory.reported_at + rest - monotonic()) > 0:
+            self._services.wake_profile_behind_servers(profile.namespace, profile.name, wait)
+            return
+        await self._announce(profile, status)
+        await write_status(self._services.kube, self._services.profiles, profile, status)
+        memory.reported_at = monotonic()
 
     async def _announce(self, profile: McpProfile, status: McpProfileStatus) -> None:
         events = self._services.events

@@ -51,6 +51,10 @@ class WorkQueue(Generic[K]):
             self._due.put_nowait(key)
 
     @property
+    def has_backlog(self) -> bool:
+        return not self._due.empty()
+
+    @property
     def stuck(self) -> bool:
         return any(monotonic() - since > STUCK_SECONDS for since in self._busy_since.values())
 

@@ -37,6 +37,9 @@ class ServerReconciler:
 
     async def __call__(self, key: Key) -> None:
         services, known = self._services, self._memory[key.namespace]
+        if key.step == "profile":  # it has waited its turn
+            services.wake(key)
+            return
         server, admission = services.servers.get(key.namespace, key.name), known.plan.admissions.get(key.name)
         with services.lookups.reading(key, key.namespace) as objects:
             if not server or not admission:
@@ -61,7 +64,7 @@ class ServerReconciler:
             await self._announce(key, server, status, connection)
             await write_status(services.kube, services.servers, server, status)
             for profile in server.spec.profiles:
-                services.wake_profile(key.namespace, profile, RECOUNT_SECONDS)
+                services.wake_profile_behind_servers(key.namespace, profile, RECOUNT_SECONDS)
         await self._healer.clear(server, services.servers)
 
     async def _wire(self, server: McpServer, admission: Admission, objects: Objects) -> Upstream | Refusal:
@@ -74,9 +77,12 @@ class ServerReconciler:
                 await self._runner.stop_server(server, objects)
         wirings = self._memory[server.namespace].wirings
         if wirings.get(server.name) != wiring:
+            # Servers that are new to this process come by the thousand. A change to a running one never waits.
+            services = self._services
+            wake = services.wake_profile if server.name in wirings else services.wake_profile_behind_servers
             wirings[server.name] = wiring
             for profile in admission.profiles:
-                self._services.wake_profile(server.namespace, profile)
+                wake(server.namespace, profile)
         return wirings[server.name]
 
     async def _start(self, server: McpServer, admission: Admission, objects: Objects) -> Upstream | Refusal:
@@ -132,7 +138,8 @@ class ServerReconciler:
         last, report = self._patience.last_report(key), self._worst_report(server, admission, wiring)
         if not report or (report.reason == Reason.CONNECTING and not report.preflight):
             # After the operator's own restart, the status stands until the server has had its time to start.
-            restarted = earlier and not last and earlier.reason != Reason.UNRESOLVED_REFERENCE
+            as_admitted = server.status.profiles == admission.profiles
+            restarted = earlier and not last and as_admitted and earlier.reason != Reason.UNRESOLVED_REFERENCE
             if self._patience.waits_for(key, wiring.startup_timeout_ms / 1000 if restarted else 0):
                 return earlier if restarted else None
             return CONNECTING

@@ -54,6 +54,10 @@ class Services:
     def wake_profile(self, namespace: str, name: str, delay: float = 0) -> None:
         self.wake(Key("profile", namespace, name), delay)
 
+    def wake_profile_behind_servers(self, namespace: str, name: str, delay: float = 0) -> None:
+        """It first takes a place in the servers' queue, so that what follows from a thousand of them is done once."""
+        self.queues["server"].add(Key("profile", namespace, name), delay)
+
     def restored_heal(self, resource: McpServer | McpProfile) -> str | None:
         """The heal annotation that a resource came with, as from a backup or from Git into a new cluster."""
         return self._first_heals.get(resource.metadata.uid)

@@ -4,6 +4,7 @@ kopf doesn't say when its first listing is complete, and never reports a deletio
 So membership comes from listings made here, and resourceVersions decide which of two accounts is the newer.
 """
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, TypeVar
@@ -17,6 +18,7 @@ T = TypeVar("T")
 Address = tuple[str, str]  # namespace, name
 
 SILENT_AUDITS_WHEN_STUCK = 3
+IN_FLIGHT_SECONDS = 1.0
 
 
 def version_of(body: Body) -> int:
@@ -92,15 +94,19 @@ class Mirror(Generic[T]):
     async def _list(self, namespace: str, *, metadata_only: bool) -> bool:
         """Drops what is gone. Says whether there are changes that a listing of metadata couldn't take in."""
         present: set[Address] = set()
-        behind, listed_at = False, 0
+        newer: list[Body] = []
+        listed_at = 0
         async for page in self._kube.pages(self.kind, namespace, labels=self.labels, metadata_only=metadata_only):
             listed_at = int(page.resource_version)
             present.update(map(address_of, page.items))
             for body in filter(self._is_news, page.items):
                 if metadata_only:
-                    behind = True
+                    newer.append(body)
                 else:
                     self._set(address_of(body), version_of(body), body)
+        if newer:  # while objects are being written, a listing is always a little ahead of the watch
+            await asyncio.sleep(IN_FLIGHT_SECONDS)
+        behind = any(map(self._is_news, newer))
         for address, version in list(self._versions.items()):
             if namespace in (ALL, address[0]) and address not in present and version <= listed_at:
                 self._set(address, listed_at, None)

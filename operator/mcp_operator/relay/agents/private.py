@@ -105,7 +105,7 @@ class PrivateConnections:
             connection.settled.set()
             if server.catalog and server.catalog.fingerprint != connection.catalog.fingerprint:
                 agent.send(frames.message(frames.TOOLS_CHANGED))
-            await connection.watch(lambda _: None)
+            await connection.watch(server.around, lambda _: None)
         except Failure as failure:
             connection.lose(failure)
         finally:

@@ -138,7 +138,7 @@ class Server:
                 await connection.establish(ANY_AGENT, self.upstream.startup_timeout_ms / 1000)
             since = time.monotonic()
             self._adopt(connection)
-            await connection.watch(self._listed)
+            await connection.watch(self.around, self._listed)
             raise AssertionError("`watch` ends only by raising")
         except Exception as error:  # noqa: BLE001 (its cause is logged and reported)
             failure = error if isinstance(error, Failure) else self._unforeseen(error)

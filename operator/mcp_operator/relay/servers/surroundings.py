@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Mapping
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Mapping
 from weakref import WeakValueDictionary
 
 from mcp_operator.relay.links.dialer import Dialer
@@ -19,6 +20,7 @@ class Surroundings:
         self.tasks = Tasks()
         self._turns = asyncio.Semaphore(_HANDSHAKES_AT_ONCE)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._chores: deque[Callable[[], None]] = deque()
 
     def lock(self, server: str) -> asyncio.Lock:
         """A server's next process waits for its last, also when it is disabled and enabled in quick succession."""
@@ -42,6 +44,17 @@ class Surroundings:
         finally:
             timer.cancel()
             end()
+
+    def in_spare_time(self, chore: Callable[[], None]) -> None:
+        """One for each turn of the loop. That is no limit while it is idle, and yields to other work when it isn't."""
+        self._chores.append(chore)
+        if len(self._chores) == 1:
+            asyncio.get_running_loop().call_soon(self._do_a_chore)
+
+    def _do_a_chore(self) -> None:
+        self._chores.popleft()()
+        if self._chores:
+            asyncio.get_running_loop().call_soon(self._do_a_chore)
 
     async def close(self) -> None:
         await self.tasks.wait()

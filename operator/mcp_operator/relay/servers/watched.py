@@ -15,6 +15,7 @@ from mcp_operator.relay.redact import Redactor
 from mcp_operator.relay.servers.catalog import BadList, Catalog
 from mcp_operator.relay.servers.connection import Connection, OwnRequest
 from mcp_operator.relay.servers.handshake import Greeting, greet, read_list
+from mcp_operator.relay.servers.surroundings import Surroundings
 
 # Together under 30 s, within which a death or a silent change of tools is noticed.
 PROBE_INTERVAL = (13.0, 17.0)
@@ -68,12 +69,12 @@ class WatchedConnection(Connection):
         except RpcError as error:
             raise self._refusal(step, error) from None
 
-    async def watch(self, on_listed: Callable[[Failure | None], None]) -> None:
+    async def watch(self, around: Surroundings, on_listed: Callable[[Failure | None], None]) -> None:
         """Runs until the connection fails, and raises that. A list that is only refused doesn't end it."""
         loop, spacing = asyncio.get_running_loop(), 0.0
         while True:
             spacing = min(spacing * 2, _PROBE_SPACING[1]) if spacing and self._wake.is_set() else _PROBE_SPACING[0]
-            timer = loop.call_later(random.uniform(*PROBE_INTERVAL), self._wake.set)
+            timer = loop.call_later(random.uniform(*PROBE_INTERVAL), around.in_spare_time, self._wake.set)
             try:
                 await self._wake.wait()
             finally:
