@@ -33,6 +33,9 @@ spec:
           env:
             - {name: HOME, value: /home/dsh}
             - {name: DSH_HOME, value: /home/dsh}
+            # With inotify, DSH can lose track of a linked file that changes twice in a moment, and never reloads again.
+            - {name: CHOKIDAR_USEPOLLING, value: "true"}
+            - {name: CHOKIDAR_INTERVAL, value: "250"}
           envFrom:
             - secretRef: {name: default-mcp-env} # MCP_GATEWAY_TOKEN, written by the operator
             - secretRef: {name: dsh} # yours, with DEEPSEEK_API_KEY

@@ -76,6 +76,17 @@ def test_a_later_server_appears_in_the_running_agent_and_a_disabled_one_is_cut_o
     assert after["status"]["containerStatuses"][0]["restartCount"] == 0
 
 
+def test_the_agent_keeps_up_with_bursts_of_changes(dsh, kube, remote):
+    for burst in range(8):
+        names = [f"burst-{burst}-{number}" for number in range(3)]
+        for name in names:
+            kube.server(name, **remote)
+        wanted = {f"mcp__{name}__echo" for name in names}
+        eventually(lambda wanted=wanted: wanted <= set(dsh.turn().tools), BEFORE_THE_KUBELET)
+        for name in names:
+            kube.delete("McpServer", name)
+
+
 def test_a_rotated_secret_reaches_bridge_and_gateway_with_no_new_pod(dsh, kube, remote):
     kube.secret("rotating", value="first-value")
     kube.server("turning", **stdio(), env={"VALUE": "cred:rotating/value"})

@@ -30,7 +30,7 @@ class Link(socketserver.BaseRequestHandler):
     def forward(self, key):
         sink, edit = key.data
         data = key.fileobj.recv(1 << 16)
-        if not self.stalled:
+        if not (self.stalled or self.server.refusing):
             sink.sendall(edit(data))
         return bool(data) or (self.stalled and sink is self.request and self.hold())
 
