@@ -101,7 +101,7 @@ class Faults:
     def kill_operator(self):
         leader, lease = self.world.leader(), self.world.lease()
         leader.kill()
-        self.world.free_the_lease(lease)
+        self.world.free_the_lease(leader, lease)
 
     def kill_operator_between_writes(self):
         """Where a crash can hurt. A slow network holds the next write back for long enough to get there first."""
@@ -118,7 +118,7 @@ class Faults:
         proxy.edit = bytes
         if action == self.heal:
             self.edit_by_hand(profile)  # which a heal that acted a second time would take
-        self.world.free_the_lease(lease)
+        self.world.free_the_lease(leader, lease)
 
     def stop_operator(self):
         assert self.world.leader().stop() == 0

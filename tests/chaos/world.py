@@ -60,8 +60,9 @@ class World:
     def lease(self):
         return self.kube.list("Lease")[0]
 
-    def free_the_lease(self, held):
-        """For a leader that is known to be dead: saves the 15 s that its Lease would take to run out."""
+    def free_the_lease(self, dead, held):
+        """Saves the 15 s that a dead leader's Lease would take to run out, once its last requests have arrived."""
+        eventually(lambda: not self.proxies[dead].links)
         holder = "/spec/holderIdentity"
         patch = [
             {"op": "test", "path": holder, "value": held["spec"]["holderIdentity"]},
