@@ -15,6 +15,7 @@ def parse_flags():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     flag = parser.add_argument
     flag("--servers", type=int, default=1000, help="in one profile; the large run has ten times as many, in 20")
+    flag("--rounds", type=int, default=5, help="of the floor and the first start, in turns; the median counts")
     flag("--only", nargs="*", choices=PARTS, default=PARTS, help="what to run after the floor and the first start")
     flag("--rest", type=float, default=35, metavar="SECONDS", help="the default outlasts every periodic check")
     flag("--bystanders", type=int, default=5000, help="how many unrelated objects")
@@ -44,28 +45,36 @@ def run_trials(fleet, operator, flags):
         yield from trials.restart(fleet, operator)
     if "bystanders" in flags.only:
         yield from trials.bystanders(fleet, operator, flags.bystanders)
+    if "takeover" in flags.only:
+        operator.close()
+        yield from trials.takeovers(fleet, operator.gateway_address)
+
+
+def median(costs):
+    return sorted(costs, key=lambda cost: cost.seconds)[len(costs) // 2]
 
 
 def row(name, cost):
     figures = (f"{cost.seconds:.1f}", f"{cost.cpu_seconds:.1f}", f"{cost.peak_memory / MB:.0f}", f"{cost.writes:,}")
-    progress(f"{name}: {cost}")
     return [name, f"{cost.servers:,}", *figures]
 
 
 def main():
     flags = parse_flags()
     report.machine()
-    with fleet_of(flags.servers) as fleet:
-        floor = fleet.run_floor()
-    rows = [row("the floor", floor)]
-    with fleet_of(flags.servers) as fleet:
-        operator = fleet.operator()
-        small = fleet.run_operator(operator)
-        rows.append(row("the operator, one profile", small))
-        targets = [*start_targets(small, floor), *run_trials(fleet, operator, flags)]
-        if "takeover" in flags.only:
-            operator.close()
-            targets += trials.takeovers(fleet, operator.gateway_address)
+    floors, starts = [], []
+    for turn in range(1, flags.rounds + 1):
+        with fleet_of(flags.servers) as fleet:
+            floors.append(fleet.run_floor())
+        with fleet_of(flags.servers) as fleet:
+            operator = fleet.operator()
+            starts.append(fleet.run_operator(operator))
+            progress(f"Round {turn}: the floor {floors[-1].seconds:.1f} s, the operator {starts[-1].seconds:.1f} s")
+            if turn == flags.rounds:
+                later = list(run_trials(fleet, operator, flags))
+    floor, small = median(floors), median(starts)
+    rows = [row("the floor", floor), row("the operator, one profile", small)]
+    targets = [*start_targets(small, floor), *later]
     if "large" in flags.only:
         with fleet_of(10 * flags.servers, profiles=20) as fleet:
             large = fleet.run_operator(fleet.operator())
