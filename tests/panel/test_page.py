@@ -331,3 +331,14 @@ def test_a_reader_signs_in_to_a_deployed_panel_and_can_only_look(page, other_pan
     expect(page.get_by_text("Read-only")).to_be_visible()
     expect(row(page, "a").get_by_role("button", name="Edit")).to_be_disabled()
     expect(page.get_by_role("textbox", name="Namespace")).to_have_value(kube.namespace)
+
+
+def test_the_page_keeps_up_for_a_caller_who_may_not_watch(page, other_panel, account, kube):
+    kube.server("a", command="true")
+    page.goto(f"{other_panel.origin}?namespace={kube.namespace}")
+    page.get_by_label("Token").fill(account("lister", [READER[0] | {"verbs": ["list"]}]).token)
+    press(page, "Sign in")
+    expect(row(page, "a")).to_be_visible()
+
+    kube.server("b", command="true")
+    expect(row(page, "b")).to_be_visible()
