@@ -39,6 +39,8 @@ class Puppet:
         self.write(json.dumps({"jsonrpc": "2.0", **frame}))
 
     def serve(self):
+        if "starts-at-the-latch" in self.quirks:
+            self.do_wait(self.journal.with_name("latch"), None, None)
         for line in sys.stdin.buffer:
             frame = json.loads(line)
             with self.journal.open("a") as journal:

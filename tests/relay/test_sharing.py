@@ -17,6 +17,17 @@ def log(level, text):
     return {"notify": {"method": "notifications/message", "params": {"level": level, "data": text}}}
 
 
+async def leave_while_waiting(stage, upstream, method, params):
+    """An agent ends its session while its request waits for the server, which starts only then."""
+    stage.configure(a=upstream)
+    agent = await stage.agent()
+    request = asyncio.create_task(agent.request(method, params))
+    await until(lambda: stage.gateway._servers[""]["a"].waiting)
+    await agent.end()
+    stage.latch()[1]()
+    assert await request is None
+
+
 def answers(stage):
     return [frame for frame in stage.journal() if "method" not in frame]
 
@@ -184,6 +195,12 @@ async def test_a_subscription_lasts_until_its_last_agent_leaves_and_survives_a_c
     await until(lambda: stage.journal("resources/unsubscribe"))
 
 
+async def test_a_session_that_ends_while_it_subscribes_leaves_no_subscription(stage):
+    upstream = stage.puppet(LEGACY, "starts-at-the-latch")
+    await leave_while_waiting(stage, upstream, "resources/subscribe", {"uri": "note://1"})
+    await until(lambda: stage.journal("resources/unsubscribe"))
+
+
 async def test_a_subscription_that_a_modern_server_ends_is_made_again(stage):
     await stage.serve(a=stage.puppet(MODERN))
     [listen] = stage.journal("subscriptions/listen")
@@ -233,6 +250,12 @@ async def test_per_client_gives_each_session_a_process_up_to_the_cap(stage):
         return "result" in await three.play()
 
     await until(admitted)
+
+
+async def test_a_session_that_ends_while_its_first_call_waits_holds_no_process(stage):
+    upstream = stage.puppet(LEGACY, "starts-at-the-latch", sessions="PerClient", max_sessions=1)
+    await leave_while_waiting(stage, upstream, "tools/call", {"name": "play"})
+    assert "result" in await (await stage.agent()).play()
 
 
 async def test_per_client_processes_can_ask_at_the_same_time(stage):

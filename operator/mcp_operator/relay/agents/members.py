@@ -120,6 +120,8 @@ class Member:
         if end_earlier := agent.uris.get(uri):
             end_earlier()
         agent.uris[uri] = partial(self._unsubscribe, connection, uri)
+        if agent.ended:
+            agent.unsubscribe_all()
 
     def _unsubscribe(self, connection: WatchedConnection, uri: str) -> None:
         shared = self.server is not None and connection.uris is self.server.uris

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 
 from mcp_operator.relay import frames, limits
@@ -78,6 +79,8 @@ class PrivateConnections:
                     task.cancel()
 
     def _start(self, server: Server, agent: Agent) -> PrivateConnection:
+        if agent.ended:
+            raise RpcError(frames.INVALID_REQUEST, "The session has ended.")
         if len(self._open.get(server, ())) >= server.upstream.max_sessions:
             raise RpcError(
                 frames.INTERNAL_ERROR,
@@ -86,19 +89,19 @@ class PrivateConnections:
             )
         connection = PrivateConnection(server, agent, self._questions)
         task = server.around.tasks.start(self._run(server, connection))
-        task.add_done_callback(partial(self._forget, server, connection))
+
+        def end() -> None:
+            connection.link.end_session()
+            if not (connection.failure or task.cancelling()):  # either way it is closing already
+                task.cancel()
+
+        agent.on_end.append(end)
+        task.add_done_callback(partial(self._forget, server, connection, end))
         self._open.setdefault(server, {})[agent] = connection, task
         return connection
 
     async def _run(self, server: Server, connection: PrivateConnection) -> None:
-        agent, task = connection.agent, asyncio.current_task()
-
-        def end() -> None:
-            connection.link.end_session()
-            if task and not task.cancelling():
-                task.cancel()
-
-        agent.on_end.append(end)
+        agent = connection.agent
         try:
             await connection.establish(agent.capabilities, server.upstream.startup_timeout_ms / 1000)
             connection.up = True
@@ -109,13 +112,13 @@ class PrivateConnections:
         except Failure as failure:
             connection.lose(failure)
         finally:
-            with contextlib.suppress(ValueError):
-                agent.on_end.remove(end)
             connection.shut()
             connection.settled.set()
             await connection.close()
 
-    def _forget(self, server: Server, connection: PrivateConnection, _: object) -> None:
+    def _forget(self, server: Server, connection: PrivateConnection, end: Callable[[], None], _: object) -> None:
+        with contextlib.suppress(ValueError):
+            connection.agent.on_end.remove(end)
         connection.shut()
         connection.settled.set()
         del self._open[server][connection.agent]

@@ -24,7 +24,19 @@ _LONGEST_ID = 128
 
 
 class Agent:
-    __slots__ = ("active_at", "calls", "capabilities", "id", "level", "listed", "modern", "on_end", "stream", "uris")
+    __slots__ = (
+        "active_at",
+        "calls",
+        "capabilities",
+        "ended",
+        "id",
+        "level",
+        "listed",
+        "modern",
+        "on_end",
+        "stream",
+        "uris",
+    )
 
     def __init__(self, session_id: str, capabilities: Json, modern: bool = False, level: object = None) -> None:
         self.id = session_id
@@ -37,6 +49,7 @@ class Agent:
         self.on_end: list[Callable[[], None]] = []
         self.listed: int | None = None  # the route's version when it last listed the tools
         self.active_at = 0.0
+        self.ended = False  # a request that was waiting at the time must take hold of nothing more
 
     def wants_log(self, level: object) -> bool:
         if self.level is None or level not in frames.LOG_LEVELS:
@@ -54,6 +67,7 @@ class Agent:
             self.uris.popitem()[1]()
 
     def end(self) -> None:
+        self.ended = True
         for call in list(self.calls.values()):
             call.cancel()
         if self.stream:
