@@ -1,6 +1,7 @@
 """The product as a user installs it: the image from the Dockerfile, and the chart by helm, on the node."""
 
 import shutil
+import socket
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -92,7 +93,15 @@ def hosted(*flags, host="0.0.0.0"):
 def service_url(kube, name):
     """By address: the tests are on the node, which doesn't use the cluster's DNS."""
     spec = eventually(lambda: kube.get("Service", name))["spec"]
-    return f"http://{spec['clusterIP']}:{spec['ports'][0]['port']}"
+    host, port = spec["clusterIP"], spec["ports"][0]["port"]
+
+    def routed():  # kube-proxy follows a moment after a pod is ready
+        with socket.socket() as probe:
+            probe.settimeout(1)
+            return probe.connect_ex((host, port)) == 0
+
+    eventually(routed)
+    return f"http://{host}:{port}"
 
 
 def gateway_of(kube, profile="default"):
