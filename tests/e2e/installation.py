@@ -1,12 +1,12 @@
 """The product as a user installs it: the image from the Dockerfile, and the chart by helm, on the node."""
 
 import shutil
-import socket
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+from mcp_operator.demo.processes import listening
 from mcp_operator.demo.toolchain import programs
 from tests.deploy.chart import CHART, HELM, helm
 from tests.e2e import images
@@ -94,13 +94,7 @@ def service_url(kube, name):
     """By address: the tests are on the node, which doesn't use the cluster's DNS."""
     spec = eventually(lambda: kube.get("Service", name))["spec"]
     host, port = spec["clusterIP"], spec["ports"][0]["port"]
-
-    def routed():  # kube-proxy follows a moment after a pod is ready
-        with socket.socket() as probe:
-            probe.settimeout(1)
-            return probe.connect_ex((host, port)) == 0
-
-    eventually(routed)
+    eventually(lambda: listening(port, host))  # kube-proxy follows a moment after a pod is ready
     return f"http://{host}:{port}"
 
 
