@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import psutil
 
 from benchmarks.relay.load import Session
+from mcp_operator.contract.config import BridgeConfig, BridgeTarget, Upstream
 from mcp_operator.demo.processes import Child, free_port, listening
-from mcp_operator.relay.config import BridgeConfig, BridgeTarget, Upstream
 from tests.support.installs import npm_command, python_command
 from tests.support.relays import gateway_process, relay_process, stdio_upstream
 from tests.support.servers import SIMPLE, stdio

@@ -4,7 +4,7 @@ from mcp_operator.api import names
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
 from mcp_operator.plan.namespace import plan_namespace
-from mcp_operator.render.files import render_files, row_size, site_of
+from mcp_operator.render.files import profile_context, render_files, row_size
 from mcp_operator.render.layer import Layer
 from tests.chaos.history import FILE
 from tests.support.conditions import condition
@@ -21,7 +21,9 @@ def _settled(world):
     """A file that holds a hand edit must be reported as drifted instead. Returns the plan."""
     world.revive()
     servers, profiles = world.kube.list("McpServer"), world.kube.list("McpProfile")
-    sites = [site_of(McpProfile.model_validate(each), each["status"]["gateway"]["url"], Layer()) for each in profiles]
+    sites = [
+        profile_context(McpProfile.model_validate(each), each["status"]["gateway"]["url"], Layer()) for each in profiles
+    ]
     plan = plan_namespace(map(McpServer.read, servers), sites, row_size)
     drifted = set()
     for profile in profiles:

@@ -11,8 +11,8 @@ import pytest
 import yaml
 
 from mcp_operator.api.heal import Heal, HealMode
-from mcp_operator.kube.client import Kube
-from mcp_operator.kube.login import log_in
+from mcp_operator.kube.client import KubeClient
+from mcp_operator.kube.config import load_cluster_config
 from mcp_operator.manage.heal import HealRefusedError, heal
 from mcp_operator.manage.resources import read_server
 from tests.servers.simple import tool
@@ -159,7 +159,7 @@ def test_the_operator_s_refusal_of_an_outdated_digest_is_passed_on(kube, kubecon
     change_tools(POISONED)
 
     async def accept():
-        async with Kube(await log_in(str(kubeconfig))) as client:
+        async with KubeClient(await load_cluster_config(str(kubeconfig))) as client:
             await heal(client, await read_server(client, kube.namespace, "wiki"), Heal(HealMode.ACCEPT_TOOLS, outdated))
 
     with pytest.raises(HealRefusedError, match="changed again"):

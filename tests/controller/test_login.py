@@ -3,7 +3,7 @@
 import pytest
 from kubernetes.aio.client import Configuration
 
-from mcp_operator.kube.login import Login, LoginError, log_in
+from mcp_operator.kube.config import ClusterConfig, ClusterConfigError, load_cluster_config
 
 
 @pytest.mark.parametrize(
@@ -18,11 +18,11 @@ from mcp_operator.kube.login import Login, LoginError, log_in
 def test_the_proxy_is_the_one_that_kubectl_would_choose(monkeypatch, server, in_kubeconfig, proxy):
     monkeypatch.setenv("https_proxy", "http://proxy.example.com:3128")
     monkeypatch.setenv("no_proxy", ".svc,10.96.0.0/12")
-    assert Login(Configuration(host=server, proxy=in_kubeconfig), "default").proxy == proxy
+    assert ClusterConfig(Configuration(host=server, proxy=in_kubeconfig), "default").proxy == proxy
 
 
 @pytest.mark.parametrize("content", [b"", b"a word", b"- a list", b"{", b"clusters: 1", b"contexts: [{}]", b"\xff\xff"])
 async def test_a_broken_kubeconfig_gets_a_sentence(tmp_path, content):
     (tmp_path / "config").write_bytes(content)
-    with pytest.raises(LoginError, match="Set KUBECONFIG, or pass --kubeconfig"):
-        await log_in(str(tmp_path / "config"))
+    with pytest.raises(ClusterConfigError, match="Set KUBECONFIG, or pass --kubeconfig"):
+        await load_cluster_config(str(tmp_path / "config"))

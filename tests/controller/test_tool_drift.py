@@ -10,8 +10,8 @@ from mcp import MCPError
 from mcp_operator.api.digests import short_digest, tool_digest
 from mcp_operator.api.server import McpServer
 from mcp_operator.api.tools import stored_definitions
-from mcp_operator.controller.resolve import Resolved
-from mcp_operator.relay.config import CONFIG_FILE, BridgeTarget, Profile, Token, ToolPolicy
+from mcp_operator.contract.config import CONFIG_FILE, BridgeTarget, ProfileConfig, Token, ToolPolicy
+from mcp_operator.controller.resolve import ResolvedServer
 from mcp_operator.workloads.gateway_config import gateway_config
 from mcp_operator.workloads.workload import Workload
 from tests.servers.simple import tool
@@ -172,7 +172,9 @@ def wired(name):
     server = McpServer.model_validate({"metadata": {"name": name, "namespace": "team-a"}, "spec": {"command": "npx"}})
     approved = sorted(short_digest(tool_digest(tool(f"{name}-{n}"))) for n in range(30))
     policy, credential = ToolPolicy(approved=approved), f"ghp_{secrets.token_urlsafe(27)}"
-    resolved = Resolved(server, (), {}, "", {}, None, "", (credential,), policy, restart=f" {secrets.token_hex(8)}")
+    resolved = ResolvedServer(
+        server, (), {}, "", {}, None, "", (credential,), policy, restart=f" {secrets.token_hex(8)}"
+    )
     origin = Workload.of_server(server).origin
     return resolved.upstream(
         BridgeTarget(kind="bridge", url=origin, token=secrets.token_hex(32), revision=secrets.token_hex(8))
@@ -182,7 +184,9 @@ def wired(name):
 def test_a_gateways_secret_holds_a_thousand_servers_of_thirty_approved_tools(kube):
     """No two digests, tokens or credentials are alike, so compression gains no more than it would in use."""
     upstreams = {name: wired(name) for name in (f"server-{secrets.token_hex(8)}" for _ in range(1000))}
-    routes = Profile(name="default", tokens=[Token(value=secrets.token_hex(32))], servers={n: n for n in upstreams})
+    routes = ProfileConfig(
+        name="default", tokens=[Token(value=secrets.token_hex(32))], servers={n: n for n in upstreams}
+    )
     config = gateway_config(routes, upstreams, secrets.token_hex(32))
     assert len({digest for each in config.upstreams.values() for digest in each.tools.approved}) == 30_000
     data = {CONFIG_FILE: config.pack(), "token": config.state_token.encode()}

@@ -2,9 +2,9 @@
 
 import pytest
 
-from mcp_operator.kube.client import Kube
+from mcp_operator.kube.client import KubeClient
+from mcp_operator.kube.config import load_cluster_config
 from mcp_operator.kube.kinds import SERVERS
-from mcp_operator.kube.login import log_in
 from mcp_operator.manage.editing.editor import Editor
 from mcp_operator.manage.editing.errors import EditError
 from mcp_operator.manage.editing.settings import Settings
@@ -15,7 +15,7 @@ from tests.support.proxy import TcpProxy
 
 @pytest.fixture
 async def editor(cluster):
-    async with Kube(await log_in(str(cluster.kubeconfig))) as client:
+    async with KubeClient(await load_cluster_config(str(cluster.kubeconfig))) as client:
         yield client
 
 
@@ -74,7 +74,7 @@ async def test_a_stored_edit_is_never_reported_as_rolled_back(cluster, kube, tmp
 
     with TcpProxy(cluster.port) as proxy:
         kubeconfig = cluster.write_kubeconfig(tmp_path / "config", cluster.token, url=f"https://127.0.0.1:{proxy.port}")
-        async with Kube(await log_in(str(kubeconfig))) as client:
+        async with KubeClient(await load_cluster_config(str(kubeconfig))) as client:
             given = Settings.read({"serverName": "a", "command": "ours"})
             try:
                 reported = (await CutOff(client, kube.namespace, "default").save("", given, "")).applied

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
-from mcp_operator.plan.namespace import FILES_BUDGET, Site, plan_namespace
+from mcp_operator.plan.namespace import FILES_BUDGET, ProfileContext, plan_namespace
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 
@@ -20,7 +20,7 @@ def server(name, born=0, generation=1, status=None, **spec):
 
 def site(name="default", names=(), ids=(), **spec):
     profile = McpProfile.model_validate({"metadata": {"name": name}, "spec": spec})
-    return Site(profile, "http://gateway", frozenset(names), frozenset(ids))
+    return ProfileContext(profile, "http://gateway", frozenset(names), frozenset(ids))
 
 
 def size_in_cwd(row, _formats):

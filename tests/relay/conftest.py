@@ -4,7 +4,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from mcp_operator.relay.servers import server, watched
+from mcp_operator.relay.upstream import session, supervisor
 from tests.relay.stage import Stage
 
 
@@ -21,9 +21,9 @@ async def stage(tmp_path, caplog):
 @pytest.fixture
 def hurried(monkeypatch):
     """Probes and retries come many times a second."""
-    monkeypatch.setattr(watched, "PROBE_INTERVAL", (0.05, 0.1))
-    monkeypatch.setattr(server, "FIRST_DELAY", 0.02)
-    monkeypatch.setattr(server, "LONGEST_DELAY", 0.1)
+    monkeypatch.setattr(session, "PROBE_INTERVAL", (0.05, 0.1))
+    monkeypatch.setattr(supervisor, "FIRST_DELAY", 0.02)
+    monkeypatch.setattr(supervisor, "LONGEST_DELAY", 0.1)
 
 
 @pytest.fixture

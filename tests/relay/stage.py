@@ -7,7 +7,7 @@ from collections import defaultdict
 
 import psutil
 
-from mcp_operator.relay.config import GatewayConfig, HttpTarget, Profile, Token, Upstream
+from mcp_operator.contract.config import GatewayConfig, HttpTarget, ProfileConfig, Token, Upstream
 from mcp_operator.relay.gateway import Gateway
 from tests.relay import puppet
 from tests.relay.agents import ABLE, Agent, until
@@ -26,7 +26,9 @@ def remote(url, kind="streamable-http", settings=None, **target):
 
 def config_of(upstreams, tokens=None, stopped=None):
     servers = {name: name for name in upstreams}
-    profile = Profile(name="default", tokens=tokens or [Token(value=TOKEN)], servers=servers, stopped=stopped or {})
+    profile = ProfileConfig(
+        name="default", tokens=tokens or [Token(value=TOKEN)], servers=servers, stopped=stopped or {}
+    )
     return GatewayConfig(upstreams=upstreams, profiles={"": profile}, state_token="token-of-the-operator")
 
 

@@ -7,7 +7,7 @@ import time
 import pytest
 from prometheus_client import REGISTRY
 
-from mcp_operator.relay.config import GatewayConfig, Profile, Token
+from mcp_operator.contract.config import GatewayConfig, ProfileConfig, Token
 from mcp_operator.relay.gateway import Gateway
 from tests.relay.agents import Agent, until
 from tests.relay.stage import simple
@@ -23,7 +23,9 @@ async def status(stage, path="/servers/a/mcp", token=TOKEN, **headers):
 
 
 async def test_a_token_opens_its_own_profile_only_and_a_shared_server_runs_once(stage):
-    profiles = {f"/team/{n}": Profile(name=n, tokens=[Token(value=f"of-{n}")], servers={"a": "key"}) for n in "xy"}
+    profiles = {
+        f"/team/{n}": ProfileConfig(name=n, tokens=[Token(value=f"of-{n}")], servers={"a": "key"}) for n in "xy"
+    }
     stage.gateway.configure("team", GatewayConfig(upstreams={"key": simple()}, profiles=profiles))
     for path in ("/team/x/servers/a/mcp", "/team/x/mcp", "/team/x/servers/nobody/mcp"):
         assert [await status(stage, path, token) for token in (None, "", "of-y", "é")] == [401] * 4

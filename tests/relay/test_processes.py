@@ -9,9 +9,9 @@ import sys
 
 import pytest
 
+from mcp_operator.contract.config import StdioTarget, Upstream
 from mcp_operator.relay import limits
-from mcp_operator.relay.config import StdioTarget, Upstream
-from mcp_operator.relay.servers import server, watched
+from mcp_operator.relay.upstream import session, supervisor
 from tests.relay.agents import until
 from tests.relay.puppet import LEGACY, MODERN
 from tests.relay.stage import alive, simple
@@ -184,7 +184,7 @@ async def test_a_spent_budget_withdraws_the_tools_until_a_reconnect_is_asked_for
 
 
 async def test_uptime_refills_the_budget(stage, hurried, monkeypatch):
-    monkeypatch.setattr(server, "REFILL_UPTIME", 0)
+    monkeypatch.setattr(supervisor, "REFILL_UPTIME", 0)
     await stage.serve(a=stage.puppet(reconnect_max_attempts=1))
     agent = await stage.agent()
     for _ in range(3):
@@ -193,7 +193,7 @@ async def test_uptime_refills_the_budget(stage, hurried, monkeypatch):
 
 
 async def test_a_server_that_was_given_up_is_still_tried_now_and_then(stage, hurried, monkeypatch):
-    monkeypatch.setattr(server, "GAVE_UP_DELAY", 0.1)
+    monkeypatch.setattr(supervisor, "GAVE_UP_DELAY", 0.1)
     stage.configure(a=command(sys.executable, "late.py", cwd=str(stage.folder), settings={"reconnect_max_attempts": 1}))
     await stage.report(reason="GaveUp")
     (stage.folder / "late.py").symlink_to(SIMPLE[-1])
@@ -217,7 +217,7 @@ async def test_a_hung_process_is_replaced(stage, hurried, monkeypatch):
     await stage.serve(a=simple())
     agent = await stage.agent()
     pid = int(await agent.text("pid"))
-    monkeypatch.setattr(watched, "PROBE_TIMEOUT", 1)
+    monkeypatch.setattr(session, "PROBE_TIMEOUT", 1)
     os.kill(pid, signal.SIGSTOP)
     await until(lambda: any(report.reason == "Timeout" for report in stage.reports["a"]))
     assert not alive(pid)
@@ -231,7 +231,7 @@ async def test_a_silent_process_is_left_alone_while_a_call_may_be_the_cause(stag
     call = asyncio.create_task(agent.play(wait))
     [request] = await until(lambda: stage.journal("tools/call"))
     with monkeypatch.context() as patch:
-        patch.setattr(watched, "PROBE_TIMEOUT", 0)
+        patch.setattr(session, "PROBE_TIMEOUT", 0)
         await until(lambda: len(stage.journal("notifications/cancelled")) >= 3)
     release()
     assert (await call)["result"]["pid"] == request["pid"]

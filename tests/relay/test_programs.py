@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 from mcp_operator.api.digests import short_digest
+from mcp_operator.contract.config import CONFIG_FILE, BridgeConfig, BridgeTarget, ToolPolicy, Upstream
 from mcp_operator.demo.processes import Child, free_port, listening
-from mcp_operator.relay.config import CONFIG_FILE, BridgeConfig, BridgeTarget, ToolPolicy, Upstream
-from mcp_operator.relay.state import StateUnavailable, follow_state
+from mcp_operator.relay.report_stream import ReportStreamError, follow_reports
 from tests.relay.agents import until
 from tests.relay.puppet import LEGACY, MODERN
 from tests.relay.stage import alive, config_of, simple
@@ -73,7 +73,7 @@ async def test_a_gateway_reloads_without_dropping_a_call_and_keeps_its_config_wh
     gateway = await pod("gateway", config_of({"a": stage.puppet()})).start()
     wait, release = stage.latch()
     running = asyncio.create_task((await stage.agent(origin=gateway.origin)).play(wait))
-    async with aclosing(follow_state(stage.http, gateway.origin, "token-of-the-operator")) as reports:
+    async with aclosing(follow_reports(stage.http, gateway.origin, "token-of-the-operator")) as reports:
         await anext(report async for _, report in reports if report.reason == "Connected")
         gateway.write(b"not gzip")
         await until(lambda: "can't be used" in gateway.log.read_text())
@@ -84,8 +84,8 @@ async def test_a_gateway_reloads_without_dropping_a_call_and_keeps_its_config_wh
     assert "result" in await running
     assert [(await get(stage, f"{gateway.origin}/{page}"))[0] for page in ("healthz", "readyz")] == [200, 200]
     assert 'mcp_gateway_servers{reason="Connected"} 2' in (await get(stage, f"{gateway.origin}/metrics"))[1]
-    with pytest.raises(StateUnavailable, match="401"):
-        await anext(follow_state(stage.http, gateway.origin, TOKEN))
+    with pytest.raises(ReportStreamError, match="401"):
+        await anext(follow_reports(stage.http, gateway.origin, TOKEN))
 
 
 async def test_on_sigterm_a_gateway_turns_unready_and_finishes_its_calls(stage, pod):

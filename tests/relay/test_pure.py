@@ -14,12 +14,12 @@ from mcp.shared import inbound
 from mcp_types import version
 from yarl import URL
 
-from mcp_operator.relay import frames, headers
-from mcp_operator.relay.agents.aggregate import joint_names
-from mcp_operator.relay.links.dialer import Dialer
-from mcp_operator.relay.links.lines import Events, Lines, reply_id
-from mcp_operator.relay.redact import Redactor
-from mcp_operator.relay.servers import connection
+from mcp_operator.redaction.redactor import Redactor
+from mcp_operator.relay.downstream.aggregate import joint_names
+from mcp_operator.relay.protocol import frames, headers
+from mcp_operator.relay.transports.decoders import LineDecoder, SseDecoder, reply_id
+from mcp_operator.relay.transports.dialer import Dialer
+from mcp_operator.relay.upstream import multiplexer
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 secrets = st.text('QXZ/+"\\ é%&', min_size=8).filter(lambda text: len(text.strip()) >= 8)
@@ -84,7 +84,7 @@ def test_any_json_comes_out_as_it_went_in(value):
 @given(st.lists(st.binary(max_size=30).map(lambda line: line.replace(b"\n", b""))), st.lists(st.integers(0, 200)))
 def test_lines_do_not_depend_on_how_the_bytes_arrive(lines, cuts):
     got = []
-    splitter = Lines(20, got.append, lambda _: got.append(None))
+    splitter = LineDecoder(20, got.append, lambda _: got.append(None))
     for piece in in_pieces(b"".join(line + b"\n" for line in lines), cuts):
         splitter.feed(piece)
     assert got == [line if len(line) <= 20 else None for line in lines]
@@ -94,7 +94,7 @@ def test_lines_do_not_depend_on_how_the_bytes_arrive(lines, cuts):
 @given(st.sampled_from([b"\n", b"\r\n"]), st.lists(st.integers(0, 80)))
 def test_events_do_not_depend_on_how_the_bytes_arrive(newline, cuts):
     got = []
-    events = Events(lambda *event: got.append(event), got.append)
+    events = SseDecoder(lambda *event: got.append(event), got.append)
     for piece in in_pieces(b": hi\n\nevent: a\ndata: 1\ndata:2\nid: 9\n\ndata: 3\n\n".replace(b"\n", newline), cuts):
         events.feed(piece)
     assert (got, events.last_id) == ([(b"a", b"1\n2"), (b"message", b"3")], "9")
@@ -137,7 +137,7 @@ def test_headers_are_written_as_the_sdk_writes_them(text, other):
 def test_the_relay_introduces_itself_with_the_packages_version_and_runs_without_its_metadata(monkeypatch):
     assert connection.IDENTITY["version"] == importlib.metadata.version("mcp-operator")
     monkeypatch.setattr(sys, "path", [])
-    assert connection.own_version() == "unknown"
+    assert multiplexer.own_version() == "unknown"
 
 
 def test_the_relay_knows_the_versions_that_the_sdk_knows():

@@ -11,8 +11,8 @@ import pytest
 import trustme
 from aiohttp import web
 
+from mcp_operator.contract.config import OAuthConfig
 from mcp_operator.demo.processes import free_port
-from mcp_operator.relay.config import OAuth
 from tests.relay.agents import until
 from tests.relay.puppet import LEGACY, MODERN
 from tests.relay.stage import remote
@@ -234,7 +234,7 @@ class Provider:
 
 
 def with_oauth(origin, secret="s3cret", **settings):
-    oauth = OAuth(token_url=f"{origin}/token", client_id="me", client_secret=secret, scopes=["read", "write"])
+    oauth = OAuthConfig(token_url=f"{origin}/token", client_id="me", client_secret=secret, scopes=["read", "write"])
     return remote(f"{origin}/mcp", oauth=oauth, settings=settings)
 
 

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from mcp_operator.api.digests import short_digest, tool_digest
-from mcp_operator.relay.config import ToolPolicy
-from mcp_operator.relay.servers import watched
+from mcp_operator.contract.config import ToolPolicy
+from mcp_operator.relay.upstream import session
 from tests.relay.agents import until
 from tests.relay.puppet import LEGACY, MODERN
 from tests.relay.stage import remote, simple
@@ -85,7 +85,7 @@ async def test_a_legacy_agent_is_not_shown_an_output_schema_that_its_era_forbids
 
 
 def test_a_probe_and_its_timeout_fit_in_thirty_seconds():
-    assert max(watched.PROBE_INTERVAL) + watched.PROBE_TIMEOUT < 30
+    assert max(session.PROBE_INTERVAL) + session.PROBE_TIMEOUT < 30
 
 
 async def test_nothing_is_served_before_anything_is_approved(stage):
@@ -117,7 +117,7 @@ async def test_a_failed_list_is_reported_without_tools_and_keeps_the_process(sta
 async def test_an_announced_change_is_passed_on_without_waiting_for_a_probe(
     stage, http_server, monkeypatch, era, over_http
 ):
-    monkeypatch.setattr(watched, "PROBE_INTERVAL", (3600, 3600))
+    monkeypatch.setattr(session, "PROBE_INTERVAL", (3600, 3600))
     path = write_tools(stage.folder / "tools.json", "old")
     flags = ("--era", era, "--tools", path, "--notify")
     await stage.serve(a=remote(http_server(*flags).url) if over_http else simple(*flags))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from mcp_operator.api.profile import FILE_NAMES, McpProfile
 from mcp_operator.api.server import McpServer
 from mcp_operator.plan.namespace import plan_namespace
-from mcp_operator.render.files import render_files, row_size, site_of
+from mcp_operator.render.files import profile_context, render_files, row_size
 from mcp_operator.render.handwritten import Layer, read_layer
 
 GATEWAY = "http://127.0.0.1:1"
@@ -31,7 +31,7 @@ def in_agent(name, /, **spec):
 
 
 def plan(servers, layer=None, gateway=GATEWAY, **profile):
-    site = site_of(McpProfile(metadata={"name": "default"}, spec=profile), gateway, layer or Layer())
+    site = profile_context(McpProfile(metadata={"name": "default"}, spec=profile), gateway, layer or Layer())
     return plan_namespace(servers, [site], row_size)
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_operator.api.profile import FILE_NAMES
-from mcp_operator.render.drift import judge
+from mcp_operator.render.drift import detect_drift
 from tests.render.rendering import SEEDED, render, server
 
 FILES = {FILE_NAMES[name]: render([server("a", command="x")], name) for name in FILE_NAMES}
@@ -13,7 +13,7 @@ EVERY_FILE = pytest.mark.parametrize("name", FILES)
 
 
 def verdict(name, text, stamps=None):
-    return judge(name, text.encode(), [FILES[name].stamp] if stamps is None else stamps, had_rows=True)
+    return detect_drift(name, text.encode(), [FILES[name].stamp] if stamps is None else stamps, had_rows=True)
 
 
 @EVERY_FILE
@@ -24,14 +24,14 @@ def test_an_untouched_file_is_ok(name):
 
 @EVERY_FILE
 def test_no_file_is_drift_only_if_rows_were_written(name):
-    assert judge(name, None, [], had_rows=False).reason == "absent"
-    assert judge(name, None, [], had_rows=True).reason == "missing-file"
+    assert detect_drift(name, None, [], had_rows=False).reason == "absent"
+    assert detect_drift(name, None, [], had_rows=True).reason == "missing-file"
 
 
 @EVERY_FILE
 @pytest.mark.parametrize("content", [b"", b"[]\n", b"{}", b"\xff\xfe\x00", b"a: '# managed-by: mcp-operator'\n"])
 def test_a_file_without_the_marker_is_foreign(name, content):
-    assert judge(name, content, ["someone else's"], had_rows=False).reason == "foreign-file"
+    assert detect_drift(name, content, ["someone else's"], had_rows=False).reason == "foreign-file"
 
 
 @EVERY_FILE
@@ -58,7 +58,7 @@ def test_no_edit_of_a_single_byte_goes_unnoticed(name, data):
     content = FILES[name].text.encode()
     position = data.draw(st.integers(0, len(content)))
     edited = content[:position] + data.draw(st.binary(max_size=1)) + content[position + data.draw(st.integers(0, 1)) :]
-    assert (judge(name, edited, [FILES[name].stamp], had_rows=True).reason == "ok") == (edited == content)
+    assert (detect_drift(name, edited, [FILES[name].stamp], had_rows=True).reason == "ok") == (edited == content)
 
 
 def test_what_someone_wrote_on_the_rev_line_stays_out_of_the_status():

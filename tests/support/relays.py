@@ -2,8 +2,8 @@
 
 from contextlib import contextmanager
 
+from mcp_operator.contract.config import CONFIG_FILE, GatewayConfig, ProfileConfig, StdioTarget, Token, Upstream
 from mcp_operator.demo.processes import Child, free_port, listening
-from mcp_operator.relay.config import CONFIG_FILE, GatewayConfig, Profile, StdioTarget, Token, Upstream
 from tests.support.gateway import Gateway
 from tests.support.operator import CLI
 
@@ -34,7 +34,7 @@ def relay_process(folder, command, *args, config=None):
 @contextmanager
 def gateway_process(folder, **upstreams):
     """Yields the process and a client, for one profile with these servers."""
-    profile = Profile(name="default", tokens=[Token(value=TOKEN)], servers={name: name for name in upstreams})
+    profile = ProfileConfig(name="default", tokens=[Token(value=TOKEN)], servers={name: name for name in upstreams})
     config = GatewayConfig(upstreams=upstreams, profiles={"": profile})
     with relay_process(folder, "gateway", config=config) as (child, origin):
         yield child, Gateway(origin, TOKEN)

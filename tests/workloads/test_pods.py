@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from mcp_operator.api.conditions import Reason, ReasonedError
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
-from mcp_operator.relay.config import HttpTarget, Profile, Upstream
+from mcp_operator.contract.config import HttpTarget, ProfileConfig, Upstream
 from mcp_operator.workloads.bridge import bridge_pod
 from mcp_operator.workloads.gateway import gateway_pod
 from mcp_operator.workloads.gateway_config import gateway_config
-from mcp_operator.workloads.hosted import Launch, hosted_pod
+from mcp_operator.workloads.hosted import HostedCommand, hosted_pod
 from mcp_operator.workloads.settings import PodSettings
 
 SETTINGS = PodSettings(image="ours", server={"resources": {"limits": {"memory": "1Gi"}}})
@@ -102,7 +102,7 @@ def test_the_installs_settings_reach_every_pod_under_its_own_template():
     hosted = server(image="i", port=80, **own)
     for pod in (
         bridge_pod(server(command="x", **own), install),
-        hosted_pod(hosted, install, Launch.of(hosted, [], {}, ""), "token"),
+        hosted_pod(hosted, install, HostedCommand.of(hosted, [], {}, ""), "token"),
         gateway_pod(profile, install),
     ):
         assert pod["spec"]["nodeSelector"] == {"pool": "mine", "disk": "ssd"}
@@ -115,7 +115,7 @@ def test_a_hosted_pod_names_its_secrets_and_changes_when_they_do():
     hosted = server(image="i", port=80, args=["--key=${cred:s/k}", "$(PATH)"])
 
     def pod(value):
-        launch = Launch.of(hosted, [f"--key={value}", "$(PATH)"], {"odd name": value}, "")
+        launch = HostedCommand.of(hosted, [f"--key={value}", "$(PATH)"], {"odd name": value}, "")
         assert sorted(launch.secret_values.values()) == [f"--key={value}".encode(), value.encode()]
         return hosted_pod(hosted, SETTINGS, launch, "token")
 
@@ -130,7 +130,9 @@ def test_past_a_mebibyte_the_newest_servers_are_left_out_of_the_gateway():
         name: Upstream(target=HttpTarget(kind="sse", url="u", tls_ca=noise.randbytes(280_000).hex()))
         for name in "zyxwv"
     }
-    config = gateway_config(Profile(name="p", tokens=(), servers={name: name for name in upstreams}), upstreams, "t")
+    config = gateway_config(
+        ProfileConfig(name="p", tokens=(), servers={name: name for name in upstreams}), upstreams, "t"
+    )
     assert set(config.upstreams) == set(config.profiles[""].servers) == set("zyx")
     assert set(config.profiles[""].stopped) == set("wv")
     assert len(config.pack()) < 2**20

@@ -8,8 +8,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from mcp_operator.contract.config import CONFIG_FILE
 from mcp_operator.demo.processes import Child
-from mcp_operator.relay.config import CONFIG_FILE
 from tests.support.conditions import condition, wait_for
 from tests.support.kube import manifest
 from tests.support.operator import CLI

@@ -13,7 +13,7 @@ from mcp_operator.cli.output import output_option, say, say_objects
 from mcp_operator.cli.session import Failure, in_cluster
 
 if TYPE_CHECKING:
-    from mcp_operator.kube.client import Kube
+    from mcp_operator.kube.client import KubeClient
     from mcp_operator.manage.servers import Addition
 
 _URL = re.compile(r"(?i:https?)://|(\$\{)?(cred|env):")
@@ -95,7 +95,7 @@ def add(name: str, dry_run: bool, output: str | None, wait: bool, timeout: float
         return
     _addition(name, "", spec)  # a mistake is told before the cluster is asked
 
-    async def create(kube: "Kube", namespace: str) -> bool:
+    async def create(kube: "KubeClient", namespace: str) -> bool:
         addition = _addition(name, namespace, spec)
         server = await add_server(kube, addition)
         if output:

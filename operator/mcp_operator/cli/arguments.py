@@ -12,7 +12,7 @@ from mcp_operator.manage.errors import NotFoundError
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-    from mcp_operator.kube.client import Kube
+    from mcp_operator.kube.client import KubeClient
     from mcp_operator.manage.resources import Managed
 
 _KINDS = {
@@ -28,7 +28,7 @@ class Named:
     name: str
     other_kind: str = ""  # that a bare name may have meant
 
-    async def read(self, kube: "Kube", namespace: str) -> "Managed":
+    async def read(self, kube: "KubeClient", namespace: str) -> "Managed":
         from mcp_operator.manage.resources import read_profile, read_server
 
         try:

@@ -12,7 +12,7 @@ from mcp_operator.cli.output import output_option, say, say_data
 from mcp_operator.cli.session import Failure, in_cluster
 
 if TYPE_CHECKING:
-    from mcp_operator.kube.client import Kube
+    from mcp_operator.kube.client import KubeClient
     from mcp_operator.manage.review import Review, Tool
 
 
@@ -46,7 +46,7 @@ def call(
 
     given = _json_object(filename.read()) if filename else {}
 
-    async def through_gateway(kube: "Kube", namespace: str) -> dict[str, Any]:
+    async def through_gateway(kube: "KubeClient", namespace: str) -> dict[str, Any]:
         found = await read_server(kube, namespace, server.name)
         via = callable_profile(found, profile.name if profile else "")
         arguments = given | _arguments(words, _find(await review_tools(kube, namespace, server.name), tool))

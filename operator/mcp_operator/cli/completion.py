@@ -11,7 +11,7 @@ from mcp_operator.cli.options import target
 from mcp_operator.cli.session import Failure, Work, in_cluster
 
 if TYPE_CHECKING:
-    from mcp_operator.kube.client import Kube
+    from mcp_operator.kube.client import KubeClient
 
 PATIENCE_SECONDS = 5
 # kubectl's directives: let the shell offer file names, or don't.
@@ -44,7 +44,7 @@ def complete_for_kubectl() -> None:
 
 
 def complete_names(ctx: click.Context, kinds: Sequence[str], incomplete: str) -> list[CompletionItem]:
-    async def names(kube: "Kube", namespace: str) -> list[str]:
+    async def names(kube: "KubeClient", namespace: str) -> list[str]:
         from mcp_operator.kube.kinds import PROFILES, SERVERS
 
         found = []
@@ -57,7 +57,7 @@ def complete_names(ctx: click.Context, kinds: Sequence[str], incomplete: str) ->
 
 
 def complete_tools(ctx: click.Context, _: click.Parameter, incomplete: str) -> list[CompletionItem]:
-    async def tools(kube: "Kube", namespace: str) -> list[str]:
+    async def tools(kube: "KubeClient", namespace: str) -> list[str]:
         server = await ctx.params["server"].read(kube, namespace)
         # A server chooses these names, and a shell may expand what it is offered.
         return [name for name in server.status.tools if all(each.isalnum() or each in "_-." for each in name)]

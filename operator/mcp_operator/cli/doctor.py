@@ -11,7 +11,7 @@ from mcp_operator.cli.output import output_option, say_data, say_labelled
 from mcp_operator.cli.session import in_cluster
 
 if TYPE_CHECKING:
-    from mcp_operator.kube.client import Kube
+    from mcp_operator.kube.client import KubeClient
 
 _LABELS = {"ok": ("ok  ", "green"), "warning": ("warn", "yellow"), "error": ("FAIL", "red")}
 
@@ -27,7 +27,7 @@ def doctor(output: str | None, all_namespaces: bool) -> None:
     """
     from mcp_operator.manage.doctor import Finding, examine
 
-    async def check(kube: "Kube", namespace: str) -> list[Finding]:
+    async def check(kube: "KubeClient", namespace: str) -> list[Finding]:
         findings = []
         async for finding in examine(kube, "" if all_namespaces else namespace):
             findings.append(finding)

@@ -13,7 +13,7 @@ from mcp_operator.cli.output import output_option, say, say_data, say_diff, warn
 from mcp_operator.cli.session import in_cluster
 
 if TYPE_CHECKING:
-    from mcp_operator.kube.client import Kube
+    from mcp_operator.kube.client import KubeClient
     from mcp_operator.manage.files import ProfileDiff
 
 
@@ -33,7 +33,7 @@ def diff(named: Named | None, show_secrets: bool, output: str | None) -> None:
     from mcp_operator.manage.files import diff_profile
     from mcp_operator.manage.resources import read_profiles
 
-    async def compare(kube: "Kube", namespace: str) -> list["ProfileDiff"]:
+    async def compare(kube: "KubeClient", namespace: str) -> list["ProfileDiff"]:
         if named is None:
             names = [profile.name for profile in await read_profiles(kube, namespace)]
         else:
@@ -87,7 +87,7 @@ def heal(named: Named, mode: str, wait: bool, timeout: float) -> None:
 
     wish = Heal(HealMode(mode))
 
-    async def ask(kube: "Kube", namespace: str) -> bool:
+    async def ask(kube: "KubeClient", namespace: str) -> bool:
         resource = await named.read(kube, namespace)
         if not wait:
             await healing.request_heal(kube, resource, wish)

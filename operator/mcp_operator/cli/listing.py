@@ -10,7 +10,7 @@ from mcp_operator.cli.output import first_line, say, say_objects, say_table, war
 from mcp_operator.cli.session import in_cluster
 
 if TYPE_CHECKING:
-    from mcp_operator.kube.client import Kube
+    from mcp_operator.kube.client import KubeClient
     from mcp_operator.manage.resources import Managed
 
 
@@ -30,7 +30,7 @@ def list_resources(kind: str, profile: Named | None, selector: str, output: str 
     from mcp_operator.kube.kinds import PROFILES, SERVERS
     from mcp_operator.manage.resources import list_bodies
 
-    async def read(kube: "Kube", namespace: str) -> tuple[str, list[dict[str, Any]]]:
+    async def read(kube: "KubeClient", namespace: str) -> tuple[str, list[dict[str, Any]]]:
         scope = "" if all_namespaces else namespace
         return scope, await list_bodies(kube, SERVERS if kind == "servers" else PROFILES, scope, selector)
 

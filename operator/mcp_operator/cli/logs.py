@@ -10,7 +10,7 @@ from mcp_operator.cli.output import say
 from mcp_operator.cli.session import in_cluster
 
 if TYPE_CHECKING:
-    from mcp_operator.kube.client import Kube
+    from mcp_operator.kube.client import KubeClient
 
 
 @click.command()
@@ -31,11 +31,11 @@ def logs(named: Named, follow: bool, previous: bool, tail: int) -> None:
 
     options = LogOptions(follow, previous, None if tail < 0 else tail)
 
-    async def copy(kube: "Kube", source: LogSource, prefixed: bool) -> None:
+    async def copy(kube: "KubeClient", source: LogSource, prefixed: bool) -> None:
         async for line in read_log(kube, source, options):
             say(f"[{source.pod.name}] {line}" if prefixed else line)
 
-    async def read(kube: "Kube", namespace: str) -> None:
+    async def read(kube: "KubeClient", namespace: str) -> None:
         resource = await named.read(kube, namespace)
         try:
             sources = await log_sources(kube, resource)

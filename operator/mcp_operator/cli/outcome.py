@@ -8,7 +8,7 @@ from mcp_operator.cli.output import say, say_labelled, warn
 
 if TYPE_CHECKING:
     from mcp_operator.api.server import McpServer
-    from mcp_operator.kube.client import Kube
+    from mcp_operator.kube.client import KubeClient
     from mcp_operator.manage.resources import Managed
 
 # A server may take minutes to start, but an operator that is there writes a first status in seconds.
@@ -33,7 +33,7 @@ def say_state(resource: "Managed", *, err: bool = False) -> None:
     say_labelled(f"{resource.kind.lower()}/{resource.name} {reason}{':' * bool(message)}", colour, message, err=err)
 
 
-async def await_ready(kube: "Kube", servers: Sequence["McpServer"], seconds: float, *, err: bool = False) -> bool:
+async def await_ready(kube: "KubeClient", servers: Sequence["McpServer"], seconds: float, *, err: bool = False) -> bool:
     """Shows how each one fares, and returns whether all are ready."""
     from mcp_operator.manage.resources import is_current, is_ready, is_settled, wait_until
 

@@ -36,7 +36,7 @@ def gateway(config: Path | None, host: str, port: int, linger: float | None, log
     """Serve a profile's MCP servers to its agents."""
     if config is None:
         raise click.UsageError("Give the folder of the configuration with --config.")
-    from mcp_operator.relay.config import GatewayConfig
+    from mcp_operator.contract.config import GatewayConfig
     from mcp_operator.relay.programs import Program, config_poller
 
     program = Program()
@@ -72,10 +72,10 @@ def bridge(
     """
     if bool(config) == bool(command):
         raise click.UsageError("Give either the server's command after --, or --config.")
+    from mcp_operator.contract.config import BridgeConfig, StdioTarget, Upstream
     from mcp_operator.relay.bridge import Bridge
-    from mcp_operator.relay.config import BridgeConfig, StdioTarget, Upstream
-    from mcp_operator.relay.links.dialer import is_loopback
     from mcp_operator.relay.programs import config_poller
+    from mcp_operator.relay.transports.dialer import is_loopback
 
     program = Bridge()
     if config:

@@ -12,9 +12,9 @@ from mcp_operator.cli.options import login_options, target
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from mcp_operator.controller.process import Settings
-    from mcp_operator.controller.runner import Runner
-    from mcp_operator.controller.services import Services
+    from mcp_operator.controller.context import ControllerContext
+    from mcp_operator.controller.process import OperatorOptions
+    from mcp_operator.controller.runtime.runner import Runner
 
 Address = tuple[str, int]
 
@@ -70,8 +70,8 @@ def run(
         raise click.UsageError("--files and --hand-written need --runner local.")
 
     from mcp_operator.controller.files.disk import DiskPaths
-    from mcp_operator.controller.process import Settings
-    from mcp_operator.kube.scope import Scope
+    from mcp_operator.controller.process import OperatorOptions
+    from mcp_operator.kube.scope import NamespaceScope
     from mcp_operator.logs import configure_logging
 
     configure_logging(log_level)
@@ -79,40 +79,40 @@ def run(
     if len(set(disk.folders.values())) < len(disk.folders):
         raise click.BadParameter("two profiles can't share a folder", param_hint="--files")
     make_runner = _local_runner(gateway_address) if runner == "local" else _pods_runner(pod_settings)
-    _run(Settings(Scope(namespaces or ("*",)), make_runner, disk, leader_elect, health_address))
+    _run(OperatorOptions(NamespaceScope(namespaces or ("*",)), make_runner, disk, leader_elect, health_address))
 
 
-def _run(settings: Settings) -> None:
-    from mcp_operator.controller.controller import NotInstalled
+def _run(settings: OperatorOptions) -> None:
+    from mcp_operator.controller.manager import NotInstalled
     from mcp_operator.controller.process import run_operator
-    from mcp_operator.kube.lease import LeadershipLost
-    from mcp_operator.kube.login import LoginError, log_in
+    from mcp_operator.kube.config import ClusterConfigError, load_cluster_config
+    from mcp_operator.kube.leader_election import LeadershipLost
     from mcp_operator.loop import run_program
 
     async def main() -> None:
-        await run_operator(await log_in(target().kubeconfig, target().context), settings)
+        await run_operator(await load_cluster_config(target().kubeconfig, target().context), settings)
 
     try:
         run_program(main())
-    except* (LoginError, NotInstalled, LeadershipLost, OSError) as group:
+    except* (ClusterConfigError, NotInstalled, LeadershipLost, OSError) as group:
         error: BaseException = group
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         raise click.ClickException(str(error)) from None
 
 
-def _local_runner(address: Address) -> Callable[[Services], Runner]:
-    from mcp_operator.controller.local import LocalRunner
+def _local_runner(address: Address) -> Callable[[ControllerContext], Runner]:
+    from mcp_operator.controller.runtime.local import LocalRunner
 
     return lambda services: LocalRunner(services, *address)
 
 
-def _pods_runner(settings_file: Path | None) -> Callable[[Services], Runner]:
+def _pods_runner(settings_file: Path | None) -> Callable[[ControllerContext], Runner]:
     import yaml
     from pydantic import ValidationError
 
     from mcp_operator.api.base import explain
-    from mcp_operator.controller.pods.runner import PodsRunner
+    from mcp_operator.controller.runtime.pods.runner import PodsRunner
     from mcp_operator.workloads.settings import PodSettings
 
     try:
@@ -125,9 +125,9 @@ def _pods_runner(settings_file: Path | None) -> Callable[[Services], Runner]:
 
 
 def _paths(flag: str, values: tuple[str, ...], namespaces: tuple[str, ...]) -> dict[tuple[str, str], Path]:
-    from mcp_operator.kube.scope import ALL, Scope
+    from mcp_operator.kube.scope import ALL, NamespaceScope
 
-    scope, paths = Scope(namespaces), {}
+    scope, paths = NamespaceScope(namespaces), {}
     for value in values:
         profile, _, path = value.partition("=")
         namespace, _, profile = profile.rpartition("/")

@@ -12,7 +12,7 @@ from mcp_operator.cli.session import in_cluster
 
 if TYPE_CHECKING:
     from mcp_operator.api.server import McpServer
-    from mcp_operator.kube.client import Kube
+    from mcp_operator.kube.client import KubeClient
 
 servers_argument = click.argument("servers", type=SERVER, nargs=-1, required=True, metavar="NAME...")
 
@@ -26,7 +26,7 @@ def remove(servers: tuple[Named, ...], profile: Named | None, ignore_not_found: 
     """Delete servers, and the Secrets that `add` made for them."""
     from mcp_operator.manage.servers import remove_server
 
-    async def delete(kube: "Kube", namespace: str) -> None:
+    async def delete(kube: "KubeClient", namespace: str) -> None:
         for server in await _read_all(kube, namespace, servers, ignore_not_found):
             removal = await remove_server(kube, server, profile.name if profile else None)
             left = ", ".join(removal.remaining_profiles)
@@ -63,7 +63,7 @@ def disable(servers: tuple[Named, ...], wait: bool, timeout: float) -> None:
 def _switch(servers: tuple[Named, ...], enabled: bool, wait: bool, timeout: float) -> None:
     from mcp_operator.manage.servers import set_enabled
 
-    async def patch(kube: "Kube", namespace: str) -> bool:
+    async def patch(kube: "KubeClient", namespace: str) -> bool:
         switched = []
         for server in await _read_all(kube, namespace, servers):
             changes = server.spec.enabled != enabled
@@ -78,7 +78,7 @@ def _switch(servers: tuple[Named, ...], enabled: bool, wait: bool, timeout: floa
 
 
 async def _read_all(
-    kube: "Kube", namespace: str, servers: tuple[Named, ...], ignore_not_found: bool = False
+    kube: "KubeClient", namespace: str, servers: tuple[Named, ...], ignore_not_found: bool = False
 ) -> list["McpServer"]:
     """Before any is changed, so that one mistyped name changes nothing."""
     from mcp_operator.manage.errors import NotFoundError

@@ -10,10 +10,10 @@ from mcp_operator.manage.errors import ManageError
 from mcp_operator.manage.text import harmless
 
 if TYPE_CHECKING:
-    from mcp_operator.kube.client import ApiError, Kube
+    from mcp_operator.kube.client import ApiError, KubeClient
 
 T = TypeVar("T")
-Work = Callable[["Kube", str], Awaitable[T]]
+Work = Callable[["KubeClient", str], Awaitable[T]]
 
 FIELD_MANAGER = "kubectl-mcp"
 
@@ -35,17 +35,17 @@ def in_cluster(work: Work[T], *, chosen: Target | None = None, exit_code: int = 
     """The result of `await work(kube, namespace)`."""
     import asyncio
 
-    from mcp_operator.kube.client import ApiError, Kube
-    from mcp_operator.kube.login import LoginError, log_in
+    from mcp_operator.kube.client import ApiError, KubeClient
+    from mcp_operator.kube.config import ClusterConfigError, load_cluster_config
 
     async def logged_in(where: Target) -> T:
-        login = await log_in(where.kubeconfig, where.context)
-        async with Kube(login, manager=FIELD_MANAGER) as kube:
-            return await work(kube, where.namespace or login.namespace)
+        cluster_config = await load_cluster_config(where.kubeconfig, where.context)
+        async with KubeClient(cluster_config, manager=FIELD_MANAGER) as kube:
+            return await work(kube, where.namespace or cluster_config.namespace)
 
     try:
         return asyncio.run(logged_in(chosen or target()))
-    except (ManageError, LoginError) as error:
+    except (ManageError, ClusterConfigError) as error:
         raise Failure(str(error), exit_code) from error
     except ApiError as error:
         raise Failure(_advise(error), exit_code) from error

@@ -21,7 +21,7 @@ def ui(port: int, no_browser: bool, in_cluster: bool, allowed_host: tuple[str, .
     """See and fix servers in a browser."""
     import asyncio
 
-    from mcp_operator.kube.login import LoginError
+    from mcp_operator.kube.config import ClusterConfigError
     from mcp_operator.logs import configure_logging
 
     if in_cluster and not port:
@@ -29,7 +29,7 @@ def ui(port: int, no_browser: bool, in_cluster: bool, allowed_host: tuple[str, .
     configure_logging()
     try:
         asyncio.run(_run(port, not (no_browser or in_cluster), in_cluster, allowed_host))
-    except LoginError as error:
+    except ClusterConfigError as error:
         raise click.ClickException(str(error)) from None
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
@@ -43,16 +43,16 @@ async def _run(port: int, open_browser: bool, in_cluster: bool, allowed_hosts: t
     import webbrowser
     from dataclasses import replace
 
-    from mcp_operator.kube.login import log_in
+    from mcp_operator.kube.config import load_cluster_config
     from mcp_operator.panel.serving import serve
 
     chosen = target()
-    login = await log_in(chosen.kubeconfig, chosen.context)
-    login = replace(login, namespace=chosen.namespace or login.namespace)
+    cluster_config = await load_cluster_config(chosen.kubeconfig, chosen.context)
+    cluster_config = replace(cluster_config, namespace=chosen.namespace or cluster_config.namespace)
     stop = asyncio.Event()
     for ending in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(ending, stop.set)
-    async with serve(login, port, in_cluster=in_cluster, allowed_hosts=allowed_hosts) as address:
+    async with serve(cluster_config, port, in_cluster=in_cluster, allowed_hosts=allowed_hosts) as address:
         click.echo(address)
         if open_browser:  # a text-mode browser doesn't return until it is closed
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()

@@ -6,20 +6,20 @@ from mcp_operator.api import names
 from mcp_operator.api.base import Body
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.controller.ownership import annotations_of
-from mcp_operator.kube.client import ApiError, Kube
+from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.events import timestamp
 from mcp_operator.kube.kinds import DEPLOYMENTS, PODS, STATEFUL_SETS, Kind
 
 log = logging.getLogger(__name__)
 
 
-async def refresh_pods(profile: McpProfile, kube: Kube) -> None:
+async def refresh_pods(profile: McpProfile, kube: KubeClient) -> None:
     """Any change to a pod makes the kubelet refresh its volumes at once, where it would take up to a minute."""
     for pod in await _list(kube, PODS, profile, labels=names.selector({names.PROFILE: profile.name})):
         await _patch(kube, PODS, pod, _bump())
 
 
-async def restart_workloads(profile: McpProfile, kube: Kube) -> None:
+async def restart_workloads(profile: McpProfile, kube: KubeClient) -> None:
     for kind in (DEPLOYMENTS, STATEFUL_SETS):
         for workload in await _list(kube, kind, profile):
             followed = annotations_of(workload).get(names.RESTART_ON_CHANGE, "").replace(",", " ").split()
@@ -31,7 +31,7 @@ def _bump() -> Body:
     return {"metadata": {"annotations": {names.CHANGED_AT: timestamp(precise=True)}}}
 
 
-async def _list(kube: Kube, kind: Kind, profile: McpProfile, labels: str = "") -> list[Body]:
+async def _list(kube: KubeClient, kind: Kind, profile: McpProfile, labels: str = "") -> list[Body]:
     try:
         return await kube.list_all(kind, profile.namespace, labels=labels, metadata_only=True)
     except ApiError as error:
@@ -39,7 +39,7 @@ async def _list(kube: Kube, kind: Kind, profile: McpProfile, labels: str = "") -
         return []
 
 
-async def _patch(kube: Kube, kind: Kind, found: Body, patch: Body) -> None:
+async def _patch(kube: KubeClient, kind: Kind, found: Body, patch: Body) -> None:
     namespace, name = found["metadata"]["namespace"], found["metadata"]["name"]
     try:
         await kube.patch(kind, namespace, name, patch)

@@ -8,33 +8,33 @@ from mcp_operator.api.conditions import Reason, ReasonedError
 from mcp_operator.api.digests import short_digest
 from mcp_operator.api.server import McpServer, Tools
 from mcp_operator.api.tools import ToolChanges, ToolRecord, stored_definitions
+from mcp_operator.contract.config import ToolPolicy
+from mcp_operator.contract.report import ListedTool
+from mcp_operator.controller.heal.receipts import has_receipt, with_receipt
 from mcp_operator.controller.ownership import annotations_of, is_own, owned_by
-from mcp_operator.controller.receipts import has_receipt, with_receipt
 from mcp_operator.kube.client import ApiError
-from mcp_operator.kube.events import Events
+from mcp_operator.kube.events import EventRecorder
 from mcp_operator.kube.kinds import CONFIG_MAPS
-from mcp_operator.kube.lookups import Objects
-from mcp_operator.relay.config import ToolPolicy
-from mcp_operator.relay.report import ListedTool
+from mcp_operator.kube.reference_cache import NamespacedObjects
 
 
 class Baseline:
     """One server's record, as it was read at the start of a reconcile."""
 
-    def __init__(self, server: McpServer, found: Body | None, objects: Objects) -> None:
+    def __init__(self, server: McpServer, found: Body | None, objects: NamespacedObjects) -> None:
         self._server = server
         self._found = found
         self._objects = objects
         self.record = _record_in(found)
 
     @classmethod
-    async def read(cls, server: McpServer, objects: Objects) -> "Baseline":
+    async def read(cls, server: McpServer, objects: NamespacedObjects) -> "Baseline":
         # A new server seldom has a record, and under `Accept` nothing hangs on it until it is replaced.
         new = server.status.observed_generation < 1 and server.spec.tools.policy == "Accept"
         found = await objects.get(CONFIG_MAPS, names.tools_config_map(server.name), presume_absent=new)
         return cls(server, found, objects)
 
-    async def follow(self, listed: tuple[ListedTool, ...], events: Events) -> None:
+    async def follow(self, listed: tuple[ListedTool, ...], events: EventRecorder) -> None:
         """Takes in a complete list. The first one is the baseline; under `Accept`, so is every later one."""
         tools, old = self._server.spec.tools, self.record
         current = {tool.name: tool.digest for tool in listed}

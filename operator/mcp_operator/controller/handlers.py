@@ -18,18 +18,22 @@ import uvloop
 
 from mcp_operator.api.names import MANAGER
 from mcp_operator.kube.client import PAGE_SIZE, WATCH_SECONDS
-from mcp_operator.kube.login import Login
-from mcp_operator.kube.mirror import Mirror
-from mcp_operator.kube.scope import ALL, Scope
+from mcp_operator.kube.config import ClusterConfig
+from mcp_operator.kube.informer import Informer
+from mcp_operator.kube.scope import ALL, NamespaceScope
 
 log = logging.getLogger(__name__)
 
 
 class Handlers:
     def __init__(
-        self, login: Login, scope: Scope, mirrors: Sequence[Mirror[Any]], on_relist: Callable[[Mirror[Any]], None]
+        self,
+        cluster_config: ClusterConfig,
+        scope: NamespaceScope,
+        informers: Sequence[Informer[Any]],
+        on_relist: Callable[[Informer[Any]], None],
     ) -> None:
-        self._login = login
+        self._cluster_config = cluster_config
         self._scope = scope
         self._on_relist = on_relist
         self._loop = asyncio.get_running_loop()
@@ -38,8 +42,8 @@ class Handlers:
         self._settings = _settings()
         logging.getLogger("kopf._core.reactor.running").setLevel(logging.ERROR)  # it warns that it gets no signals
         kopf.on.login(registry=self._registry)(self._log_in)
-        for mirror in mirrors:
-            self._register(mirror)
+        for informer in informers:
+            self._register(informer)
 
     async def run(self) -> None:
         """Runs kopf until cancelled, and starts it again if it ends by itself."""
@@ -56,16 +60,16 @@ class Handlers:
     def restart(self) -> None:
         self._stop.set()
 
-    def _register(self, mirror: Mirror[Any]) -> None:
-        group, _, version = mirror.kind.api_version.rpartition("/")
-        if mirror.labels:
-            self._settings.watching.label_selectors[group, version, mirror.kind.plural] = mirror.labels
+    def _register(self, informer: Informer[Any]) -> None:
+        group, _, version = informer.kind.api_version.rpartition("/")
+        if informer.labels:
+            self._settings.watching.label_selectors[group, version, informer.kind.plural] = informer.labels
 
-        @kopf.on.event(group, version, mirror.kind.plural, registry=self._registry, id=mirror.kind.plural)
+        @kopf.on.event(group, version, informer.kind.plural, registry=self._registry, id=informer.kind.plural)
         async def pass_on(event: kopf.RawEvent, **_: Any) -> None:
-            self._in_our_loop(mirror.heard, event["type"], event["object"])
+            self._in_our_loop(informer.on_event, event["type"], event["object"])
             if event["type"] is None:
-                self._in_our_loop(self._on_relist, mirror)
+                self._in_our_loop(self._on_relist, informer)
 
     def _in_our_loop(self, function: Callable[..., None], *arguments: object) -> None:
         if not self._loop.is_closed():
@@ -92,18 +96,18 @@ class Handlers:
         """kopf shares our login, with its refreshed tokens."""
 
         async def authorize(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-            headers = asyncio.run_coroutine_threadsafe(self._login.authorization(), self._loop)
+            headers = asyncio.run_coroutine_threadsafe(self._cluster_config.authorization(), self._loop)
             request.headers.update(await asyncio.wrap_future(headers))
-            request.server_hostname = self._login.configuration.tls_server_name
+            request.server_hostname = self._cluster_config.configuration.tls_server_name
             return await send(request)
 
         session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=self._login.tls(), limit=0),
+            connector=aiohttp.TCPConnector(ssl=self._cluster_config.tls(), limit=0),
             headers={"User-Agent": MANAGER},
-            proxy=self._login.proxy,
+            proxy=self._cluster_config.proxy,
             middlewares=[authorize],
         )
-        return kopf.AiohttpSession(server=self._login.server, aiohttp_session=session)
+        return kopf.AiohttpSession(server=self._cluster_config.server, aiohttp_session=session)
 
 
 class _EverySecondOrTwo:

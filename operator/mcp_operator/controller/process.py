@@ -9,30 +9,30 @@ from dataclasses import dataclass
 
 from mcp_operator.api.names import MANAGER
 from mcp_operator.controller import metrics
-from mcp_operator.controller.controller import Controller
+from mcp_operator.controller.context import ControllerContext
 from mcp_operator.controller.files.disk import DiskPaths
 from mcp_operator.controller.health import serve_health
-from mcp_operator.controller.runner import Runner
-from mcp_operator.controller.services import Services
-from mcp_operator.kube.client import Kube
-from mcp_operator.kube.lease import Leadership
-from mcp_operator.kube.login import Login
-from mcp_operator.kube.scope import Scope
+from mcp_operator.controller.manager import Manager
+from mcp_operator.controller.runtime.runner import Runner
+from mcp_operator.kube.client import KubeClient
+from mcp_operator.kube.config import ClusterConfig
+from mcp_operator.kube.leader_election import LeaderElector
+from mcp_operator.kube.scope import NamespaceScope
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Settings:
-    scope: Scope
-    make_runner: Callable[[Services], Runner]
+class OperatorOptions:
+    scope: NamespaceScope
+    make_runner: Callable[[ControllerContext], Runner]
     disk: DiskPaths
     leader_elect: bool
     health_address: tuple[str, int] | None
 
 
-async def run_operator(login: Login, settings: Settings) -> None:
-    operating = asyncio.create_task(_operate(login, settings))
+async def run_operator(cluster_config: ClusterConfig, settings: OperatorOptions) -> None:
+    operating = asyncio.create_task(_operate(cluster_config, settings))
 
     def stop() -> None:
         if not operating.cancelling():  # a second signal must not interrupt the cleanup
@@ -45,17 +45,19 @@ async def run_operator(login: Login, settings: Settings) -> None:
         await operating
 
 
-async def _operate(login: Login, settings: Settings) -> None:
+async def _operate(cluster_config: ClusterConfig, settings: OperatorOptions) -> None:
     async with AsyncExitStack() as stack:
-        kube = await stack.enter_async_context(Kube(login))
-        services = Services(kube, settings.scope)
-        controller = Controller(services, settings.make_runner(services), settings.disk)
-        leadership = None
+        kube = await stack.enter_async_context(KubeClient(cluster_config))
+        context = ControllerContext(kube, settings.scope)
+        controller = Manager(context, settings.make_runner(context), settings.disk)
+        elector = None
         if settings.leader_elect:  # on a client of its own, which the guard on writes doesn't cover
-            leadership = Leadership(await stack.enter_async_context(Kube(login)), login.namespace, MANAGER)
+            elector = LeaderElector(
+                await stack.enter_async_context(KubeClient(cluster_config)), cluster_config.namespace, MANAGER
+            )
 
         def unready() -> list[str]:
-            standing_by = leadership and not leadership.held
+            standing_by = elector and not elector.held
             return [] if controller.started or standing_by else ["the first listing isn't complete"]
 
         def stuck() -> list[str]:
@@ -63,13 +65,13 @@ async def _operate(login: Login, settings: Settings) -> None:
 
         if settings.health_address:
             await stack.enter_async_context(serve_health(*settings.health_address, live=stuck, ready=unready))
-        if leadership:
-            log.info("waiting to lead", extra={"fields": {"identity": leadership.identity}})
-            await leadership.acquire()
-            stack.push_async_callback(leadership.release)
-            kube.before_write = leadership.require
+        if elector:
+            log.info("waiting to lead", extra={"fields": {"identity": elector.identity}})
+            await elector.acquire()
+            stack.push_async_callback(elector.release)
+            kube.before_write = elector.require
         metrics.LEADER.set(1)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(controller.run())
-            if leadership:
-                tasks.create_task(leadership.keep())
+            if elector:
+                tasks.create_task(elector.keep())

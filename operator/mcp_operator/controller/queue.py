@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 from mcp_operator.controller import metrics
 from mcp_operator.kube.client import ApiError
-from mcp_operator.kube.lease import LeadershipLost
+from mcp_operator.kube.leader_election import LeadershipLost
 
 log = logging.getLogger(__name__)
 

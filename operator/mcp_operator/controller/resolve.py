@@ -8,21 +8,21 @@ from mcp_operator.api.conditions import Reason, ReasonedError
 from mcp_operator.api.credentials import credentials_in_args, looks_like_credential
 from mcp_operator.api.references import Credential, Template, Variable, references
 from mcp_operator.api.server import EnvSource, McpServer, McpServerSpec, TlsCa
+from mcp_operator.contract.config import BridgeTarget, HttpTarget, OAuthConfig, StdioTarget, ToolPolicy, Upstream
 from mcp_operator.controller.ownership import is_own
 from mcp_operator.kube.data import config_map_data, secret_data
 from mcp_operator.kube.kinds import CONFIG_MAPS, SECRETS, Kind
-from mcp_operator.kube.lookups import Objects
-from mcp_operator.relay.config import BridgeTarget, HttpTarget, OAuth, StdioTarget, ToolPolicy, Upstream
+from mcp_operator.kube.reference_cache import NamespacedObjects
 
 
 @dataclass(frozen=True, repr=False)
-class Resolved:
+class ResolvedServer:
     server: McpServer
     args: tuple[str, ...]
     env: dict[str, str]  # with envFrom under it
     url: str
     headers: dict[str, str]
-    oauth: OAuth | None
+    oauth: OAuthConfig | None
     tls_ca: str
     secrets: tuple[str, ...]
     tools: ToolPolicy = field(default_factory=ToolPolicy)
@@ -62,7 +62,7 @@ class Resolved:
         )
 
 
-async def resolve(server: McpServer, objects: Objects, environment: Mapping[str, str]) -> Resolved:
+async def resolve(server: McpServer, objects: NamespacedObjects, environment: Mapping[str, str]) -> ResolvedServer:
     spec = server.spec
     values = _Values(objects, environment)
     for position, source in enumerate(spec.env_from):
@@ -71,13 +71,13 @@ async def resolve(server: McpServer, objects: Objects, environment: Mapping[str,
     _check_usable(texts)
     oauth = None
     if spec.oauth:
-        oauth = OAuth(
+        oauth = OAuthConfig(
             token_url=texts["oauth.tokenUrl"],
             client_id=texts["oauth.clientId"],
             client_secret=texts["oauth.clientSecret"],
             scopes=spec.oauth.scopes,
         )
-    return Resolved(
+    return ResolvedServer(
         server=server,
         args=tuple(texts[f"args[{position}]"] for position in range(len(spec.args))),
         env=values.variables | {name: texts[f"env.{name}"] for name in spec.env},
@@ -89,7 +89,7 @@ async def resolve(server: McpServer, objects: Objects, environment: Mapping[str,
     )
 
 
-async def read_credential(credential: Credential, objects: Objects, where: str) -> str:
+async def read_credential(credential: Credential, objects: NamespacedObjects, where: str) -> str:
     text = await _read_key(objects, SECRETS, credential.secret, credential.key, f"{where} ({credential})")
     line = text.rstrip("\r\n")  # `echo` put it there; text of several lines, such as a PEM key, needs its last one
     return text if "\n" in line else line
@@ -115,7 +115,7 @@ def literal_credentials(spec: McpServerSpec) -> dict[str, str]:
 class _Values:
     """Fills templates, and remembers which of the values were secret."""
 
-    def __init__(self, objects: Objects, environment: Mapping[str, str]) -> None:
+    def __init__(self, objects: NamespacedObjects, environment: Mapping[str, str]) -> None:
         self.variables: dict[str, str] = {}
         self.secrets: set[str] = set()
         self._public: set[str] = set()
@@ -150,7 +150,7 @@ class _Values:
         return value if where.startswith(("env", "args")) else value.strip()
 
 
-async def _certificates(ca: TlsCa, objects: Objects) -> str:
+async def _certificates(ca: TlsCa, objects: NamespacedObjects) -> str:
     reference = ca.secret_key_ref or ca.config_map_key_ref
     assert reference
     return await _read_key(
@@ -158,7 +158,7 @@ async def _certificates(ca: TlsCa, objects: Objects) -> str:
     )
 
 
-async def _read(objects: Objects, kind: Kind, name: str, where: str) -> dict[str, bytes]:
+async def _read(objects: NamespacedObjects, kind: Kind, name: str, where: str) -> dict[str, bytes]:
     body = await objects.get(kind, name)
     if body is None:
         raise _unresolved(where, f"there is no {kind.name} {name} in this namespace", "Create it")
@@ -167,7 +167,7 @@ async def _read(objects: Objects, kind: Kind, name: str, where: str) -> dict[str
     return secret_data(body) if kind == SECRETS else config_map_data(body)
 
 
-async def _read_key(objects: Objects, kind: Kind, name: str, key: str, where: str) -> str:
+async def _read_key(objects: NamespacedObjects, kind: Kind, name: str, key: str, where: str) -> str:
     data = await _read(objects, kind, name, where)
     if key not in data:
         raise _unresolved(where, f"the {kind.name} {name} has no key {key}", "Add that key")

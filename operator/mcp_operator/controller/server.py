@@ -5,20 +5,20 @@ from dataclasses import replace
 from mcp_operator.api.base import Condition, Status
 from mcp_operator.api.conditions import ConditionType, Reason, ReasonedError
 from mcp_operator.api.server import McpServer, McpServerStatus
+from mcp_operator.contract.config import Upstream
+from mcp_operator.contract.report import Report
 from mcp_operator.controller.baselines import Baseline
-from mcp_operator.controller.heal import Healer
-from mcp_operator.controller.memory import Memory
-from mcp_operator.controller.patience import Patience
+from mcp_operator.controller.context import ControllerContext, Key
+from mcp_operator.controller.heal.healer import Healer
 from mcp_operator.controller.resolve import credentials_of, literal_credentials, read_credential, resolve
-from mcp_operator.controller.runner import Runner
-from mcp_operator.controller.services import Key, Services
-from mcp_operator.controller.status.connection import CONNECTING, Connection
+from mcp_operator.controller.runtime.runner import Runner
+from mcp_operator.controller.state import StateStore
+from mcp_operator.controller.status.connection import CONNECTING, ConnectionStatus
+from mcp_operator.controller.status.debounce import StatusDebouncer
 from mcp_operator.controller.status.server import server_status
 from mcp_operator.controller.status.write import write_status
-from mcp_operator.kube.lookups import Objects
+from mcp_operator.kube.reference_cache import NamespacedObjects
 from mcp_operator.plan.namespace import Admission, Refusal
-from mcp_operator.relay.config import Upstream
-from mcp_operator.relay.report import Report
 
 DISABLED = Refusal(Reason.DISABLED, "Disabled by spec.enabled.")
 NOT_PROBED = Refusal(Reason.NOT_PROBED, "The agent opens this server itself (runIn: Agent), so it isn't probed.")
@@ -28,33 +28,35 @@ RETRY_WRITE_SECONDS = 10
 
 
 class ServerReconciler:
-    def __init__(self, services: Services, memory: Memory, runner: Runner, healer: Healer, patience: Patience) -> None:
-        self._services = services
+    def __init__(
+        self, context: ControllerContext, memory: StateStore, runner: Runner, healer: Healer, debouncer: StatusDebouncer
+    ) -> None:
+        self._context = context
         self._memory = memory
         self._runner = runner
         self._healer = healer
-        self._patience = patience
+        self._debouncer = debouncer
 
     async def __call__(self, key: Key) -> None:
-        services, known = self._services, self._memory[key.namespace]
+        context, known = self._context, self._memory[key.namespace]
         if key.step == "profile":  # it has waited its turn
-            services.wake(key)
+            context.enqueue(key)
             return
-        server, admission = services.servers.get(key.namespace, key.name), known.plan.admissions.get(key.name)
-        with services.lookups.reading(key, key.namespace) as objects:
+        server, admission = context.servers.get(key.namespace, key.name), known.plan.admissions.get(key.name)
+        with context.reference_cache.reading(key, key.namespace) as objects:
             if not server or not admission:
-                known.wirings.pop(key.name, None)
-                self._patience.forget(key)
+                known.upstreams_by_server.pop(key.name, None)
+                self._debouncer.forget(key)
                 return
             if (admission.uid, admission.generation) != (server.metadata.uid, server.metadata.generation):
                 return  # the namespace step wakes it again
 
-            wiring = await self._wire(server, admission, objects)
+            upstream_state = await self._wire(server, admission, objects)
             files = self._file_conditions(server, admission)
             if files is None:
                 return  # the profile step wakes it again
-            server, heals = await self._healer.handle(server, services.servers, objects)
-            connection = await self._observe(key, server, admission, wiring, heals, objects)
+            server, heals = await self._healer.handle(server, context.servers, objects)
+            connection = await self._observe(key, server, admission, upstream_state, heals, objects)
             if connection is None:
                 return  # a report wakes it again, or the end of our patience
             record = (await Baseline.read(server, objects)).record
@@ -62,30 +64,34 @@ class ServerReconciler:
         status = server_status(server, heals, admission, connection, *files, record)
         if status != server.status:
             await self._announce(key, server, status, connection)
-            await write_status(services.kube, services.servers, server, status)
+            await write_status(context.kube, context.servers, server, status)
             for profile in server.spec.profiles:
-                services.wake_profile_behind_servers(key.namespace, profile, RECOUNT_SECONDS)
-        await self._healer.clear(server, services.servers)
+                context.enqueue_profile_behind_servers(key.namespace, profile, RECOUNT_SECONDS)
+        await self._healer.clear(server, context.servers)
 
-    async def _wire(self, server: McpServer, admission: Admission, objects: Objects) -> Upstream | Refusal:
+    async def _wire(self, server: McpServer, admission: Admission, objects: NamespacedObjects) -> Upstream | Refusal:
         """Works out how gateways reach the server, or why they don't, and tells its profiles of a change."""
         try:
-            wiring = await self._start(server, admission, objects)
+            upstream_state = await self._start(server, admission, objects)
         except ReasonedError as error:
-            wiring = Refusal(error.reason, error.message)
+            upstream_state = Refusal(error.reason, error.message)
             if error.reason == Reason.UNRESOLVED_REFERENCE:
                 await self._runner.stop_server(server, objects)
-        wirings = self._memory[server.namespace].wirings
-        if wirings.get(server.name) != wiring:
+        upstreams_by_server = self._memory[server.namespace].upstreams_by_server
+        if upstreams_by_server.get(server.name) != upstream_state:
             # Servers that are new to this process come by the thousand. A change to a running one never waits.
-            services = self._services
-            wake = services.wake_profile if server.name in wirings else services.wake_profile_behind_servers
-            wirings[server.name] = wiring
+            context = self._context
+            enqueue = (
+                context.enqueue_profile
+                if server.name in upstreams_by_server
+                else context.enqueue_profile_behind_servers
+            )
+            upstreams_by_server[server.name] = upstream_state
             for profile in admission.profiles:
-                wake(server.namespace, profile)
-        return wirings[server.name]
+                enqueue(server.namespace, profile)
+        return upstreams_by_server[server.name]
 
-    async def _start(self, server: McpServer, admission: Admission, objects: Objects) -> Upstream | Refusal:
+    async def _start(self, server: McpServer, admission: Admission, objects: NamespacedObjects) -> Upstream | Refusal:
         spec = server.spec
         refusal = admission.refusal if server.invalid or not admission.profiles else None
         if idle := refusal or (None if spec.enabled else DISABLED) or (NOT_PROBED if spec.in_agent else None):
@@ -95,7 +101,7 @@ class ServerReconciler:
             return idle
         resolved = await resolve(server, objects, self._runner.environment)
         policy = (await Baseline.read(server, objects)).policy()
-        profiles = filter(None, (self._services.profiles.get(server.namespace, name) for name in admission.profiles))
+        profiles = filter(None, (self._context.profiles.get(server.namespace, name) for name in admission.profiles))
         restart = max([server.status.reconnected_at, *(profile.status.reconnected_at for profile in profiles)])
         return await self._runner.run_server(replace(resolved, tools=policy, restart=restart), objects)
 
@@ -122,32 +128,32 @@ class ServerReconciler:
         key: Key,
         server: McpServer,
         admission: Admission,
-        wiring: Upstream | Refusal,
+        upstream_state: Upstream | Refusal,
         heals: Status,
-        objects: Objects,
-    ) -> Connection | None:
+        objects: NamespacedObjects,
+    ) -> ConnectionStatus | None:
         """None when there is nothing to say yet."""
         current = server.status.observed_generation == server.metadata.generation
-        earlier = Connection.recorded(server.status) if current else None
-        if isinstance(wiring, Refusal):
-            self._patience.forget(key)
-            return Connection(wiring.reason, wiring.message)
+        earlier = ConnectionStatus.recorded(server.status) if current else None
+        if isinstance(upstream_state, Refusal):
+            self._debouncer.forget(key)
+            return ConnectionStatus(upstream_state.reason, upstream_state.message)
         if heals.reconnected_at != server.status.reconnected_at:
             return CONNECTING
 
-        last, report = self._patience.last_report(key), self._worst_report(server, admission, wiring)
+        last, report = self._debouncer.last_report(key), self._worst_report(server, admission, upstream_state)
         if not report or (report.reason == Reason.CONNECTING and not report.preflight):
             # After the operator's own restart, the status stands until the server has had its time to start.
             as_admitted = server.status.profiles == admission.profiles
             restarted = earlier and not last and as_admitted and earlier.reason != Reason.UNRESOLVED_REFERENCE
-            if self._patience.waits_for(key, wiring.startup_timeout_ms / 1000 if restarted else 0):
+            if self._debouncer.waits_for(key, upstream_state.startup_timeout_ms / 1000 if restarted else 0):
                 return earlier if restarted else None
             return CONNECTING
-        self._patience.arrived(key)
-        report = self._patience.steady(key, report)
-        connection = await self._with_tools(server, report, wiring, objects)
+        self._debouncer.arrived(key)
+        report = self._debouncer.steady(key, report)
+        connection = await self._with_tools(server, report, upstream_state, objects)
         if connection and admission.refusal:
-            return Connection(admission.refusal.reason, admission.refusal.message)
+            return ConnectionStatus(admission.refusal.reason, admission.refusal.message)
         if connection and earlier and (not last or last.revision == report.revision):
             return connection.after(earlier)
         return connection
@@ -159,24 +165,26 @@ class ServerReconciler:
         return next(failed, None) or next(unfinished, reports[0])
 
     async def _with_tools(
-        self, server: McpServer, report: Report, upstream: Upstream, objects: Objects
-    ) -> Connection | None:
+        self, server: McpServer, report: Report, upstream: Upstream, objects: NamespacedObjects
+    ) -> ConnectionStatus | None:
         """Takes in the tool list. None if that changes what the gateway may serve, which it has yet to hear."""
         if report.tools is not None:
             baseline = await Baseline.read(server, objects)
             try:
-                await baseline.follow(report.tools, self._services.events)
+                await baseline.follow(report.tools, self._context.events)
             except ReasonedError as error:
-                self._services.wake_server(server.namespace, server.name, RETRY_WRITE_SECONDS)
-                return Connection(error.reason, error.message)
+                self._context.enqueue_server(server.namespace, server.name, RETRY_WRITE_SECONDS)
+                return ConnectionStatus(error.reason, error.message)
             if baseline.policy() != upstream.tools:
-                self._services.wake_server(server.namespace, server.name)
+                self._context.enqueue_server(server.namespace, server.name)
                 return None
-        return Connection.reported(report)
+        return ConnectionStatus.reported(report)
 
-    async def _announce(self, key: Key, server: McpServer, status: McpServerStatus, connection: Connection) -> None:
+    async def _announce(
+        self, key: Key, server: McpServer, status: McpServerStatus, connection: ConnectionStatus
+    ) -> None:
         """Events for what is new in this status. A server that simply comes up draws none."""
-        events, earlier = self._services.events, Connection.recorded(server.status)
+        events, earlier = self._context.events, ConnectionStatus.recorded(server.status)
         if connection.failed and (not earlier or earlier.reason != connection.reason):
             await events.warning(server, connection.reason, connection.message)
         if connection.connected and earlier and earlier.failed:
@@ -186,7 +194,7 @@ class ServerReconciler:
         if now and now.holds and (not before or before.message != now.message):
             await events.warning(server, now.reason, now.message)
 
-        report = self._patience.last_report(key)
+        report = self._debouncer.last_report(key)
         if report and report.command_split:
             message = "spec.command holds a whole command line, which was split. Move its arguments to spec.args."
             await events.normal(server, "CommandSplit", message, occasion=server.spec.command)

@@ -9,21 +9,21 @@ from mcp_operator.api import names
 from mcp_operator.api.base import Body
 from mcp_operator.api.conditions import ReasonedError
 from mcp_operator.api.profile import McpProfile
+from mcp_operator.contract.config import Token
+from mcp_operator.controller.heal.receipts import has_receipt, with_receipt
 from mcp_operator.controller.ownership import annotations_of, is_own, owned_by
-from mcp_operator.controller.receipts import has_receipt, with_receipt
 from mcp_operator.controller.resolve import credentials_of, read_credential
 from mcp_operator.kube.data import encode_data, secret_data
 from mcp_operator.kube.kinds import SECRETS
-from mcp_operator.kube.lookups import Objects
+from mcp_operator.kube.reference_cache import NamespacedObjects
 from mcp_operator.plan.namespace import ProfilePlan
 from mcp_operator.plan.rows import CREDENTIAL_PREFIX, credential_variable
-from mcp_operator.relay.config import Token
 from mcp_operator.render.handwritten import Layer, override_credentials
 
 RETIRED_KEY = "retired.json"
 
 
-async def provide_tokens(profile: McpProfile, objects: Objects) -> tuple[Token, ...]:
+async def provide_tokens(profile: McpProfile, objects: NamespacedObjects) -> tuple[Token, ...]:
     """The tokens that open the profile's gateway, the current one first. A user may have provided that one."""
     found = await objects.get(SECRETS, names.env_secret(profile.name))
     token = _token_in(found) or _new_token()
@@ -33,7 +33,7 @@ async def provide_tokens(profile: McpProfile, objects: Objects) -> tuple[Token, 
     return Token(value=token), *(Token(value=old, expires_at=end) for old, end in retired.items() if old != token)
 
 
-async def share_credentials(profile: McpProfile, plan: ProfilePlan, layer: Layer, objects: Objects) -> bytes:
+async def share_credentials(profile: McpProfile, plan: ProfilePlan, layer: Layer, objects: NamespacedObjects) -> bytes:
     """Returns what agents now get from the Secret, to tell a change by. A missing value is its server's to report."""
     found = await objects.get(SECRETS, names.env_secret(profile.name))
     data = {key: value for key, value in secret_data(found).items() if not key.startswith(CREDENTIAL_PREFIX)}
@@ -45,7 +45,7 @@ async def share_credentials(profile: McpProfile, plan: ProfilePlan, layer: Layer
     return json.dumps(encode_data(data), sort_keys=True).encode()
 
 
-async def rotate_token(profile: McpProfile, receipt: str, objects: Objects) -> str:
+async def rotate_token(profile: McpProfile, receipt: str, objects: NamespacedObjects) -> str:
     """The old token is retired before it is replaced, so that a crash in between locks no agent out."""
     found = await objects.get(SECRETS, names.env_secret(profile.name))
     if not has_receipt(found, receipt):
@@ -63,7 +63,7 @@ async def rotate_token(profile: McpProfile, receipt: str, objects: Objects) -> s
 
 
 async def _save_env(
-    profile: McpProfile, found: Body | None, data: dict[str, bytes], objects: Objects, receipt: str = ""
+    profile: McpProfile, found: Body | None, data: dict[str, bytes], objects: NamespacedObjects, receipt: str = ""
 ) -> None:
     """A Secret that someone else made stays theirs: it gets no label and no owner."""
     metadata = {} if found and not is_own(found) else owned_by(profile, names.env_secret(profile.name), "env", found)

@@ -14,7 +14,7 @@ from mcp_operator.api.references import Credential, Variable, references
 from mcp_operator.api.server import McpServer, McpServerSpec
 from mcp_operator.api.server_rules import ENV_NAME, HEADER_NAME
 from mcp_operator.importing.containers import unwrap_docker_run
-from mcp_operator.importing.credentials import Vault
+from mcp_operator.importing.credentials import CredentialExtractor
 from mcp_operator.importing.draft import PLACEHOLDER, Draft, flat, shown
 from mcp_operator.importing.machine import leave_machine
 from mcp_operator.importing.wrappers import split_command_line, unwrap_cmd, unwrap_mcp_remote
@@ -56,7 +56,7 @@ def unwrap(draft: Draft, options: Options) -> None:
 
 def convert(draft: Draft, name: str, server_name: str, options: Options, read: FileReader | None) -> ImportedServer:
     """What there is to say about it is added to the draft's notes."""
-    vault = Vault(names.generated_name(name, "mcp-credentials"))
+    extractor = CredentialExtractor(names.generated_name(name, "mcp-credentials"))
     variables, ca = names.generated_name(name, "mcp-variables"), names.generated_name(name, "mcp-ca")
     _drop_illegal_keys(draft)
     _advise(draft, server_name, options)
@@ -70,12 +70,12 @@ def convert(draft: Draft, name: str, server_name: str, options: Options, read: F
             "runIn": options.run_in,
             "transport": "sse" * (draft.transport == "sse"),
             "command": flat(draft.command),
-            "args": vault.arguments(draft.args),
-            "env": vault.pairs(draft.env),
+            "args": extractor.arguments(draft.args),
+            "env": extractor.pairs(draft.env),
             "envFrom": [{"secretRef": {"name": variables, "optional": True}}] * from_secret,
             "cwd": flat(draft.cwd),
-            "url": vault.value("url", draft.url),
-            "headers": vault.pairs(draft.headers),
+            "url": extractor.value("url", draft.url),
+            "headers": extractor.pairs(draft.headers),
             "tlsCa": {"configMapKeyRef": {"name": ca, "key": _CA_KEY}} if certificates else None,
             "tlsCaFile": "" if certificates else draft.ca_file,
             **draft.settings,
@@ -86,7 +86,7 @@ def convert(draft: Draft, name: str, server_name: str, options: Options, read: F
         metadata=Metadata(name=name, namespace=options.namespace, annotations=annotations),
         spec=spec.model_copy(update={"enabled": draft.enabled and not draft.blocked}),
     )
-    secrets = {vault.secret: vault.values, variables: draft.defaults if from_secret else {}}
+    secrets = {extractor.secret: extractor.values, variables: draft.defaults if from_secret else {}}
     return ImportedServer(
         server,
         tuple(_object("Secret", secret, options, stringData=values) for secret, values in secrets.items() if values),

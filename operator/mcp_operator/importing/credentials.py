@@ -27,7 +27,7 @@ _URL_PART = re.compile(
 _SETTING = re.compile(r"""(?<![\w.-])(?=(--[\w-]++\s++|[\w.-]++["']?\s*+[=:](?!//)\s*+)["']?([^\s"';&,]{1,200}))""")
 
 
-class Vault:
+class CredentialExtractor:
     """Spells templates as a spec does, and keeps what must not stand in one in `values`, for the Secret."""
 
     def __init__(self, secret: str, keys_in_use: Iterable[str] = ()) -> None:
@@ -84,7 +84,7 @@ class Vault:
 
     def _credential(self, name: str, text: str) -> Template:
         if re.search("://|[?&]", text) and not looks_like_credential(name, "any text"):
-            trial = Vault(self.secret)._in_url(text)
+            trial = CredentialExtractor(self.secret)._in_url(text)
             if references(trial) and not any(isinstance(p, str) and _holds_credential("", p) for p in trial):
                 return self._in_url(text)
         start = scheme.end() if (scheme := _SCHEME.match(text)) else 0
@@ -109,24 +109,28 @@ class Vault:
 def move_credentials(spec: McpServerSpec, secret: str) -> tuple[McpServerSpec, dict[str, str]]:
     """The spec with references in place of its literal credentials, and the keys to add to the Secret for them."""
     used = (part for _, template in spec.templates() for part in references(template))
-    vault = Vault(secret, [part.key for part in used if isinstance(part, Credential) and part.secret == secret])
+    extractor = CredentialExtractor(
+        secret, [part.key for part in used if isinstance(part, Credential) and part.secret == secret]
+    )
 
     def moved(name: str, text: str) -> str:
-        spelled = vault.value(name, parse_value(text))
+        spelled = extractor.value(name, parse_value(text))
         return text if parse_value(spelled) == parse_value(text) else spelled
 
     changes: dict[str, object] = {
         "env": {name: moved(name, value) for name, value in spec.env.items()},
         "headers": {name: moved(name, value) for name, value in spec.headers.items()},
         "url": moved("url", spec.url),
-        "args": tuple(vault.arguments([parse_argument(argument) for argument in spec.args])),
+        "args": tuple(extractor.arguments([parse_argument(argument) for argument in spec.args])),
     }
     if spec.oauth:
         given = parse_value(spec.oauth.client_secret)
-        client_secret = spec.oauth.client_secret if references(given) else str(vault.keep("client_secret", head(given)))
+        client_secret = (
+            spec.oauth.client_secret if references(given) else str(extractor.keep("client_secret", head(given)))
+        )
         token_url = moved("token_url", spec.oauth.token_url)
         changes["oauth"] = spec.oauth.model_copy(update={"client_secret": client_secret, "token_url": token_url})
-    return spec.model_copy(update=changes), vault.values
+    return spec.model_copy(update=changes), extractor.values
 
 
 def _holds_credential(name: str, text: str) -> bool:

@@ -15,8 +15,8 @@ import orjson
 
 from mcp_operator.api.base import Body
 from mcp_operator.api.names import MANAGER
+from mcp_operator.kube.config import ClusterConfig
 from mcp_operator.kube.kinds import Kind
-from mcp_operator.kube.login import Login
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
@@ -66,12 +66,12 @@ class Listing:
     resource_version: str
 
 
-class Kube:
-    def __init__(self, login: Login, *, manager: str = MANAGER) -> None:
-        self.login = login
+class KubeClient:
+    def __init__(self, cluster_config: ClusterConfig, *, manager: str = MANAGER) -> None:
+        self.cluster_config = cluster_config
         self.manager = manager
         self.before_write: Callable[[], None] = lambda: None  # raises to forbid the write
-        connector = aiohttp.TCPConnector(ssl=login.tls(), limit=0)
+        connector = aiohttp.TCPConnector(ssl=cluster_config.tls(), limit=0)
         self._session = aiohttp.ClientSession(connector=connector, headers={"User-Agent": manager}, read_bufsize=2**22)
 
     async def __aenter__(self) -> Self:
@@ -178,26 +178,28 @@ class Kube:
         seconds: float | None = REQUEST_SECONDS,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A successful reply, to read as a stream. Every failure is an ApiError."""
-        headers = {"Content-Type": content_type, "Accept": accept, **await self.login.authorization()}
+        headers = {"Content-Type": content_type, "Accept": accept, **await self.cluster_config.authorization()}
         if method != "GET":
             self.before_write()
         try:
             async with self._session.request(
                 method,
-                self.login.server + path,
+                self.cluster_config.server + path,
                 params={key: value for key, value in (query or {}).items() if value},
                 data=None if body is None else _encode(body, content_type),
                 headers=headers,
                 timeout=aiohttp.ClientTimeout(total=seconds),
-                server_hostname=self.login.configuration.tls_server_name,
-                proxy=self.login.proxy,
+                server_hostname=self.cluster_config.configuration.tls_server_name,
+                proxy=self.cluster_config.proxy,
             ) as reply:
                 if not reply.ok:
                     raise await _refusal(reply)
                 yield reply
         except (TimeoutError, aiohttp.ClientError) as error:
             cause = str(error) or "timed out"
-            raise ApiError(NO_ANSWER, f"No answer from the API server at {self.login.server}: {cause}") from error
+            raise ApiError(
+                NO_ANSWER, f"No answer from the API server at {self.cluster_config.server}: {cause}"
+            ) from error
 
     def _writing(self, dry_run: bool = False) -> dict[str, str]:
         return {"fieldManager": self.manager, "dryRun": "All" if dry_run else ""}

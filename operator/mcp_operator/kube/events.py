@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from mcp_operator.api import names
 from mcp_operator.api.base import Resource
-from mcp_operator.kube.client import ApiError, Kube
+from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.kinds import EVENTS
 
 log = logging.getLogger(__name__)
@@ -13,13 +13,13 @@ log = logging.getLogger(__name__)
 MAX_MESSAGE = 1024
 
 
-class Events:
+class EventRecorder:
     """An Event's name is a hash of its reason and its occasion, so that a retry doesn't post it twice.
 
     Unless another is given, the occasion is this message about this version of the resource.
     """
 
-    def __init__(self, kube: Kube) -> None:
+    def __init__(self, kube: KubeClient) -> None:
         self._kube = kube
 
     async def normal(self, about: Resource, reason: str, message: str, *, occasion: str = "") -> None:

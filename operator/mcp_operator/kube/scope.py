@@ -7,7 +7,7 @@ ALL = ""
 
 
 @dataclass(frozen=True)
-class Scope:
+class NamespaceScope:
     patterns: tuple[str, ...] = ("*",)
 
     def __contains__(self, namespace: str) -> bool:

@@ -16,7 +16,7 @@ from mcp_operator.api.base import Body
 from mcp_operator.api.conditions import ConditionType
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
-from mcp_operator.kube.client import ApiError, Kube
+from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.data import secret_data
 from mcp_operator.kube.kinds import SECRETS
 from mcp_operator.manage.errors import ManageError
@@ -32,7 +32,9 @@ for sdk_logger in ("mcp", "client"):
     logging.getLogger(sdk_logger).addHandler(logging.NullHandler())
 
 
-async def call_tool(kube: Kube, server: McpServer, profile_name: str, tool: str, arguments: Body) -> CallToolResult:
+async def call_tool(
+    kube: KubeClient, server: McpServer, profile_name: str, tool: str, arguments: Body
+) -> CallToolResult:
     profile = await read_profile(kube, server.namespace, profile_name)
     headers = {"Authorization": f"Bearer {await _token(kube, profile)}"}
     seconds = server.spec.tool_call_timeout_ms / 1000 + SLACK_SECONDS
@@ -65,7 +67,7 @@ def callable_profile(server: McpServer, wanted: str = "") -> str:
     return wanted or admitted[0]
 
 
-async def _token(kube: Kube, profile: McpProfile) -> str:
+async def _token(kube: KubeClient, profile: McpProfile) -> str:
     name = names.env_secret(profile.name)
     token = secret_data(await kube.get(SECRETS, profile.namespace, name)).get(names.TOKEN_VARIABLE)
     if not token:
@@ -74,7 +76,7 @@ async def _token(kube: Kube, profile: McpProfile) -> str:
 
 
 @asynccontextmanager
-async def _reach(kube: Kube, profile: McpProfile) -> AsyncIterator[str]:
+async def _reach(kube: KubeClient, profile: McpProfile) -> AsyncIterator[str]:
     """The gateway's URL as seen from this machine."""
     if not runs_in_pods(profile):
         yield gateway_url(profile)
@@ -82,7 +84,7 @@ async def _reach(kube: Kube, profile: McpProfile) -> AsyncIterator[str]:
     pod = next((pod for pod in await find_pods(kube, profile.namespace, "gateway", profile.name) if pod.ready), None)
     if pod is None:
         raise ManageError(f"No gateway pod of profile {profile.name} is ready. To see why, run: kubectl mcp doctor")
-    async with forward(kube.login, pod.namespace, pod.name, RELAY_PORT) as port:
+    async with forward(kube.cluster_config, pod.namespace, pod.name, RELAY_PORT) as port:
         yield f"http://127.0.0.1:{port}"
 
 

@@ -13,7 +13,7 @@ from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
 from mcp_operator.api.tools import name_some
-from mcp_operator.kube.client import ApiError, Kube
+from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.kinds import LEASES, PROFILES, SERVERS
 from mcp_operator.manage.pods import runs_in_pods
 from mcp_operator.manage.resources import NO_CRDS, Managed, is_current, read_profiles, read_servers
@@ -59,11 +59,11 @@ class Finding:
     command: str = ""  # the one to run next
 
 
-async def examine(kube: Kube, namespace: str) -> AsyncIterator[Finding]:
+async def examine(kube: KubeClient, namespace: str) -> AsyncIterator[Finding]:
     """An empty namespace means all of them. Nothing is changed."""
     try:
         version = (await kube.request("GET", "/version"))["gitVersion"]
-        yield Finding("ok", "cluster", f"Kubernetes {version} at {kube.login.server}")
+        yield Finding("ok", "cluster", f"Kubernetes {version} at {kube.cluster_config.server}")
         yield (crds := await _check_crds(kube))
         if crds.level == "error":
             return
@@ -85,7 +85,7 @@ async def examine(kube: Kube, namespace: str) -> AsyncIterator[Finding]:
     yield Finding("ok" if ready == len(servers) else "warning", "servers", f"{ready} of {len(servers)} are ready")
 
 
-async def _check_crds(kube: Kube) -> Finding:
+async def _check_crds(kube: KubeClient) -> Finding:
     """Discovery is open to every user, unlike the CRDs themselves."""
     try:
         served = {each["name"] for each in (await kube.request("GET", f"/apis/{names.API_VERSION}"))["resources"]}
@@ -98,7 +98,7 @@ async def _check_crds(kube: Kube) -> Finding:
     return Finding("ok", "CRDs", f"McpServer and McpProfile, {names.API_VERSION}")
 
 
-async def _read_all(kube: Kube, namespace: str) -> tuple[list[Managed], str]:
+async def _read_all(kube: KubeClient, namespace: str) -> tuple[list[Managed], str]:
     """The resources, or else why the caller may not read them."""
     resources: list[Managed] = []
     try:
@@ -114,9 +114,9 @@ async def _read_all(kube: Kube, namespace: str) -> tuple[list[Managed], str]:
     return resources, ""
 
 
-async def check_operator(kube: Kube, namespace: str, resources: Sequence[Managed]) -> Finding:
+async def check_operator(kube: KubeClient, namespace: str, resources: Sequence[Managed]) -> Finding:
     """Only an operator that runs with --leader-elect has a Lease, so the statuses and the gateway count too."""
-    leases = await _leases(kube, namespace or kube.login.namespace)
+    leases = await _leases(kube, namespace or kube.cluster_config.namespace)
     held = next((lease for lease in leases if _is_held(lease["spec"])), None)
     if behind := tuple(f"{each.kind.lower()}/{each.name}" for each in resources if not is_current(each)):
         cause = (
@@ -140,7 +140,7 @@ async def check_operator(kube: Kube, namespace: str, resources: Sequence[Managed
     return Finding("warning", "operator", "There is no Lease to see and no server to judge by. Add one, and ask again.")
 
 
-async def _leases(kube: Kube, namespace: str) -> list[Body]:
+async def _leases(kube: KubeClient, namespace: str) -> list[Body]:
     for scope in ("", namespace):
         try:
             return await kube.list_all(LEASES, scope, fields=f"metadata.name={names.MANAGER}")
@@ -172,7 +172,7 @@ async def _check_local_runner(url: str) -> Finding:
     return Finding("ok", "operator", f"The local runner answers at {address.netloc}")
 
 
-async def _check_rights(kube: Kube, namespace: str) -> Finding:
+async def _check_rights(kube: KubeClient, namespace: str) -> Finding:
     allowed = await asyncio.gather(*(may(kube, namespace, *right[:3]) for right in _RIGHTS))
     lacking = [right for right, granted in zip(_RIGHTS, allowed, strict=True) if not granted]
     where = f"in namespace {namespace}" if namespace else "in all namespaces"
@@ -182,7 +182,7 @@ async def _check_rights(kube: Kube, namespace: str) -> Finding:
     return Finding("warning", "RBAC", f"You lack these rights {where}. Ask for those that you need.", detail)
 
 
-async def may(kube: Kube, namespace: str, verb: str, group: str, path: str) -> bool:
+async def may(kube: KubeClient, namespace: str, verb: str, group: str, path: str) -> bool:
     resource, _, subresource = path.partition("/")
     asked = {"namespace": namespace, "verb": verb, "group": group, "resource": resource, "subresource": subresource}
     review = {"spec": {"resourceAttributes": asked}}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mcp_operator.api import names
 from mcp_operator.api.conditions import ConditionType, ReasonedError
 from mcp_operator.api.profile import McpProfile, Verdict
-from mcp_operator.kube.client import Kube
+from mcp_operator.kube.client import KubeClient
 from mcp_operator.kube.data import config_map_data
 from mcp_operator.kube.kinds import CONFIG_MAPS
 from mcp_operator.manage.errors import ManageError
@@ -15,8 +15,8 @@ from mcp_operator.manage.pods import gateway_url
 from mcp_operator.manage.resources import read_profile, read_servers
 from mcp_operator.manage.text import diff_lines
 from mcp_operator.plan.namespace import plan_namespace
-from mcp_operator.render.drift import judge
-from mcp_operator.render.files import RenderedFile, render_files, row_size, site_of
+from mcp_operator.render.drift import detect_drift
+from mcp_operator.render.files import RenderedFile, profile_context, render_files, row_size
 from mcp_operator.render.handwritten import Layer, read_layer
 
 NO_LAST_NEWLINE = "\\ No newline at end of file"
@@ -37,13 +37,13 @@ class ProfileDiff:
     notes: tuple[str, ...]
 
 
-async def diff_profile(kube: Kube, namespace: str, name: str, *, reveal: bool = False) -> ProfileDiff:
+async def diff_profile(kube: KubeClient, namespace: str, name: str, *, reveal: bool = False) -> ProfileDiff:
     """Credentials are hidden on both sides, unless `reveal` is set."""
     profile = await read_profile(kube, namespace, name)
     url = gateway_url(profile)
     on_disk = bool(profile.status.external_rows) and profile.spec.hand_written.config_map_key_ref is None
     layer, notes = _layer_in_status(profile) if on_disk else await _layer(kube, profile)
-    plan = plan_namespace(await read_servers(kube, namespace), [site_of(profile, url, layer)], row_size)
+    plan = plan_namespace(await read_servers(kube, namespace), [profile_context(profile, url, layer)], row_size)
     config_map = await kube.get(CONFIG_MAPS, namespace, names.files_config_map(name))
     found = config_map_data(config_map)
     annotations: Mapping[str, str] = config_map["metadata"].get("annotations", {}) if config_map else {}
@@ -51,7 +51,7 @@ async def diff_profile(kube: Kube, namespace: str, name: str, *, reveal: bool = 
     files = []
     for file, wanted in render_files(plan.profiles[name], layer).items():
         stamps = [annotations.get(names.stamp_annotation(file), "")]
-        verdict = judge(file, found.get(file), stamps, had_rows=file in profile.status.files_with_rows).reason
+        verdict = detect_drift(file, found.get(file), stamps, had_rows=file in profile.status.files_with_rows).reason
         lines = _compare(found.get(file, b""), wanted, url, reveal)
         if verdict != "ok" or (lines and not on_disk):  # without the whole layer, a difference may be our own
             files.append(FileDiff(file, verdict, lines))
@@ -70,7 +70,7 @@ def _layer_in_status(profile: McpProfile) -> tuple[Layer, list[str]]:
     return layer, [note] if profile.spec.overrides and profile.status.holds(ConditionType.DRIFTED) else []
 
 
-async def _layer(kube: Kube, profile: McpProfile) -> tuple[Layer, list[str]]:
+async def _layer(kube: KubeClient, profile: McpProfile) -> tuple[Layer, list[str]]:
     ref = profile.spec.hand_written.config_map_key_ref
     if ref is None:
         return Layer(), []

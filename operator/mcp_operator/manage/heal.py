@@ -8,7 +8,7 @@ from mcp_operator.api import names
 from mcp_operator.api.base import Body
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.heal import Heal, HealMode, modes_for
-from mcp_operator.kube.client import ApiError, Kube
+from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.kinds import EVENTS
 from mcp_operator.manage.errors import ManageError, StillWaitingError
 from mcp_operator.manage.resources import POLL_SECONDS, Managed, R, is_settled, kind_of, renewed, wait_until
@@ -35,7 +35,7 @@ class Healed:
     cured: bool  # whether what this mode is for has gone
 
 
-async def heal(kube: Kube, resource: Managed, wish: Heal, seconds: float = 60) -> Healed:
+async def heal(kube: KubeClient, resource: Managed, wish: Heal, seconds: float = 60) -> Healed:
     deadline = time.monotonic() + seconds
     earlier = await _answers(kube, resource)
     resource = await request_heal(kube, resource, wish)
@@ -56,7 +56,7 @@ async def heal(kube: Kube, resource: Managed, wish: Heal, seconds: float = 60) -
     return Healed(resource, answer.get("message", ""), cured)
 
 
-async def request_heal(kube: Kube, resource: R, wish: Heal) -> R:
+async def request_heal(kube: KubeClient, resource: R, wish: Heal) -> R:
     """Sets the annotation and doesn't wait."""
     if wish.mode not in modes_for(resource.kind):
         raise HealRefusedError(f"{wish.mode} is for an McpProfile. Name one, as in profile/default.")
@@ -78,7 +78,7 @@ def _took_effect(resource: Managed, mode: HealMode) -> bool:
     return mode != HealMode.RECONNECT or is_settled(resource)
 
 
-async def _answers(kube: Kube, resource: Managed) -> dict[str, Body] | None:
+async def _answers(kube: KubeClient, resource: Managed) -> dict[str, Body] | None:
     """The Events about the resource's heals, by version, as a repeat may only raise a count. None if forbidden."""
     try:
         events = await kube.list_all(EVENTS, resource.namespace, fields=f"involvedObject.uid={resource.metadata.uid}")
@@ -89,7 +89,7 @@ async def _answers(kube: Kube, resource: Managed) -> dict[str, Body] | None:
     return {event["metadata"]["resourceVersion"]: event for event in events if event.get("reason") in (HEALED, REFUSED)}
 
 
-async def _new_answer(kube: Kube, resource: Managed, earlier: dict[str, Body]) -> Body:
+async def _new_answer(kube: KubeClient, resource: Managed, earlier: dict[str, Body]) -> Body:
     deadline = time.monotonic() + EVENT_SECONDS
     while time.monotonic() < deadline:
         for version, event in (await _answers(kube, resource) or {}).items():

@@ -9,7 +9,7 @@ from mcp_operator.api.conditions import ReasonedError
 from mcp_operator.api.profile import FILE_NAMES, Format, McpProfile
 from mcp_operator.manage.manifests import Manifests
 from mcp_operator.plan.namespace import ProfilePlan, plan_namespace
-from mcp_operator.render.files import render_files, row_size, site_of
+from mcp_operator.render.files import profile_context, render_files, row_size
 from mcp_operator.render.handwritten import Layer, external_rows, read_layer
 from mcp_operator.workloads.workload import Workload
 
@@ -34,7 +34,9 @@ def render_manifests(manifests: Manifests, formats: Sequence[Format] = (), gatew
             profiles.setdefault(implied.name, implied)
         layers = {name: _layer(manifests, profile, result) for name, profile in profiles.items()}
         sites = [
-            site_of(_with_formats(profile, formats), gateway_url or Workload.of_gateway(profile).origin, layers[name])
+            profile_context(
+                _with_formats(profile, formats), gateway_url or Workload.of_gateway(profile).origin, layers[name]
+            )
             for name, profile in sorted(profiles.items())
         ]
         plan = plan_namespace(servers, sites, row_size)

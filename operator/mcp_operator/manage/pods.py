@@ -9,7 +9,7 @@ from mcp_operator.api import names
 from mcp_operator.api.base import Body
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
-from mcp_operator.kube.client import Kube
+from mcp_operator.kube.client import KubeClient
 from mcp_operator.kube.kinds import PODS
 from mcp_operator.manage.errors import ManageError
 from mcp_operator.manage.resources import Managed, read_profile
@@ -57,14 +57,14 @@ def runs_in_pods(profile: McpProfile) -> bool:
     return gateway_url(profile) == Workload.of_gateway(profile).origin
 
 
-async def find_pods(kube: Kube, namespace: str, component: Component, owner: str) -> list[Pod]:
+async def find_pods(kube: KubeClient, namespace: str, component: Component, owner: str) -> list[Pod]:
     """Newest first, without those that are being deleted."""
     bodies = await kube.list_all(PODS, namespace, labels=names.selector(names.own_labels(component, owner)))
     bodies.sort(key=lambda body: body["metadata"]["creationTimestamp"], reverse=True)
     return [Pod.read(body, component) for body in bodies if "deletionTimestamp" not in body["metadata"]]
 
 
-async def log_sources(kube: Kube, resource: Managed) -> list[LogSource]:
+async def log_sources(kube: KubeClient, resource: Managed) -> list[LogSource]:
     """A hosted server's own pod. For a remote server or a profile, every replica of the gateways."""
     namespace = resource.namespace
     about: tuple[str, ...] = ()
@@ -90,7 +90,7 @@ async def log_sources(kube: Kube, resource: Managed) -> list[LogSource]:
     return sources
 
 
-async def read_log(kube: Kube, source: LogSource, options: LogOptions) -> AsyncIterator[str]:
+async def read_log(kube: KubeClient, source: LogSource, options: LogOptions) -> AsyncIterator[str]:
     pod = source.pod
     query = {
         "container": pod.container,

@@ -9,8 +9,8 @@ from contextlib import asynccontextmanager, suppress
 
 import aiohttp
 
+from mcp_operator.kube.config import ClusterConfig
 from mcp_operator.kube.kinds import PODS
-from mcp_operator.kube.login import Login
 from mcp_operator.manage.errors import ManageError
 
 PROTOCOL = "v4.channel.k8s.io"
@@ -19,15 +19,15 @@ PORT_BYTES = 2  # each channel opens with the port's number
 
 
 @asynccontextmanager
-async def forward(login: Login, namespace: str, pod: str, port: int) -> AsyncIterator[int]:
+async def forward(cluster_config: ClusterConfig, namespace: str, pod: str, port: int) -> AsyncIterator[int]:
     """Yields the local port. If a tunnel fails, the block is cancelled, and the cause is raised in a group."""
-    url = f"{login.server}{PODS.path(namespace, pod, 'portforward')}?ports={port}"
+    url = f"{cluster_config.server}{PODS.path(namespace, pod, 'portforward')}?ports={port}"
     tunnels: set[asyncio.Task[None]] = set()
-    connector = aiohttp.TCPConnector(ssl=login.tls())
+    connector = aiohttp.TCPConnector(ssl=cluster_config.tls())
     async with aiohttp.ClientSession(connector=connector) as session, asyncio.TaskGroup() as group:
 
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            tunnels.add(group.create_task(_tunnel(session, login, url, reader, writer)))
+            tunnels.add(group.create_task(_tunnel(session, cluster_config, url, reader, writer)))
 
         listener = await asyncio.start_server(accept, "127.0.0.1", 0)
         try:
@@ -39,15 +39,19 @@ async def forward(login: Login, namespace: str, pod: str, port: int) -> AsyncIte
 
 
 async def _tunnel(
-    session: aiohttp.ClientSession, login: Login, url: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    session: aiohttp.ClientSession,
+    cluster_config: ClusterConfig,
+    url: str,
+    reader: asyncio.StreamReader,
+    writer: asyncio.StreamWriter,
 ) -> None:
     try:
         async with session.ws_connect(
             url,
             protocols=[PROTOCOL],
-            headers=await login.authorization(),
-            server_hostname=login.configuration.tls_server_name,
-            proxy=login.proxy,
+            headers=await cluster_config.authorization(),
+            server_hostname=cluster_config.configuration.tls_server_name,
+            proxy=cluster_config.proxy,
         ) as socket:
             sending = asyncio.create_task(_send(reader, socket))
             try:

@@ -9,7 +9,7 @@ from mcp_operator.api.base import Body, Metadata
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
-from mcp_operator.kube.client import ApiError, Kube
+from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.kinds import PROFILES, SERVERS, Kind
 from mcp_operator.manage.errors import ManageError, NotFoundError
 
@@ -22,7 +22,7 @@ NO_CRDS = "This cluster doesn't have mcp-operator's CRDs. Install the operator, 
 _ON_THE_WAY = (Reason.CONNECTING, Reason.POD_NOT_READY, Reason.GATEWAY_UNAVAILABLE)
 
 
-async def list_bodies(kube: Kube, kind: Kind, namespace: str, labels: str = "") -> list[Body]:
+async def list_bodies(kube: KubeClient, kind: Kind, namespace: str, labels: str = "") -> list[Body]:
     """An empty namespace means all of them."""
     try:
         return await kube.list_all(kind, namespace, labels=labels)
@@ -32,7 +32,7 @@ async def list_bodies(kube: Kube, kind: Kind, namespace: str, labels: str = "") 
         raise
 
 
-async def read_body(kube: Kube, kind: Kind, namespace: str, name: str) -> Body:
+async def read_body(kube: KubeClient, kind: Kind, namespace: str, name: str) -> Body:
     if not name:
         raise NotFoundError(f"The {kind.name}'s name is empty.")
     try:
@@ -47,19 +47,19 @@ async def read_body(kube: Kube, kind: Kind, namespace: str, name: str) -> Body:
         ) from error
 
 
-async def read_servers(kube: Kube, namespace: str) -> list[McpServer]:
+async def read_servers(kube: KubeClient, namespace: str) -> list[McpServer]:
     return [McpServer.read(body) for body in await list_bodies(kube, SERVERS, namespace)]
 
 
-async def read_profiles(kube: Kube, namespace: str) -> list[McpProfile]:
+async def read_profiles(kube: KubeClient, namespace: str) -> list[McpProfile]:
     return [McpProfile.model_validate(body) for body in await list_bodies(kube, PROFILES, namespace)]
 
 
-async def read_server(kube: Kube, namespace: str, name: str) -> McpServer:
+async def read_server(kube: KubeClient, namespace: str, name: str) -> McpServer:
     return McpServer.read(await read_body(kube, SERVERS, namespace, name))
 
 
-async def read_profile(kube: Kube, namespace: str, name: str) -> McpProfile:
+async def read_profile(kube: KubeClient, namespace: str, name: str) -> McpProfile:
     return McpProfile.model_validate(await read_body(kube, PROFILES, namespace, name))
 
 
@@ -72,7 +72,7 @@ def renewed(resource: R, body: Body) -> R:
     return cast(R, McpServer.read(body) if isinstance(resource, McpServer) else McpProfile.model_validate(body))
 
 
-async def wait_until(kube: Kube, resource: R, reached: Callable[[R], object], seconds: float) -> R:
+async def wait_until(kube: KubeClient, resource: R, reached: Callable[[R], object], seconds: float) -> R:
     """The resource once it has `reached` that state, or as it is when the time is up. Needs only the right to get."""
     deadline = time.monotonic() + seconds
     while not reached(resource) and time.monotonic() < deadline:

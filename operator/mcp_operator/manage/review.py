@@ -13,7 +13,7 @@ from mcp_operator.api.digests import tools_digest
 from mcp_operator.api.heal import Heal, HealMode
 from mcp_operator.api.server import McpServer
 from mcp_operator.api.tools import ToolRecord, stored_definitions
-from mcp_operator.kube.client import Kube
+from mcp_operator.kube.client import KubeClient
 from mcp_operator.kube.kinds import CONFIG_MAPS
 from mcp_operator.manage.errors import ManageError
 from mcp_operator.manage.heal import Healed, HealRefusedError, heal
@@ -68,14 +68,14 @@ class Review:
         return {tool.name: tool.digest for tool in self.tools if tool.state != "denied"}
 
 
-async def review_tools(kube: Kube, namespace: str, name: str) -> Review:
+async def review_tools(kube: KubeClient, namespace: str, name: str) -> Review:
     server = await read_server(kube, namespace, name)
     if server.spec.in_agent:
         raise ManageError(f"{name} has runIn: Agent, so only the agent connects to it and knows its tools.")
     return _review(server, *await _stored(kube, server))
 
 
-async def accept_tools(kube: Kube, namespace: str, name: str, digest: str, seconds: float = 60) -> Healed:
+async def accept_tools(kube: KubeClient, namespace: str, name: str, digest: str, seconds: float = 60) -> Healed:
     """Approves the list with this `Review.digest`. The operator checks it again, so no later change slips in."""
     review = await review_tools(kube, namespace, name)
     if review.server.spec.tools.approved:
@@ -92,7 +92,7 @@ async def accept_tools(kube: Kube, namespace: str, name: str, digest: str, secon
     return healed
 
 
-async def _stored(kube: Kube, server: McpServer) -> tuple[ToolRecord, dict[str, Body]]:
+async def _stored(kube: KubeClient, server: McpServer) -> tuple[ToolRecord, dict[str, Body]]:
     name = names.tools_config_map(server.name)
     config_map = await kube.get(CONFIG_MAPS, server.namespace, name)
     if config_map is None:

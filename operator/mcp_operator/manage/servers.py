@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from mcp_operator.api.base import Body
 from mcp_operator.api.server import McpServer
 from mcp_operator.importing.credentials import move_credentials
-from mcp_operator.kube.client import ApiError, Kube
+from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.kinds import SECRETS, SERVERS
 from mcp_operator.manage import credentials
 from mcp_operator.manage.errors import ManageError, NotFoundError
@@ -31,7 +31,7 @@ class Removal:
     note: str = ""  # why its Secret stays
 
 
-async def add_server(kube: Kube, addition: Addition) -> McpServer:
+async def add_server(kube: KubeClient, addition: Addition) -> McpServer:
     """The Secret comes first, so that the server never starts without it, or with an older one's contents."""
     server, secret = addition.server, addition.secret
     others = await read_servers(kube, server.namespace)
@@ -48,7 +48,7 @@ async def add_server(kube: Kube, addition: Addition) -> McpServer:
         raise
 
 
-async def remove_server(kube: Kube, server: McpServer, profile: str | None = None) -> Removal:
+async def remove_server(kube: KubeClient, server: McpServer, profile: str | None = None) -> Removal:
     """With a `profile`, a server that is in others too only leaves that one."""
     if profile is not None and profile not in server.spec.profiles:
         listed = ", ".join(server.spec.profiles)
@@ -65,7 +65,7 @@ async def remove_server(kube: Kube, server: McpServer, profile: str | None = Non
     return await _delete_secret(kube, server)
 
 
-async def set_enabled(kube: Kube, server: McpServer, enabled: bool) -> McpServer:
+async def set_enabled(kube: KubeClient, server: McpServer, enabled: bool) -> McpServer:
     if server.spec.enabled == enabled:
         return server
     return McpServer.read(await kube.patch(SERVERS, server.namespace, server.name, {"spec": {"enabled": enabled}}))
@@ -84,7 +84,7 @@ def _check_names(server: McpServer, others: list[McpServer]) -> None:
             )
 
 
-async def _create_secret(kube: Kube, server: McpServer, secret: Body) -> None:
+async def _create_secret(kube: KubeClient, server: McpServer, secret: Body) -> None:
     try:
         await kube.create(SECRETS, secret)
     except ApiError as error:
@@ -97,7 +97,7 @@ async def _create_secret(kube: Kube, server: McpServer, secret: Body) -> None:
         ) from error
 
 
-async def _delete_secret(kube: Kube, server: McpServer) -> Removal:
+async def _delete_secret(kube: KubeClient, server: McpServer) -> Removal:
     name = credentials.secret_name(server.name)
     try:
         secret = await kube.get(SECRETS, server.namespace, name)

@@ -8,7 +8,7 @@ from aiohttp import web
 
 from mcp_operator.api import names
 from mcp_operator.api.base import Body
-from mcp_operator.kube.client import ApiError, Kube
+from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.manage.editing.editor import Editor
 from mcp_operator.manage.editing.errors import Code, EditError
 from mcp_operator.manage.editing.masks import shown_text, symbolic
@@ -18,14 +18,14 @@ MAX_BODY_BYTES = 1 << 20
 
 ACCESS = web.AppKey("access", Access)
 CLOSING = web.AppKey("closing", asyncio.Event)
-KUBE = web.RequestKey("kube", Kube)
+KUBE = web.RequestKey("kube", KubeClient)
 
 _NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,61}[a-z0-9])?")
 
 
 def editor_for(request: web.Request) -> Editor:
     kube = request[KUBE]
-    scope = {"namespace": kube.login.namespace, "profile": names.DEFAULT_PROFILE}
+    scope = {"namespace": kube.cluster_config.namespace, "profile": names.DEFAULT_PROFILE}
     for part, default in scope.items():
         scope[part] = request.query.get(part) or default
         if not _NAME.fullmatch(scope[part]):

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from aiohttp import hdrs, web
 
-from mcp_operator.kube.client import Kube
-from mcp_operator.kube.login import Login
+from mcp_operator.kube.client import KubeClient
+from mcp_operator.kube.config import ClusterConfig
 
 MANAGER = "mcp-operator-panel"
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
@@ -18,7 +18,7 @@ _BEARER = re.compile(r"bearer +([!-~]+) *", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Access:
-    login: Login
+    cluster_config: ClusterConfig
     token: str | None  # None in a cluster, where each caller brings a Kubernetes token
     allowed_hosts: tuple[str, ...] = ()  # each a name, for any port, or name:port
 
@@ -37,11 +37,13 @@ class Access:
             raise web.HTTPForbidden(text="The panel doesn't answer pages from another Origin.")
 
     @asynccontextmanager
-    async def as_caller(self, request: web.Request) -> AsyncIterator[Kube]:
+    async def as_caller(self, request: web.Request) -> AsyncIterator[KubeClient]:
         bearer = _BEARER.fullmatch(request.headers.get(hdrs.AUTHORIZATION, ""))
         if not bearer or (self.token is not None and not hmac.compare_digest(bearer[1], self.token)):
             raise self.unauthorized()
-        async with Kube(self.login.as_bearer(bearer[1]) if self.in_cluster else self.login, manager=MANAGER) as kube:
+        async with KubeClient(
+            self.cluster_config.as_bearer(bearer[1]) if self.in_cluster else self.cluster_config, manager=MANAGER
+        ) as kube:
             if self.in_cluster:  # raises the API server's 401 for a token that it doesn't know
                 await kube.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
             yield kube

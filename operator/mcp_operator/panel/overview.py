@@ -6,15 +6,15 @@ import shlex
 from mcp_operator.api.base import Body, Model
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.credentials import MASK
-from mcp_operator.kube.client import ApiError, Kube
+from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.kinds import PROFILES, SERVERS, Kind
 from mcp_operator.manage.credentials import secret_name
 from mcp_operator.manage.editing.masks import shown_text
 from mcp_operator.manage.editing.settings import DEFAULTS, Settings
 from mcp_operator.manage.editing.snapshot import Snapshot, Stored
 from mcp_operator.manage.resources import gitops_manager
+from mcp_operator.panel.capabilities import Capabilities
 from mcp_operator.panel.rows import Row, counts_of, drift_of, rows_of
-from mcp_operator.panel.standing import Standing
 
 POLL_SECONDS = 3  # for a caller who may list but not watch
 
@@ -49,7 +49,7 @@ class PageRow(Model):
     tool_drift: str = ""
 
 
-def overview_of(standing: Standing) -> Body:
+def overview_of(standing: Capabilities) -> Body:
     snapshot = standing.snapshot
     profile, rows = snapshot.profile, rows_of(snapshot)
     drifted, drift = profile.status.condition(ConditionType.DRIFTED), profile.status.drift
@@ -80,7 +80,7 @@ def target_of(settings: Settings) -> str:
     return settings.url or " ".join([settings.command, *words]).strip()
 
 
-async def wait_for_change(kube: Kube, namespace: str, cursor: str, closing: asyncio.Event) -> None:
+async def wait_for_change(kube: KubeClient, namespace: str, cursor: str, closing: asyncio.Event) -> None:
     """Until either kind has changed since the overview that gave the `cursor`, or the watch has ended."""
     watches = [
         _next_event(kube, kind, namespace, since)
@@ -95,7 +95,7 @@ async def wait_for_change(kube: Kube, namespace: str, cursor: str, closing: asyn
         await asyncio.wait(tasks)
 
 
-async def _next_event(kube: Kube, kind: Kind, namespace: str, since: str) -> None:
+async def _next_event(kube: KubeClient, kind: Kind, namespace: str, since: str) -> None:
     try:
         async for event, _ in kube.watch(kind, namespace, since, metadata_only=True):
             if event != "BOOKMARK":

@@ -8,7 +8,7 @@ from aiohttp import web
 from mcp_operator.api.base import Body
 from mcp_operator.api.heal import Heal, HealMode
 from mcp_operator.api.server import McpServer
-from mcp_operator.kube.client import ApiError, Kube
+from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.kinds import NAMESPACES, PROFILES, SERVERS, Kind
 from mcp_operator.manage.editing.masks import shown_text
 from mcp_operator.manage.editing.pasting import Pasted
@@ -19,11 +19,11 @@ from mcp_operator.manage.heal import request_heal
 from mcp_operator.manage.resources import read_body
 from mcp_operator.manage.review import Tool, accept_tools, review_tools
 from mcp_operator.manage.text import visible
+from mcp_operator.panel.capabilities import standing_of
 from mcp_operator.panel.exchange import CLOSING, KUBE, editor_for, json_body, reply
 from mcp_operator.panel.manifest import manifest_text
 from mcp_operator.panel.overview import overview_of, target_of, wait_for_change
 from mcp_operator.panel.rpc import HEAL_SECONDS
-from mcp_operator.panel.standing import standing_of
 
 routes = web.RouteTableDef()
 
@@ -38,7 +38,7 @@ class Acceptance(Named):
     digest: str
 
 
-class ImportWish(Input):
+class ImportRequest(Input):
     text: str
     apply: bool = False
 
@@ -107,7 +107,7 @@ async def reconnect(request: web.Request) -> web.Response:
 
 @routes.post("/api/panel/import")
 async def import_text(request: web.Request) -> web.Response:
-    wish, editor = ImportWish.read(await json_body(request)), editor_for(request)
+    wish, editor = ImportRequest.read(await json_body(request)), editor_for(request)
     pasted = await asyncio.to_thread(Pasted.read, wish.text, await editor.read_installed())
     applied = (await editor.edit(pasted.plan)).applied if wish.apply else None
     found = [Settings.of(each.spec.to_body(), each.server_name).masked() for each in pasted.servers]
@@ -120,7 +120,7 @@ async def _server(request: web.Request, name: str) -> Stored:
     return Stored(body, McpServer.read(body))
 
 
-async def _names(kube: Kube, kind: Kind, namespace: str = "") -> list[str] | None:
+async def _names(kube: KubeClient, kind: Kind, namespace: str = "") -> list[str] | None:
     """None if the caller can't list them."""
     try:
         return [each["metadata"]["name"] for each in await kube.list_all(kind, namespace, metadata_only=True)]

@@ -19,9 +19,9 @@ from mcp_operator.manage.editing.settings import Input, Settings
 from mcp_operator.manage.editing.snapshot import Snapshot
 from mcp_operator.manage.errors import ManageError
 from mcp_operator.manage.heal import heal as heal_and_wait
+from mcp_operator.panel.capabilities import standing_of
 from mcp_operator.panel.exchange import ACCESS, api_status, editor_for, json_body, reply
 from mcp_operator.panel.rows import counts_of, drift_of, paths_of, rows_of
-from mcp_operator.panel.standing import standing_of
 
 CHANNEL = "mcp-client-manager"
 UNEXPECTED = "The panel met an error that it didn't expect. Its log has the cause."
@@ -48,7 +48,7 @@ class SaveTarget(Input):
     expected_rev: str | None = None
 
 
-class HealWish(Input):
+class HealRequest(Input):
     mode: Literal["overwrite", "forget"]
     expected_rev: object = None  # taken, and not checked
 
@@ -128,7 +128,7 @@ async def set_enabled(editor: Editor, payload: Body) -> Body:
 
 
 async def heal(editor: Editor, payload: Body) -> Body:
-    mode = HealMode(HealWish.read(payload).mode)
+    mode = HealMode(HealRequest.read(payload).mode)
     before = await editor.read_installed()
     if before.profile_body is None:
         raise EditError(Code.NOT_FOUND, f"There is no McpProfile {editor.profile}, so there is no file to heal.")

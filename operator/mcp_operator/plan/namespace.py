@@ -18,7 +18,7 @@ RowSize = Callable[[Row, Sequence[Format]], int]
 
 
 @dataclass(frozen=True)
-class Site:
+class ProfileContext:
     """A profile with what surrounds it: its gateway, and what its hand-written layer has taken."""
 
     profile: McpProfile
@@ -47,24 +47,27 @@ class Admission:
 
 @dataclass(frozen=True)
 class ProfilePlan:
-    site: Site
+    site: ProfileContext
     members: tuple[McpServer, ...]  # the admitted servers, longest-standing first
     refused: tuple[str, ...]  # the names of the others
     rows: tuple[Row, ...]  # by serverName
 
 
 @dataclass(frozen=True)
-class Plan:
+class NamespacePlan:
     profiles: dict[str, ProfilePlan] = field(default_factory=dict)
     admissions: dict[str, Admission] = field(default_factory=dict)  # by the McpServer's metadata.name
 
 
 def plan_namespace(
-    servers: Iterable[McpServer], sites: Iterable[Site], row_size: RowSize, earlier: Plan | None = None
-) -> Plan:
+    servers: Iterable[McpServer],
+    sites: Iterable[ProfileContext],
+    row_size: RowSize,
+    earlier: NamespacePlan | None = None,
+) -> NamespacePlan:
     """Claims come from the `earlier` plan, and for a server that it doesn't know, from that server's status."""
     by_name = {server.name: server for server in servers}
-    claims = {name: _claim(server, earlier or Plan()) for name, server in by_name.items()}
+    claims = {name: _claim(server, earlier or NamespacePlan()) for name, server in by_name.items()}
     applicants: defaultdict[str, list[McpServer]] = defaultdict(list)
     for server in by_name.values():
         for profile in dict.fromkeys(server.spec.profiles):
@@ -75,10 +78,10 @@ def plan_namespace(
         profile = site.profile.name
         in_line = sorted(applicants[profile], key=lambda server: _seniority(server, claims[server.name], profile))
         profiles[profile], refusals[profile] = _plan_profile(site, in_line, row_size)
-    return Plan(profiles, {name: _admission(server, refusals) for name, server in by_name.items()})
+    return NamespacePlan(profiles, {name: _admission(server, refusals) for name, server in by_name.items()})
 
 
-def _claim(server: McpServer, earlier: Plan) -> Admission:
+def _claim(server: McpServer, earlier: NamespacePlan) -> Admission:
     known = earlier.admissions.get(server.name)
     if known and known.uid == server.metadata.uid:
         return known
@@ -93,7 +96,9 @@ def _seniority(server: McpServer, claim: Admission, profile: str) -> tuple[bool,
     return not holds, not unchanged, server.metadata.creation_timestamp, server.name
 
 
-def _plan_profile(site: Site, in_line: list[McpServer], row_size: RowSize) -> tuple[ProfilePlan, dict[str, Refusal]]:
+def _plan_profile(
+    site: ProfileContext, in_line: list[McpServer], row_size: RowSize
+) -> tuple[ProfilePlan, dict[str, Refusal]]:
     spec = site.profile.spec
     aggregated = spec.rows == "Aggregate"
     shared_row = aggregate_row(site.gateway_url)
@@ -118,7 +123,7 @@ def _plan_profile(site: Site, in_line: list[McpServer], row_size: RowSize) -> tu
     return ProfilePlan(site, tuple(members.values()), tuple(sorted(refusals)), by_server_name), refusals
 
 
-def _refusal(site: Site, server: McpServer, holder: McpServer | None) -> Refusal | None:
+def _refusal(site: ProfileContext, server: McpServer, holder: McpServer | None) -> Refusal | None:
     aggregated = site.profile.spec.rows == "Aggregate"
     if holder:
         rival = f"McpServer {holder.name}"
@@ -133,7 +138,7 @@ def _refusal(site: Site, server: McpServer, holder: McpServer | None) -> Refusal
     )
 
 
-def _clash(site: Site, row: Row) -> Refusal | None:
+def _clash(site: ProfileContext, row: Row) -> Refusal | None:
     where = f"The hand-written file of profile {site.profile.name} has a row with"
     fix = "Set another spec.serverName, or remove that row."
     if row.server_name in site.taken_names:
@@ -143,7 +148,7 @@ def _clash(site: Site, row: Row) -> Refusal | None:
     return None
 
 
-def _overflow(site: Site, size: int, room: int) -> Refusal | None:
+def _overflow(site: ProfileContext, size: int, room: int) -> Refusal | None:
     if size <= room:
         return None
     return Refusal(

@@ -2,19 +2,19 @@
 
 from aiohttp import web
 
-from mcp_operator.relay.agents.profiles import ServedProfile
-from mcp_operator.relay.agents.tunnel import Tunnel
-from mcp_operator.relay.config import (
+from mcp_operator.contract.config import (
     BridgeConfig,
     GatewayConfig,
-    Profile,
+    ProfileConfig,
     Token,
     ToolPolicy,
     Upstream,
 )
-from mcp_operator.relay.links import wire
+from mcp_operator.contract.report import Report
+from mcp_operator.relay.downstream.profiles import ServedProfile
+from mcp_operator.relay.downstream.tunnel import Tunnel
 from mcp_operator.relay.programs import Program
-from mcp_operator.relay.report import Report
+from mcp_operator.relay.transports import wire
 
 _BRIDGED = "server"
 _NO_TIMEOUT_MS = 7 * 24 * 3600 * 1000
@@ -45,9 +45,9 @@ class Bridge(Program):
             self._serve(upstream, token)
 
     def _serve(self, upstream: Upstream, token: str) -> None:
-        profile = Profile(name="bridge", tokens=(Token(value=token),), servers={_BRIDGED: _BRIDGED})
+        profile = ProfileConfig(name="bridge", tokens=(Token(value=token),), servers={_BRIDGED: _BRIDGED})
         self.load(GatewayConfig(upstreams={_BRIDGED: upstream}, profiles={"": profile}, state_token=token))
-        self._endpoint.questions.key = ""  # it has no replicas
+        self._endpoint.server_requests.key = ""  # it has no replicas
 
     def _reported(self, scope: str, key: str, report: Report) -> None:
         super()._reported(scope, key, report.model_copy(update={"revision": self._revision or report.revision}))
@@ -70,7 +70,7 @@ class Bridge(Program):
     def _end_streams(self) -> None:
         super()._end_streams()
         for tunnel in self._tunnels:
-            self._around.tasks.start(tunnel.wire.close())
+            self._runtime.tasks.start(tunnel.wire.close())
 
     def _locate(self, path: str) -> tuple[ServedProfile | None, str | None]:
         return self._profiles.get("") if path in ("/mcp", "/mcp/", wire.PATH) else None, _BRIDGED

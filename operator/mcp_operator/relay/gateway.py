@@ -10,18 +10,18 @@ from functools import partial
 
 from aiohttp import web
 
-from mcp_operator.relay.agents import telemetry
-from mcp_operator.relay.agents.admission import names_loopback
-from mcp_operator.relay.agents.endpoint import Endpoint, Rejection
-from mcp_operator.relay.agents.private import PrivateConnections
-from mcp_operator.relay.agents.profiles import ServedProfile
-from mcp_operator.relay.agents.routes import Route
-from mcp_operator.relay.config import BridgeTarget, GatewayConfig, Upstream
-from mcp_operator.relay.links.dialer import is_loopback
-from mcp_operator.relay.report import Report
-from mcp_operator.relay.servers.bridged import BridgedServer
-from mcp_operator.relay.servers.server import Server
-from mcp_operator.relay.servers.surroundings import Surroundings
+from mcp_operator.contract.config import BridgeTarget, GatewayConfig, Upstream
+from mcp_operator.contract.report import Report
+from mcp_operator.relay.downstream import telemetry
+from mcp_operator.relay.downstream.endpoint import Endpoint, Rejection
+from mcp_operator.relay.downstream.per_client import PerClientSessions
+from mcp_operator.relay.downstream.profiles import ServedProfile
+from mcp_operator.relay.downstream.routes import Route
+from mcp_operator.relay.downstream.validation import names_loopback
+from mcp_operator.relay.transports.dialer import is_loopback
+from mcp_operator.relay.upstream.bridged import BridgeSupervisor
+from mcp_operator.relay.upstream.runtime import RelayRuntime
+from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
 
 Page = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -34,11 +34,11 @@ class Gateway:
         self.port = 0
         self.pages: dict[str, Page] = {}  # other paths to serve
         self._on_report = on_report
-        self._around = Surroundings(environment)
-        self._endpoint = Endpoint(self._around.dialer)
-        self._private = PrivateConnections(self._endpoint.questions)
+        self._runtime = RelayRuntime(environment)
+        self._endpoint = Endpoint(self._runtime.dialer)
+        self._private = PerClientSessions(self._endpoint.server_requests)
         self._call_log = telemetry.CallLog()
-        self._servers: dict[str, dict[str, Server]] = {}  # by scope and key
+        self._servers: dict[str, dict[str, UpstreamSupervisor]] = {}  # by scope and key
         self._prefixes: dict[str, set[str]] = {}  # by scope
         self._profiles: dict[str, ServedProfile] = {}  # by prefix
         self._on_loopback = True
@@ -84,7 +84,7 @@ class Gateway:
         if not config.upstreams and not config.profiles:
             del self._servers[scope], self._prefixes[scope]
         if config.state_token:
-            self._endpoint.questions.key = config.state_token
+            self._endpoint.server_requests.key = config.state_token
         self._private.sweep()
         self._end_streams_of_old_tokens()
 
@@ -115,19 +115,19 @@ class Gateway:
         self._closed = True
         if self._ticker:
             self._ticker.cancel()
-        await self._around.close()
+        await self._runtime.close()
         if self._http:
             await self._http.shutdown(timeout=1)
         self._call_log.flush()
 
-    def _apply(self, scope: str, key: str, upstream: Upstream, server: Server | None) -> Server:
-        kind = BridgedServer if isinstance(upstream.target, BridgeTarget) else Server
+    def _apply(self, scope: str, key: str, upstream: Upstream, server: UpstreamSupervisor | None) -> UpstreamSupervisor:
+        kind = BridgeSupervisor if isinstance(upstream.target, BridgeTarget) else UpstreamSupervisor
         if server and type(server) is kind:
             server.update(upstream)
             return server
         if server:
             server.stop()
-        return kind(f"{scope}/{key}" if scope else key, upstream, self._around, partial(self._on_report, scope, key))
+        return kind(f"{scope}/{key}" if scope else key, upstream, self._runtime, partial(self._on_report, scope, key))
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
@@ -148,12 +148,12 @@ class Gateway:
             raise Rejection(403, "Requests from a web page of another origin are refused.")
         if self._on_loopback and not names_loopback(sent.get("Host", "localhost")):
             raise Rejection(403, "On loopback the Host must be localhost or a loopback address.")
-        questions = self._endpoint.questions
-        if questions.key and not questions.address and request.transport:
+        server_requests = self._endpoint.server_requests
+        if server_requests.key and not server_requests.address and request.transport:
             # The address at which it was reached is one at which other replicas can reach it.
             host = request.transport.get_extra_info("sockname")[0].removeprefix("::ffff:")
             if self._on_loopback or not is_loopback(host):
-                questions.address = f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
+                server_requests.address = f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
 
     def _route(self, request: web.BaseRequest) -> Route:
         profile, server_name = self._locate(request.path)

@@ -18,18 +18,18 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import ValidationError
 
 from mcp_operator.api.conditions import Reason
-from mcp_operator.relay.agents import telemetry
-from mcp_operator.relay.agents.endpoint import Rejection
-from mcp_operator.relay.agents.profiles import bears
-from mcp_operator.relay.config import (
+from mcp_operator.contract.config import (
     CONFIG_FILE,
     Config,
     GatewayConfig,
 )
+from mcp_operator.contract.report import Report
+from mcp_operator.relay.downstream import telemetry
+from mcp_operator.relay.downstream.endpoint import Rejection
+from mcp_operator.relay.downstream.profiles import bearer_matches
 from mcp_operator.relay.gateway import Gateway
-from mcp_operator.relay.links.stdio import keepers
-from mcp_operator.relay.report import Report
-from mcp_operator.relay.state import StateFeed
+from mcp_operator.relay.report_stream import ReportFeed
+from mcp_operator.relay.transports.stdio import subreapers
 
 log = logging.getLogger("mcp_operator.relay")
 
@@ -45,7 +45,7 @@ class Program(Gateway):
 
     def __init__(self) -> None:
         super().__init__(self._reported, os.environ)
-        self._feed = StateFeed()
+        self._feed = ReportFeed()
         self._config: GatewayConfig | None = None
         self._ready_by = float("inf")
         self.pages = {"/healthz": self._healthz, "/readyz": self._readyz, "/metrics": self._metrics}
@@ -103,7 +103,7 @@ class Program(Gateway):
         return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def _state(self, request: web.BaseRequest) -> web.StreamResponse:
-        if not self._config or not bears(request.headers.get("Authorization", ""), self._config.state_token):
+        if not self._config or not bearer_matches(request.headers.get("Authorization", ""), self._config.state_token):
             raise Rejection(401, "This stream is the operator's. An agent's token does not open it.")
         return await self._feed.serve(request)
 
@@ -133,5 +133,7 @@ def config_poller(directory: Path, model: type[C], load: Callable[[C], None]) ->
 def _reap_orphans() -> None:
     """As PID 1 it inherits what `kubectl exec` leaves behind. A server's own orphans go to its keeper."""
     with contextlib.suppress(ChildProcessError):
-        while (ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)) and ended.si_pid not in keepers:
+        while (
+            ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        ) and ended.si_pid not in subreapers:
             os.waitpid(ended.si_pid, 0)

@@ -40,7 +40,7 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def judge(file: str, content: bytes | None, stamps: Sequence[str], *, had_rows: bool) -> Drift:
+def detect_drift(file: str, content: bytes | None, stamps: Sequence[str], *, had_rows: bool) -> Drift:
     """`stamps` are all that are recorded for the file. Around a rename on disk there are two, and either will do."""
     if content is None:
         return Drift(reason="missing-file" if had_rows else "absent", file=file)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from mcp_operator.api.profile import FILE_NAMES, Format, McpProfile
-from mcp_operator.plan.namespace import ProfilePlan, Site
+from mcp_operator.plan.namespace import ProfileContext, ProfilePlan
 from mcp_operator.plan.rows import Row
 from mcp_operator.render import drift
 from mcp_operator.render.formats import claude, codex, cursor, dsh, gemini, opencode, vscode
@@ -58,9 +58,9 @@ def row_size(row: Row, formats: Sequence[Format]) -> int:
     return _size(row, tuple(formats))
 
 
-def site_of(profile: McpProfile, gateway_url: str, layer: Layer) -> Site:
+def profile_context(profile: McpProfile, gateway_url: str, layer: Layer) -> ProfileContext:
     taken_bytes = len(_patches(profile, layer).encode()) if "dsh" in profile.spec.formats else 0
-    return Site(profile, gateway_url, layer.server_names, layer.ids, taken_bytes)
+    return ProfileContext(profile, gateway_url, layer.server_names, layer.ids, taken_bytes)
 
 
 def _file(profile: McpProfile, layer: Layer, name: Format, pieces: Mapping[str, _Piece]) -> RenderedFile:

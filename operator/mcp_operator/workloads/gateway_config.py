@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Mapping
 
-from mcp_operator.relay.config import GatewayConfig, Profile, Upstream
+from mcp_operator.contract.config import GatewayConfig, ProfileConfig, Upstream
 
 SECRET_BUDGET = 1_040_000  # of the 1 MiB that Kubernetes allows; the rest is for the token
 TOO_LARGE = (
@@ -12,7 +12,7 @@ TOO_LARGE = (
 )
 
 
-def gateway_config(routes: Profile, upstreams: Mapping[str, Upstream], state_token: str) -> GatewayConfig:
+def gateway_config(routes: ProfileConfig, upstreams: Mapping[str, Upstream], state_token: str) -> GatewayConfig:
     """With as many of the `upstreams` as fit, from the first on. The routes of the others say why they are stopped."""
 
     def without_last(count: int) -> GatewayConfig:

@@ -17,7 +17,7 @@ from mcp_operator.workloads.workload import Workload
 
 
 @dataclass(frozen=True)
-class Launch:
+class HostedCommand:
     """The args as the pod spells them, and the environment, all of which goes through the workload's Secret."""
 
     args: list[str]
@@ -25,7 +25,7 @@ class Launch:
     restart: str
 
     @classmethod
-    def of(cls, server: McpServer, args: Sequence[str], env: Mapping[str, str], restart: str) -> "Launch":
+    def of(cls, server: McpServer, args: Sequence[str], env: Mapping[str, str], restart: str) -> "HostedCommand":
         """From resolved `args` and `env`. An argument with a reference in it becomes a variable."""
         spelled, variables = [], dict(sorted(env.items()))
         for index, (written, resolved) in enumerate(zip(server.spec.args, args, strict=True)):
@@ -41,7 +41,7 @@ class Launch:
         return {_key(name): value.encode() for name, value in self.env.items()}
 
 
-def hosted_pod(server: McpServer, settings: PodSettings, launch: Launch, token: str) -> Body:
+def hosted_pod(server: McpServer, settings: PodSettings, launch: HostedCommand, token: str) -> Body:
     workload, spec = Workload.of_server(server), server.spec
     listening = {"tcpSocket": {"port": workload.port}, "periodSeconds": 2}
     given = {"command": [literal(spec.command)] if spec.command else None, "args": launch.args, "workingDir": spec.cwd}

@@ -2,7 +2,7 @@
 
 from mcp_operator.api.base import Body
 from mcp_operator.api.server import PodTemplate
-from mcp_operator.relay.config import CONFIG_FILE
+from mcp_operator.contract.config import CONFIG_FILE
 from mcp_operator.workloads.merge import merge
 from mcp_operator.workloads.settings import PodSettings
 from mcp_operator.workloads.workload import Workload

@@ -8,12 +8,12 @@ from mcp_operator.controller.ownership import annotations_of
 from mcp_operator.kube.data import encode_data
 from mcp_operator.kube.events import timestamp
 from mcp_operator.kube.kinds import SECRETS
-from mcp_operator.kube.lookups import Objects
+from mcp_operator.kube.reference_cache import NamespacedObjects
 
 KEPT = 10
 
 
-async def back_up(profile: McpProfile, edits: dict[str, bytes], objects: Objects) -> str:
+async def back_up(profile: McpProfile, edits: dict[str, bytes], objects: NamespacedObjects) -> str:
     """Returns the Secret's name. The same text saved again is the same Secret, made the newest."""
     digest = hashlib.sha256(repr(sorted(edits.items())).encode()).hexdigest()[:10]
     name, labels = names.backup_secret(profile.name, digest), names.own_labels("backup", profile.name)

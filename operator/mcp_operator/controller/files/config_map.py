@@ -9,16 +9,16 @@ from mcp_operator.api import names
 from mcp_operator.api.base import Body
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.controller.files.target import leftovers
+from mcp_operator.controller.heal.receipts import with_receipt
 from mcp_operator.controller.ownership import annotations_of, owned_by, released
-from mcp_operator.controller.receipts import with_receipt
 from mcp_operator.kube.data import config_map_data
 from mcp_operator.kube.kinds import CONFIG_MAPS
-from mcp_operator.kube.lookups import Objects
+from mcp_operator.kube.reference_cache import NamespacedObjects
 from mcp_operator.render.files import RenderedFile
 
 
 class ConfigMapTarget:
-    def __init__(self, profile: McpProfile, found: Body | None, objects: Objects) -> None:
+    def __init__(self, profile: McpProfile, found: Body | None, objects: NamespacedObjects) -> None:
         self.name = names.files_config_map(profile.name)
         self.found = found
         self.contents = config_map_data(found)

@@ -10,7 +10,7 @@ from pathlib import Path
 from mcp_operator.api.profile import FILE_NAMES
 from mcp_operator.controller.files.target import leftovers
 from mcp_operator.kube.client import ApiError
-from mcp_operator.kube.mirror import Address
+from mcp_operator.kube.informer import ObjectKey
 from mcp_operator.render.files import RenderedFile
 
 POLL_SECONDS = 0.2
@@ -20,8 +20,8 @@ POLL_SECONDS = 0.2
 class DiskPaths:
     """By the profile's namespace and name."""
 
-    folders: dict[Address, Path] = field(default_factory=dict)
-    hand_written: dict[Address, Path] = field(default_factory=dict)
+    folders: dict[ObjectKey, Path] = field(default_factory=dict)
+    hand_written: dict[ObjectKey, Path] = field(default_factory=dict)
 
 
 class FolderTarget:

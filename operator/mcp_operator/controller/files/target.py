@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from mcp_operator.api.profile import FILE_NAMES, Drift
-from mcp_operator.render.drift import judge
+from mcp_operator.render.drift import detect_drift
 from mcp_operator.render.files import RenderedFile
 
 WRITABLE = ("absent", "ok")
 
 
-class Target(Protocol):
+class FileTarget(Protocol):
     """A place as it was read once. A write that finds it changed since then fails."""
 
     @property
@@ -25,8 +25,8 @@ class Target(Protocol):
 
 
 @dataclass(frozen=True)
-class Finding:
-    target: Target
+class DriftFinding:
+    target: FileTarget
     verdicts: dict[str, Drift]  # by file name
 
     @property
@@ -39,22 +39,24 @@ class Finding:
         return {name: self.target.contents[name] for name in self.drifted if name in self.target.contents}
 
 
-def examine(target: Target, wanted: Mapping[str, RenderedFile], with_rows: Collection[str]) -> Finding:
+def examine(target: FileTarget, wanted: Mapping[str, RenderedFile], with_rows: Collection[str]) -> DriftFinding:
     verdicts = {}
     for name, file in wanted.items():
         content, label = target.contents.get(name), target.label(name)
         # The very text that would be written is nobody's edit, even if its stamp was lost.
         stamps = [file.stamp] if content == file.text.encode() else target.stamps(name)
-        verdicts[name] = judge(name, content, stamps, had_rows=label in with_rows).model_copy(update={"file": label})
-    return Finding(target, verdicts)
+        verdicts[name] = detect_drift(name, content, stamps, had_rows=label in with_rows).model_copy(
+            update={"file": label}
+        )
+    return DriftFinding(target, verdicts)
 
 
-def leftovers(target: Target, wanted: Collection[str]) -> list[str]:
+def leftovers(target: FileTarget, wanted: Collection[str]) -> list[str]:
     """Untouched files of formats that are no longer asked for. One that was edited stays."""
     return [
         name
         for name, content in target.contents.items()
         if name in FILE_NAMES.values()
         and name not in wanted
-        and judge(name, content, target.stamps(name), had_rows=False).reason == "ok"
+        and detect_drift(name, content, target.stamps(name), had_rows=False).reason == "ok"
     ]

@@ -6,7 +6,7 @@ from typing import Self
 from mcp_operator.api.base import Condition
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.server import McpServerStatus, ServerInfo
-from mcp_operator.relay.report import Report
+from mcp_operator.contract.report import Report
 
 _UNKNOWN = (Reason.NOT_PROBED, Reason.GATEWAY_UNAVAILABLE)
 _NO_FAILURE = (Reason.CONNECTED, Reason.CONNECTING, Reason.DISABLED, Reason.NOT_PROBED)
@@ -14,7 +14,7 @@ _NEWS_AFTER_GIVING_UP = (Reason.CONNECTED, Reason.GAVE_UP, Reason.POD_NOT_READY,
 
 
 @dataclass(frozen=True)
-class Connection:
+class ConnectionStatus:
     reason: str
     message: str
     preflight: str = ""
@@ -58,7 +58,7 @@ class Connection:
         holds = None if self.reason in _UNKNOWN else self.connected
         return Condition.of(ConditionType.CONNECTED, holds, self.reason, self.message)
 
-    def after(self, earlier: "Connection") -> "Connection":
+    def after(self, earlier: "ConnectionStatus") -> "ConnectionStatus":
         """For an unchanged configuration: the same trouble again is no news, whatever the clock in its stderr says."""
         if earlier.reason == Reason.GAVE_UP and self.reason not in _NEWS_AFTER_GIVING_UP:
             return earlier
@@ -67,4 +67,4 @@ class Connection:
         return self
 
 
-CONNECTING = Connection(Reason.CONNECTING, "Waiting for the handshake and the tool list.")
+CONNECTING = ConnectionStatus(Reason.CONNECTING, "Waiting for the handshake and the tool list.")

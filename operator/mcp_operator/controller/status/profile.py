@@ -6,7 +6,7 @@ from mcp_operator.api.base import Condition, Status
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.profile import Counts, GatewayStatus, McpProfile, McpProfileStatus
 from mcp_operator.api.server import McpServer
-from mcp_operator.controller.memory import Files
+from mcp_operator.controller.state import FilesOutcome
 from mcp_operator.controller.status.conditions import dated, summarize
 from mcp_operator.render.handwritten import Layer, external_rows
 
@@ -15,7 +15,7 @@ def profile_status(
     profile: McpProfile,
     heals: Status,
     servers: Sequence[McpServer],
-    files: Files,
+    files: FilesOutcome,
     layer: Layer,
     gateway_url: str,
     gateway_ready: Condition,

@@ -8,7 +8,7 @@ from mcp_operator.api.credentials import MASK, mask_url
 from mcp_operator.api.server import MAX_LISTED_TOOLS, McpServer, McpServerStatus, State
 from mcp_operator.api.tools import ToolChanges, ToolRecord, name_some
 from mcp_operator.controller.status.conditions import ACCEPTABLE, dated, summarize
-from mcp_operator.controller.status.connection import Connection
+from mcp_operator.controller.status.connection import ConnectionStatus
 from mcp_operator.plan.namespace import Admission
 
 _STATES: dict[str, State] = {
@@ -23,7 +23,7 @@ def server_status(
     server: McpServer,
     heals: Status,
     admission: Admission,
-    connection: Connection,
+    connection: ConnectionStatus,
     rendered: Sequence[Condition],
     drifted: Sequence[Condition],
     record: ToolRecord | None,
@@ -61,7 +61,7 @@ def server_status(
     )
 
 
-def _all_is_well(connection: Connection, tools: int) -> tuple[str, str]:
+def _all_is_well(connection: ConnectionStatus, tools: int) -> tuple[str, str]:
     if connection.connected:
         return Reason.READY, f"Connected, with {tools} {'tool' if tools == 1 else 'tools'}."
     return connection.reason, connection.message

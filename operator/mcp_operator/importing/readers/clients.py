@@ -111,7 +111,7 @@ def _draft(name: str, settings: object, dialect: Dialect, listed_as_on: bool) ->
         draft.block(
             "Its envFile isn't read. Make a Secret of it (kubectl create secret generic --from-env-file) for envFrom."
         )
-    if (login := entry.take("oauth", "auth")) and lookup(login, "enabled") is not False:
+    if (cluster_config := entry.take("oauth", "auth")) and lookup(cluster_config, "enabled") is not False:
         draft.block("The gateway can't log in through a browser. Set spec.oauth (client credentials) or a header.")
     return entry.finish(_CLIENT_PREFERENCES)
 

@@ -10,21 +10,21 @@ from typing import Literal
 from mcp_operator.api import names
 from mcp_operator.api.heal import Heal, HealMode
 from mcp_operator.api.profile import ExternalRow
-from mcp_operator.kube.client import ApiError, Kube
+from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.manage.editing import managed, overrides
 from mcp_operator.manage.editing.errors import Code, EditError
 from mcp_operator.manage.editing.lease import editing_lease
-from mcp_operator.manage.editing.plan import Plan
+from mcp_operator.manage.editing.plan import EditPlan
 from mcp_operator.manage.editing.secrets import drop_unused_credentials, store_credentials
 from mcp_operator.manage.editing.settings import Settings
 from mcp_operator.manage.editing.snapshot import Snapshot, take_snapshot
-from mcp_operator.manage.editing.writes import OvertakenError, commit
+from mcp_operator.manage.editing.writes import ConflictError, commit
 from mcp_operator.manage.heal import request_heal
 from mcp_operator.manage.resources import NO_CRDS, POLL_SECONDS, is_current
 
 APPLY_SECONDS = 5
 
-Planner = Callable[[Plan, Snapshot], None]
+Planner = Callable[[EditPlan, Snapshot], None]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Edited:
 
 @dataclass(frozen=True)
 class Editor:
-    kube: Kube
+    kube: KubeClient
     namespace: str
     profile: str
 
@@ -51,7 +51,7 @@ class Editor:
         return snapshot
 
     async def save(self, row_id: str, given: Settings, expected: str) -> Edited:
-        def planner(plan: Plan, snapshot: Snapshot) -> None:
+        def planner(plan: EditPlan, snapshot: Snapshot) -> None:
             if not row_id:
                 managed.create(plan, snapshot, given)
             elif isinstance(row := snapshot.find(row_id), ExternalRow):
@@ -62,7 +62,7 @@ class Editor:
         return await self.edit(planner, expected)
 
     async def remove(self, row_id: str, expected: str) -> Edited:
-        def planner(plan: Plan, snapshot: Snapshot) -> None:
+        def planner(plan: EditPlan, snapshot: Snapshot) -> None:
             if isinstance(row := snapshot.find(row_id), ExternalRow):
                 raise EditError(Code.EXTERNAL_ROW_READONLY, f"{row_id} is a hand-written row. Disable it instead.")
             managed.remove(plan, snapshot, row)
@@ -70,7 +70,7 @@ class Editor:
         return await self.edit(planner, expected)
 
     async def revert(self, row_id: str, expected: str) -> Edited:
-        def planner(plan: Plan, snapshot: Snapshot) -> None:
+        def planner(plan: EditPlan, snapshot: Snapshot) -> None:
             if not isinstance(row := snapshot.find(row_id), ExternalRow):
                 raise EditError(
                     Code.NOT_APPLICABLE, f"{row_id} is a managed row, so it has no override. Save it instead."
@@ -80,7 +80,7 @@ class Editor:
         return await self.edit(planner, expected)
 
     async def set_enabled(self, row_id: str, enabled: bool, expected: str) -> Edited:
-        def planner(plan: Plan, snapshot: Snapshot) -> None:
+        def planner(plan: EditPlan, snapshot: Snapshot) -> None:
             if isinstance(row := snapshot.find(row_id), ExternalRow):
                 overrides.set_enabled(plan, snapshot, row, enabled)
             else:
@@ -91,7 +91,7 @@ class Editor:
     async def replace_all(self, entries: Sequence[object], expected: str) -> str:
         """The new revision. Servers that stay as they are, and are failing, are reconnected."""
 
-        def planner(plan: Plan, snapshot: Snapshot) -> None:
+        def planner(plan: EditPlan, snapshot: Snapshot) -> None:
             managed.replace_all(plan, snapshot, entries)
             if plan.writes:
                 _refuse_drift(snapshot)
@@ -110,7 +110,7 @@ class Editor:
     async def edit(self, planner: Planner, expected: str = "") -> Edited:
         """Writes what `planner` plans, and then waits a little for the operator to see it."""
 
-        def guarded(plan: Plan, snapshot: Snapshot) -> None:
+        def guarded(plan: EditPlan, snapshot: Snapshot) -> None:
             _refuse_drift(snapshot)
             planner(plan, snapshot)
 
@@ -122,10 +122,10 @@ class Editor:
                 after = await self.read()
         return Edited(before, after, revision, "live" if _is_applied(after, plan) else "pending")
 
-    async def _write(self, planner: Planner, expected: str) -> tuple[Snapshot, Snapshot, Plan]:
+    async def _write(self, planner: Planner, expected: str) -> tuple[Snapshot, Snapshot, EditPlan]:
         try:
             async with editing_lease(self.kube, self.namespace) as check:
-                before, plan = await self.read_installed(), Plan()
+                before, plan = await self.read_installed(), EditPlan()
                 if expected and expected != before.revision:
                     message = f"Profile {self.profile} has changed since it was read. Read it again, then retry."
                     raise EditError(Code.STALE_REVISION, message, revision=before.revision)
@@ -135,7 +135,7 @@ class Editor:
                 if plan.to_tidy:
                     await drop_unused_credentials(self.kube, self.namespace, plan.to_tidy)
                 return before, await self._read_back(), plan
-        except OvertakenError as error:
+        except ConflictError as error:
             raise EditError(error.code, str(error), revision=(await self.read()).revision) from None
         except ApiError as error:
             raise EditError(Code.WRITE_FAILED, error.message, status=error.status) from error
@@ -156,7 +156,7 @@ def _refuse_drift(snapshot: Snapshot) -> None:
         )
 
 
-def _is_applied(snapshot: Snapshot, plan: Plan) -> bool:
+def _is_applied(snapshot: Snapshot, plan: EditPlan) -> bool:
     """A server that is gone has no status, so there the profile's count has to tell."""
     written = {write.metadata["name"] for write in plan.writes}
     if not all(is_current(each.server) for each in snapshot.neighbours if each.server.name in written):

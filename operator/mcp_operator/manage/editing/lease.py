@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 from mcp_operator.api.base import Body
-from mcp_operator.kube.client import ApiError, Kube
+from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.events import timestamp
 from mcp_operator.kube.kinds import LEASES
 from mcp_operator.manage.editing.errors import Code, EditError
@@ -23,7 +23,7 @@ WAIT_SECONDS = 30
 
 
 @asynccontextmanager
-async def editing_lease(kube: Kube, namespace: str) -> AsyncIterator[Callable[[], None]]:
+async def editing_lease(kube: KubeClient, namespace: str) -> AsyncIterator[Callable[[], None]]:
     """Yields a check to make before each write. It raises if another editor may have taken over."""
     lease = await _acquire(kube, namespace)
     renewed = time.monotonic()
@@ -57,7 +57,7 @@ async def editing_lease(kube: Kube, namespace: str) -> AsyncIterator[Callable[[]
             await kube.delete(LEASES, namespace, NAME, preconditions=ours)
 
 
-async def _acquire(kube: Kube, namespace: str) -> Body:
+async def _acquire(kube: KubeClient, namespace: str) -> Body:
     """Machines' clocks differ, so a Lease has expired when we have watched it stay the same for its duration."""
     deadline = time.monotonic() + WAIT_SECONDS
     first_seen: dict[str, float] = {}

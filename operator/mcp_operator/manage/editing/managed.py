@@ -12,14 +12,14 @@ from mcp_operator.kube.kinds import SERVERS
 from mcp_operator.manage.credentials import secret_name
 from mcp_operator.manage.editing.errors import Code, Fault, FieldError, faults_of
 from mcp_operator.manage.editing.merging import destination_change, merge
-from mcp_operator.manage.editing.plan import Plan
+from mcp_operator.manage.editing.plan import EditPlan
 from mcp_operator.manage.editing.secrets import split_credentials
 from mcp_operator.manage.editing.settings import DEFAULTS, Settings, transport_of
 from mcp_operator.manage.editing.snapshot import Snapshot, Stored
 from mcp_operator.manage.editing.writes import Write
 
 
-def create(plan: Plan, snapshot: Snapshot, given: Settings) -> None:
+def create(plan: EditPlan, snapshot: Snapshot, given: Settings) -> None:
     profile = snapshot.profile
     taken = {each.server.name for each in snapshot.neighbours} | {write.metadata["name"] for write in plan.writes}
     name = _resource_name(given.server_name, taken)
@@ -32,7 +32,7 @@ def create(plan: Plan, snapshot: Snapshot, given: Settings) -> None:
     plan.add(Write(SERVERS, None, body), name, credentials)
 
 
-def update(plan: Plan, snapshot: Snapshot, stored: Stored, given: Settings) -> None:
+def update(plan: EditPlan, snapshot: Snapshot, stored: Stored, given: Settings) -> None:
     server = stored.server
     spec, credentials = _edited(stored.spec, stored.settings, given, server.name)
     if given.server_name not in ("", server.server_name):
@@ -41,19 +41,19 @@ def update(plan: Plan, snapshot: Snapshot, stored: Stored, given: Settings) -> N
         plan.add(Write(SERVERS, stored.body, {"spec": spec}), server.name, credentials)
 
 
-def set_enabled(plan: Plan, stored: Stored, enabled: bool) -> None:
+def set_enabled(plan: EditPlan, stored: Stored, enabled: bool) -> None:
     """With no other check, so that a server with an invalid spec can be switched off too."""
     if stored.server.spec.enabled != enabled:
         plan.writes.append(Write(SERVERS, stored.body, {"spec": stored.spec | {"enabled": enabled}}))
 
 
-def remove(plan: Plan, snapshot: Snapshot, stored: Stored) -> None:
+def remove(plan: EditPlan, snapshot: Snapshot, stored: Stored) -> None:
     others = [profile for profile in stored.server.spec.profiles if profile != snapshot.profile.name]
     remaining = {"spec": stored.spec | {"profiles": others}} if others else None
     plan.add(Write(SERVERS, stored.body, remaining), stored.server.name)
 
 
-def replace_all(plan: Plan, snapshot: Snapshot, entries: Sequence[object]) -> None:
+def replace_all(plan: EditPlan, snapshot: Snapshot, entries: Sequence[object]) -> None:
     """Entries and servers are paired by serverName."""
     faults, listed = [], set()
     for position, entry in enumerate(entries):

@@ -13,7 +13,7 @@ from mcp_operator.kube.kinds import PROFILES
 from mcp_operator.manage.credentials import secret_name
 from mcp_operator.manage.editing.errors import Code, EditError, Fault, FieldError, faults_of
 from mcp_operator.manage.editing.merging import merge
-from mcp_operator.manage.editing.plan import Plan
+from mcp_operator.manage.editing.plan import EditPlan
 from mcp_operator.manage.editing.secrets import split_credentials
 from mcp_operator.manage.editing.settings import DEFAULTS, Settings
 from mcp_operator.manage.editing.snapshot import Snapshot, vanished
@@ -40,7 +40,7 @@ def settings_of(snapshot: Snapshot, row: ExternalRow) -> Settings:
     return Settings.read(known | {"serverName": row.server_name, "enabled": row.enabled, "transport": transport})
 
 
-def save(plan: Plan, snapshot: Snapshot, row: ExternalRow, given: Settings) -> None:
+def save(plan: EditPlan, snapshot: Snapshot, row: ExternalRow, given: Settings) -> None:
     _check_present(row)
     if not row.transport:
         raise _not_editable(row)
@@ -60,19 +60,19 @@ def save(plan: Plan, snapshot: Snapshot, row: ExternalRow, given: Settings) -> N
     _store(plan, snapshot, row, Override(id=row.id, enabled=enabled, config=override.config | changes), credentials)
 
 
-def set_enabled(plan: Plan, snapshot: Snapshot, row: ExternalRow, enabled: bool) -> None:
+def set_enabled(plan: EditPlan, snapshot: Snapshot, row: ExternalRow, enabled: bool) -> None:
     _check_present(row)
     _store(plan, snapshot, row, _override(snapshot, row).model_copy(update={"enabled": enabled}))
 
 
-def revert(plan: Plan, snapshot: Snapshot, row: ExternalRow) -> None:
+def revert(plan: EditPlan, snapshot: Snapshot, row: ExternalRow) -> None:
     """`enabled` stays, unless the row is gone."""
     enabled = None if row.problem == Code.ROW_VANISHED else _override(snapshot, row).enabled
     _store(plan, snapshot, row, Override(id=row.id, enabled=enabled))
 
 
 def _store(
-    plan: Plan, snapshot: Snapshot, row: ExternalRow, override: Override, credentials: dict[str, str] | None = None
+    plan: EditPlan, snapshot: Snapshot, row: ExternalRow, override: Override, credentials: dict[str, str] | None = None
 ) -> None:
     if override == _override(snapshot, row) or snapshot.profile_body is None:
         return

@@ -9,7 +9,7 @@ from mcp_operator.kube.kinds import SECRETS, SERVERS
 from mcp_operator.manage.credentials import secret_name
 from mcp_operator.manage.editing.errors import Code, EditError
 from mcp_operator.manage.editing.managed import check_name_is_free
-from mcp_operator.manage.editing.plan import Plan
+from mcp_operator.manage.editing.plan import EditPlan
 from mcp_operator.manage.editing.snapshot import Snapshot
 from mcp_operator.manage.editing.writes import Write
 
@@ -32,7 +32,7 @@ class Pasted:
     def servers(self) -> list[McpServer]:
         return [each.server for each in self.imported.servers]
 
-    def plan(self, plan: Plan, snapshot: Snapshot) -> None:
+    def plan(self, plan: EditPlan, snapshot: Snapshot) -> None:
         for each in self.imported.servers:
             name = each.server.name
             check_name_is_free(snapshot, each.server.server_name, [snapshot.profile.name])

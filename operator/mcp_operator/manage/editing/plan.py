@@ -7,7 +7,7 @@ from mcp_operator.manage.editing.writes import Write
 
 
 @dataclass
-class Plan:
+class EditPlan:
     writes: list[Write] = field(default_factory=list)
     credentials: dict[str, dict[str, str]] = field(default_factory=dict)  # new values, by their Secret's owner
     to_tidy: list[str] = field(default_factory=list)  # the owners whose Secret may be left with unused values

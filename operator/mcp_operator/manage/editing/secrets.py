@@ -13,7 +13,7 @@ from contextlib import suppress
 from mcp_operator.api.base import Body
 from mcp_operator.api.server import McpServerSpec
 from mcp_operator.importing.credentials import move_credentials
-from mcp_operator.kube.client import ApiError, Kube
+from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.data import encode_data
 from mcp_operator.kube.kinds import PROFILES, SECRETS, SERVERS
 from mcp_operator.manage.credentials import belongs_to, secret_body, secret_name
@@ -39,7 +39,7 @@ def split_credentials(stored: Body, changes: Body, owner: str) -> tuple[Body, di
     return changes | referring, {f"{key}.{edition}": value for key, value in values.items()}
 
 
-async def store_credentials(kube: Kube, namespace: str, owner: str, values: Mapping[str, str]) -> Write:
+async def store_credentials(kube: KubeClient, namespace: str, owner: str, values: Mapping[str, str]) -> Write:
     existing = await kube.get(SECRETS, namespace, secret_name(owner))
     if existing is None:
         return Write(SECRETS, None, secret_body(namespace, owner, values))
@@ -52,7 +52,7 @@ async def store_credentials(kube: Kube, namespace: str, owner: str, values: Mapp
     return Write(SECRETS, existing, existing | {"data": existing.get("data", {}) | added})
 
 
-async def drop_unused_credentials(kube: Kube, namespace: str, owners: Iterable[str]) -> None:
+async def drop_unused_credentials(kube: KubeClient, namespace: str, owners: Iterable[str]) -> None:
     """After an edit has been stored. The edit stands even if the caller may not tidy up."""
     with suppress(ApiError):
         resources = [*await kube.list_all(SERVERS, namespace), *await kube.list_all(PROFILES, namespace)]
@@ -61,7 +61,7 @@ async def drop_unused_credentials(kube: Kube, namespace: str, owners: Iterable[s
             await _drop_unused(kube, namespace, owner, specs)
 
 
-async def _drop_unused(kube: Kube, namespace: str, owner: str, specs: str) -> None:
+async def _drop_unused(kube: KubeClient, namespace: str, owner: str, specs: str) -> None:
     """Any spec of the namespace may refer to the Secret: to a key with `cred:`, or to all of it by its name."""
     name = secret_name(owner)
     secret = await kube.get(SECRETS, namespace, name)

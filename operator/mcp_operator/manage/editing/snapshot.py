@@ -11,7 +11,7 @@ from mcp_operator.api.base import Body, Metadata
 from mcp_operator.api.conditions import ConditionType, ReasonedError
 from mcp_operator.api.profile import ExternalRow, McpProfile
 from mcp_operator.api.server import McpServer
-from mcp_operator.kube.client import ApiError, Kube
+from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.data import config_map_data
 from mcp_operator.kube.kinds import CONFIG_MAPS, PROFILES, SERVERS, Kind
 from mcp_operator.manage.editing.errors import Code, EditError
@@ -114,7 +114,7 @@ def vanished(row_id: str) -> EditError:
     return EditError(Code.ROW_VANISHED, f"The hand-written file no longer has the row {row_id}.")
 
 
-async def take_snapshot(kube: Kube, namespace: str, name: str) -> Snapshot:
+async def take_snapshot(kube: KubeClient, namespace: str, name: str) -> Snapshot:
     empty = McpProfile(metadata=Metadata(name=name, namespace=namespace))
     try:
         (servers, servers_version), (profiles, profiles_version) = await asyncio.gather(
@@ -132,12 +132,12 @@ async def take_snapshot(kube: Kube, namespace: str, name: str) -> Snapshot:
     )
 
 
-async def _listing(kube: Kube, kind: Kind, namespace: str) -> tuple[list[Body], str]:
+async def _listing(kube: KubeClient, kind: Kind, namespace: str) -> tuple[list[Body], str]:
     pages = [page async for page in kube.pages(kind, namespace)]
     return [item for page in pages for item in page.items], pages[0].resource_version
 
 
-async def _layer(kube: Kube, profile: McpProfile) -> Layer | None:
+async def _layer(kube: KubeClient, profile: McpProfile) -> Layer | None:
     """Where the file is forbidden, missing or broken, the operator's status says what it last read."""
     source = profile.spec.hand_written.config_map_key_ref
     if source is None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from mcp_operator.api.base import Body
-from mcp_operator.kube.client import ApiError, Kube
+from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.kinds import Kind
 from mcp_operator.manage.editing.errors import Code, EditError
 
@@ -29,7 +29,7 @@ class Write:
         return f"{self.kind.name} {self.metadata['name']}"
 
 
-class OvertakenError(EditError):
+class ConflictError(EditError):
     """Someone who takes no Lease, such as kubectl or Flux, changed an object after it was read."""
 
     def __init__(self, write: Write) -> None:
@@ -37,7 +37,7 @@ class OvertakenError(EditError):
         super().__init__(Code.STALE_REVISION, f"{write} {what}, then retry.")
 
 
-async def commit(kube: Kube, writes: Sequence[Write], check: Callable[[], None]) -> None:
+async def commit(kube: KubeClient, writes: Sequence[Write], check: Callable[[], None]) -> None:
     """Deletions go last, because what is made again has lost its status."""
     ordered = sorted(writes, key=lambda write: write.new is None)
     done: list[Write] = []
@@ -57,17 +57,17 @@ async def commit(kube: Kube, writes: Sequence[Write], check: Callable[[], None])
         raise
 
 
-async def _undo(kube: Kube, done: list[Write]) -> list[str]:
+async def _undo(kube: KubeClient, done: list[Write]) -> list[str]:
     stuck = []
     for write in reversed(done):
         try:
             await _perform(kube, Write(write.kind, write.new, write.old))
-        except (ApiError, OvertakenError):
+        except (ApiError, ConflictError):
             stuck.append(str(write))
     return stuck
 
 
-async def _perform(kube: Kube, write: Write, *, dry_run: bool = False) -> Body | None:
+async def _perform(kube: KubeClient, write: Write, *, dry_run: bool = False) -> Body | None:
     """The operator's status writes also move the resourceVersion, so a conflict counts only if the spec has moved."""
     current = write.old
     for _ in range(_ATTEMPTS):
@@ -79,10 +79,10 @@ async def _perform(kube: Kube, write: Write, *, dry_run: bool = False) -> Body |
         current = await kube.get(write.kind, write.metadata["namespace"], write.metadata["name"])
         if not write.old or not current or _content_version(current) != _content_version(write.old):
             break
-    raise OvertakenError(write)
+    raise ConflictError(write)
 
 
-async def _send(kube: Kube, write: Write, current: Body | None, dry_run: bool) -> Body | None:
+async def _send(kube: KubeClient, write: Write, current: Body | None, dry_run: bool) -> Body | None:
     if current and write.new:
         content = {part: write.new[part] for part in ("spec", "data") if part in write.new}
         return await kube.replace(write.kind, current | content, dry_run=dry_run)

@@ -1,0 +1,1 @@
+"""What the operator, a gateway and a bridge send each other. Different releases of them must understand it."""

@@ -1,0 +1,122 @@
+"""What the operator tells a relay. References are already resolved, so all of this is secret.
+
+In a cluster it travels as a mounted Secret; the local runner hands it over in memory.
+"""
+
+import gzip
+import hashlib
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+CONFIG_FILE = "config.json.gz"
+
+
+class Config(BaseModel):
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+    def pack(self) -> bytes:
+        """The bytes of CONFIG_FILE: compressed, because a Secret holds 1 MiB, and the same for the same config."""
+        return gzip.compress(self.model_dump_json(exclude_defaults=True).encode(), mtime=0)
+
+    @classmethod
+    def unpack(cls, data: bytes) -> Self:
+        return cls.model_validate_json(gzip.decompress(data))
+
+
+class StdioTarget(Config):
+    """A child process. `env` is added to the environment that the relay was told to pass on."""
+
+    kind: Literal["stdio"]
+    command: str
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    cwd: str = ""
+
+
+class OAuthConfig(Config):
+    token_url: str
+    client_id: str
+    client_secret: str
+    scopes: tuple[str, ...] = ()
+
+
+class HttpTarget(Config):
+    kind: Literal["streamable-http", "sse"]
+    url: str
+    headers: dict[str, str] = {}
+    oauth: OAuthConfig | None = None
+    tls_insecure: bool = False
+    tls_ca: str = ""  # PEM text
+    tls_ca_file: str = ""
+    direct: bool = False  # a server that the operator hosts: never reached through a proxy
+
+
+class BridgeTarget(Config):
+    """A stdio server behind a bridge in another pod. It counts as connected only once that runs `revision`."""
+
+    kind: Literal["bridge"]
+    url: str  # the bridge's origin, without a path
+    token: str
+    revision: str
+
+
+class ToolPolicy(Config):
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+    # None serves whatever the server lists. Otherwise only tools whose `short_digest` is here are served.
+    approved: tuple[str, ...] | None = None
+
+    @property
+    def restricts(self) -> bool:
+        return bool(self.allow or self.deny) or self.approved is not None
+
+
+class Upstream(Config):
+    """One server. A change to `tools` or `tool_call_timeout_ms` applies in place; any other restarts the connection."""
+
+    target: Annotated[StdioTarget | HttpTarget | BridgeTarget, Field(discriminator="kind")]
+    tool_call_timeout_ms: int = 60_000
+    startup_timeout_ms: int = 20_000
+    fail_on_startup_error: bool = False
+    reconnect_enabled: bool = True
+    reconnect_max_attempts: int = 10
+    sessions: Literal["Shared", "PerClient"] = "Shared"
+    max_sessions: int = 16
+    tools: ToolPolicy = ToolPolicy()
+    secrets: tuple[str, ...] = ()  # for the redactor
+    restart: str = ""  # changed to ask for a new connection with a fresh budget
+
+    @cached_property
+    def revision(self) -> str:
+        """Names this exact configuration in reports. It is derived from secrets, so it stays out of statuses."""
+        return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:16]
+
+    def but(self, **changes: object) -> Self:
+        """A changed copy. `model_copy` would carry the cached revision along."""
+        return self.model_validate({name: getattr(self, name) for name in type(self).model_fields} | changes)
+
+
+class Token(Config):
+    value: str
+    expires_at: float | None = None  # seconds since the epoch
+
+
+class ProfileConfig(Config):
+    name: str
+    tokens: tuple[Token, ...]
+    servers: dict[str, str] = {}  # serverName -> its key in GatewayConfig.upstreams
+    # serverName -> why it isn't running. Its route still answers the handshake, with no tools.
+    stopped: dict[str, str] = {}
+
+
+class GatewayConfig(Config):
+    upstreams: dict[str, Upstream] = {}  # by the McpServer's metadata.name
+    profiles: dict[str, ProfileConfig] = {}  # by path prefix: "" in a cluster, "/<namespace>/<profile>" locally
+    state_token: str = ""  # opens the stream of reports; agents don't have it
+
+
+class BridgeConfig(Config):
+    upstream: Upstream
+    token: str

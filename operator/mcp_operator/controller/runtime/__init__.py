@@ -1,0 +1,1 @@
+"""Where servers and gateways run: in pods, or in the operator's own process."""

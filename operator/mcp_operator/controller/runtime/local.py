@@ -1,0 +1,104 @@
+"""The local runner: one relay inside the operator serves every profile, and stdio servers are its children."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+from yarl import URL
+
+from mcp_operator.api.base import Condition
+from mcp_operator.api.conditions import ConditionType, Reason, ReasonedError
+from mcp_operator.api.profile import McpProfile
+from mcp_operator.api.server import McpServer
+from mcp_operator.contract.config import GatewayConfig, ProfileConfig, Upstream
+from mcp_operator.contract.report import Report
+from mcp_operator.controller.context import ControllerContext
+from mcp_operator.controller.resolve import ResolvedServer
+from mcp_operator.kube.informer import Informer
+from mcp_operator.kube.reference_cache import NamespacedObjects
+from mcp_operator.relay.gateway import Gateway
+
+# What a child inherits: enough to find programs, caches, proxies and CAs, and none of the operator's credentials.
+INHERITED = (
+    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR", "TZ", "LANG", "LC_*", "XDG_*_HOME"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_*", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"),
+    *("NPM_CONFIG_REGISTRY", "NPM_CONFIG_CACHE", "UV_DEFAULT_INDEX", "UV_CACHE_DIR", "UV_NATIVE_TLS", "PIP_INDEX_URL"),
+)
+
+
+class LocalRunner:
+    informers: Sequence[Informer[Any]] = ()
+
+    def __init__(self, context: ControllerContext, host: str, port: int) -> None:
+        self.environment: Mapping[str, str] = os.environ
+        self._context = context
+        self._host, self._port = host, port
+        inherited = {
+            name: value for name, value in os.environ.items() if any(fnmatchcase(name.upper(), p) for p in INHERITED)
+        }
+        self._gateway = Gateway(on_report=self._reported, environment=inherited)
+        self._served: defaultdict[str, dict[str, tuple[ProfileConfig, dict[str, Upstream]]]] = defaultdict(dict)
+        self._reports: defaultdict[str, dict[str, Report]] = defaultdict(dict)
+
+    async def start(self) -> None:
+        await self._gateway.start(self._host, self._port)
+
+    async def close(self) -> None:
+        await self._gateway.close()
+
+    def gateway_url(self, profile: McpProfile) -> str:
+        origin = URL.build(scheme="http", host=self._host, port=self._gateway.port)
+        return f"{origin}{_prefix(profile.namespace, profile.name)}"
+
+    async def run_server(self, resolved: ResolvedServer, objects: NamespacedObjects) -> Upstream:
+        spec = resolved.server.spec
+        if spec.image:
+            message = "The local runner can't run an image. Remove spec.image, or use an operator with --runner pods."
+            raise ReasonedError(Reason.INVALID_INPUT, message)
+        return resolved.upstream(resolved.stdio_target() if spec.is_stdio else resolved.http_target())
+
+    async def stop_server(self, server: McpServer, objects: NamespacedObjects) -> None:
+        """A process ends when the last of its profiles is configured without it."""
+
+    async def run_gateway(
+        self, profile: McpProfile, routes: ProfileConfig, upstreams: dict[str, Upstream], objects: NamespacedObjects
+    ) -> Condition:
+        served = self._served[profile.namespace]
+        if served.get(profile.name) != (routes, upstreams):
+            # The newest goes last, so that its view of a shared server wins.
+            _, before = served.pop(profile.name, (None, {}))
+            served[profile.name] = routes, upstreams
+            self._configure(profile.namespace)
+            for name in (upstreams.keys() - before.keys()) & self._reports[profile.namespace].keys():
+                self._context.enqueue_server(profile.namespace, name)  # up for another profile: no report will come
+        return Condition.of(ConditionType.GATEWAY_READY, True, Reason.READY)
+
+    def forget_gateway(self, namespace: str, profile: str) -> None:
+        if self._served[namespace].pop(profile, None):
+            self._configure(namespace)
+
+    def report(self, server: McpServer, profile: str, upstream: Upstream) -> Report | None:
+        report = self._reports[server.namespace].get(server.name)
+        _, upstreams = self._served[server.namespace].get(profile, (None, {}))
+        return report if report and report.revision == upstream.revision and server.name in upstreams else None
+
+    def _configure(self, namespace: str) -> None:
+        profiles, upstreams = {}, {}
+        for name, (routes, its_upstreams) in self._served[namespace].items():
+            profiles[_prefix(namespace, name)] = routes
+            upstreams.update(its_upstreams)
+        reports = self._reports[namespace]
+        for gone in reports.keys() - upstreams.keys():
+            del reports[gone]
+        self._gateway.configure(namespace, GatewayConfig(upstreams=upstreams, profiles=profiles))
+
+    def _reported(self, namespace: str, server: str, report: Report) -> None:
+        self._reports[namespace][server] = report
+        if report.reason != Reason.CONNECTING or report.preflight:
+            self._context.enqueue_server(namespace, server)
+
+
+def _prefix(namespace: str, profile: str) -> str:
+    return f"/{namespace}/{profile}"

@@ -1,0 +1,169 @@
+"""Writes a workload's objects, and puts back edits to them.
+
+Comparing fields can't tell an edit from a default or from a webhook's change, and rewrites for ever. So each object
+carries two fingerprints: of what was asked for, and of what was then stored. While both hold, nothing is written.
+"""
+
+import re
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from mcp_operator.api import names
+from mcp_operator.api.base import Body
+from mcp_operator.api.conditions import Reason, ReasonedError
+from mcp_operator.contract.config import CONFIG_FILE
+from mcp_operator.controller.context import ControllerContext
+from mcp_operator.controller.runtime.pods.cache import WorkloadCache
+from mcp_operator.controller.runtime.pods.diagnosis import refusal
+from mcp_operator.controller.runtime.pods.observed import RESTARTED_AT, ObservedObject, pod_annotations
+from mcp_operator.controller.runtime.pods.refresher import VolumeRefresher
+from mcp_operator.kube.client import ApiError
+from mcp_operator.kube.data import encode_data, secret_data
+from mcp_operator.kube.kinds import DEPLOYMENTS, NETWORK_POLICIES, SECRETS, SERVICES, Kind
+from mcp_operator.kube.reference_cache import NamespacedObjects
+from mcp_operator.workloads.deployment import deployment, fingerprint
+from mcp_operator.workloads.merge import merge
+from mcp_operator.workloads.network_policy import network_policy
+from mcp_operator.workloads.service import service
+from mcp_operator.workloads.settings import PodSettings
+from mcp_operator.workloads.workload import Workload
+
+TOKEN_KEY = "token"
+RETRY_SECONDS = 10  # for what no watch of ours will announce: a freed quota, the end of a foreign object
+# Without it the API server would drop a mistyped field of a podTemplate in silence.
+STRICTLY = {"fieldManager": names.MANAGER, "fieldValidation": "Strict"}
+
+
+class WorkloadApplier:
+    def __init__(self, context: ControllerContext, workloads: WorkloadCache, settings: PodSettings) -> None:
+        self._kube = context.kube
+        self._events = context.events
+        self._workloads = workloads
+        self._settings = settings
+        self._refresher = VolumeRefresher(context.kube, workloads)
+
+    async def token(self, workload: Workload, objects: NamespacedObjects) -> str:
+        """The workload's own, which its Secret keeps."""
+        found = await objects.get(SECRETS, workload.name)
+        self._check_ours(workload, SECRETS, found)
+        kept = secret_data(found).get(TOKEN_KEY, b"")
+        return kept.decode() if re.fullmatch(rb"[0-9a-f]{64}", kept) else secrets.token_hex(32)
+
+    async def keep(
+        self,
+        workload: Workload,
+        objects: NamespacedObjects,
+        token: str,
+        files: Mapping[str, bytes],
+        pod: Body,
+        replicas: int = 1,
+    ) -> None:
+        """Makes the whole workload as it should be, or raises ReasonedError."""
+        wanted = {SERVICES: service(workload), DEPLOYMENTS: deployment(workload, pod, replicas)}
+        if self._settings.network_policies.enabled:
+            wanted = {NETWORK_POLICIES: network_policy(workload, self._settings.network_policies), **wanted}
+        else:
+            await self._remove(workload, NETWORK_POLICIES)
+        stale = {kind: await self._fetch(workload, kind) for kind in wanted if not self._holds(workload, kind, wanted)}
+
+        version = await self._keep_secret(workload, objects, {TOKEN_KEY: token.encode(), **files})
+        if CONFIG_FILE in files:  # before the Deployment, whose refusal must not keep a running gateway from its news
+            await self._refresher.refresh(workload, version)
+        for kind, found in stale.items():
+            with self._explaining(workload, kind):
+                await self._write(workload, kind, found, wanted[kind])
+
+    async def remove(self, workload: Workload, objects: NamespacedObjects) -> None:
+        """The Secret goes first: the watched objects are all that tells a restarted operator to look for it."""
+        if not any(informer.get(workload.namespace, workload.name) for informer in self._workloads.objects.values()):
+            return
+        secret = await objects.get(SECRETS, workload.name)
+        if secret and _is_ours(workload, secret):
+            await objects.delete(SECRETS, secret)
+        for kind in reversed(self._workloads.objects):
+            await self._remove(workload, kind)
+
+    async def _remove(self, workload: Workload, kind: Kind) -> None:
+        known = self._workloads.objects[kind].get(workload.namespace, workload.name)
+        if known and workload.owner.metadata.uid in known.owners:
+            await self._kube.delete(kind, workload.namespace, workload.name, preconditions={"uid": known.uid})
+
+    def _holds(self, workload: Workload, kind: Kind, wanted: Mapping[Kind, Body]) -> bool:
+        known = self._workloads.objects[kind].get(workload.namespace, workload.name)
+        return known is not None and known.wanted == fingerprint(wanted[kind]) and known.actual == known.stored
+
+    async def _fetch(self, workload: Workload, kind: Kind) -> Body | None:
+        """The watch shows neither a foreign object nor one of ours whose labels were stripped."""
+        found = await self._kube.get(kind, workload.namespace, workload.name)
+        self._check_ours(workload, kind, found)
+        return found
+
+    async def _keep_secret(self, workload: Workload, objects: NamespacedObjects, data: Mapping[str, bytes]) -> str:
+        found = await objects.get(SECRETS, workload.name)
+        self._check_ours(workload, SECRETS, found)
+        labels = (found["metadata"].get("labels", {}) if found else {}) | workload.labels
+        wanted = {"metadata": workload.metadata | {"labels": labels}, "data": encode_data(data)}
+        with self._explaining(workload, SECRETS):
+            await objects.save(SECRETS, found, wanted)
+        saved = await objects.get(SECRETS, workload.name)
+        return str(saved["metadata"]["resourceVersion"]) if saved else ""
+
+    async def _write(self, workload: Workload, kind: Kind, found: Body | None, wanted: Body) -> None:
+        body = {"apiVersion": kind.api_version, "kind": kind.name, **(_over(found, wanted) if found else wanted)}
+        path = kind.path(workload.namespace, workload.name if found else "")
+        written = await self._kube.request("PUT" if found else "POST", path, body, query=STRICTLY)
+
+        after = ObservedObject.parse(written)
+        marks = {names.WANTED: fingerprint(wanted), names.STORED: after.actual}
+        if (after.wanted, after.stored) != tuple(marks.values()):
+            patch = {"metadata": {"uid": after.uid, "annotations": marks}}
+            written = await self._kube.patch(kind, workload.namespace, workload.name, patch)
+        self._workloads.objects[kind].put(written, notify=False)
+
+        if found and after.wanted == marks[names.WANTED] and ObservedObject.parse(found).actual != after.actual:
+            message = f"The {kind.name} {workload.name} was edited, and has been put back. Edit this resource instead."
+            occasion = found["metadata"]["resourceVersion"]
+            await self._events.warning(workload.owner, "WorkloadRestored", message, occasion=occasion)
+
+    def _check_ours(self, workload: Workload, kind: Kind, found: Body | None) -> None:
+        if found and not _is_ours(workload, found):
+            self._workloads.enqueue(workload, RETRY_SECONDS)
+            raise ReasonedError(
+                Reason.POD_NOT_READY,
+                f"There is a {kind.name} {workload.name} that isn't the operator's, and it is never taken over. "
+                f"Remove it, or give this {workload.owner.kind} another name.",
+            )
+
+    @contextmanager
+    def _explaining(self, workload: Workload, kind: Kind) -> Iterator[None]:
+        try:
+            yield
+        except ApiError as error:
+            if error.status in (400, 413, 422):
+                message = f"The API server refuses the {kind.name}. Correct the spec or its podTemplate: {error}"
+                raise ReasonedError(Reason.INVALID_INPUT, message) from error
+            if error.status == 403:
+                self._workloads.enqueue(workload, RETRY_SECONDS)
+                problem = refusal(f"The {kind.name} {workload.name}", error.message)
+                raise ReasonedError(Reason.POD_NOT_READY, f"{problem.message} ({problem.detail})") from error
+            raise
+
+
+def _is_ours(workload: Workload, found: Body) -> bool:
+    """By its owner, or by its labels: a restore from backup gives the owner another uid."""
+    metadata, owner = found["metadata"], workload.owner
+    if controllers := [each for each in metadata.get("ownerReferences", []) if each.get("controller")]:
+        # Other operators have a kind named McpServer too.
+        group = controllers[0]["apiVersion"].partition("/")[0]
+        return [group, controllers[0]["kind"], controllers[0]["name"]] == [names.GROUP, owner.kind, owner.name]
+    return bool(workload.labels.items() <= metadata.get("labels", {}).items())
+
+
+def _over(found: Body, wanted: Body) -> Body:
+    """Keeps other tools' labels and annotations, and a `kubectl rollout restart`, whose loss would restart it again."""
+    labels = found["metadata"].get("labels", {}) | wanted["metadata"]["labels"]
+    spec = wanted["spec"]
+    if restarted := pod_annotations(found).get(RESTARTED_AT):
+        spec = spec | {"template": merge(spec["template"], {"metadata": {"annotations": {RESTARTED_AT: restarted}}})}
+    return {"metadata": found["metadata"] | wanted["metadata"] | {"labels": labels}, "spec": spec}

@@ -1,0 +1,72 @@
+"""The watched pods and objects of all workloads. A change to one wakes the resource that it belongs to."""
+
+from collections import defaultdict
+
+from mcp_operator.api import names
+from mcp_operator.controller.context import ControllerContext
+from mcp_operator.controller.runtime.pods.diagnosis import PodProblem
+from mcp_operator.controller.runtime.pods.observed import ObservedObject, ObservedPod, WorkloadKey, workload_key
+from mcp_operator.kube.informer import Informer
+from mcp_operator.kube.kinds import DEPLOYMENTS, NETWORK_POLICIES, PODS, SERVICES
+from mcp_operator.workloads.workload import Workload
+
+OURS = f"{names.MANAGED_BY}={names.MANAGER}"
+
+
+class WorkloadCache:
+    def __init__(self, context: ControllerContext) -> None:
+        self._context = context
+        kube, scope = context.kube, context.scope
+        self.objects = {
+            kind: Informer(kube, kind, scope, ObservedObject.parse, self._changed, labels=OURS)
+            for kind in (NETWORK_POLICIES, SERVICES, DEPLOYMENTS)
+        }
+        self.all_pods = Informer(kube, PODS, scope, ObservedPod.parse, self._pod_changed, labels=OURS)
+        self._pods: defaultdict[WorkloadKey, dict[str, ObservedPod]] = defaultdict(dict)
+
+    def deployment(self, workload: Workload) -> ObservedObject | None:
+        return self.objects[DEPLOYMENTS].get(workload.namespace, workload.name)
+
+    def pods(self, workload: Workload) -> list[ObservedPod]:
+        """Those that are staying, by name."""
+        pods = self._pods.get(workload_key(workload.namespace, workload.labels), {})
+        return [pod for _, pod in sorted(pods.items()) if not pod.leaving]
+
+    def current_pods(self, workload: Workload) -> list[ObservedPod]:
+        """Those among them that were made from the Deployment as it is now."""
+        deployment = self.deployment(workload)
+        return [pod for pod in self.pods(workload) if deployment and pod.revision == deployment.pod_revision]
+
+    def problem(self, workload: Workload) -> PodProblem | None:
+        deployment = self.deployment(workload)
+        problems = [*(pod.problem for pod in self.current_pods(workload)), deployment.problem if deployment else None]
+        return next(filter(None, problems), None)
+
+    def enqueue(self, workload: Workload, delay: float = 0) -> None:
+        enqueue = self._context.enqueue_profile if workload.component == "gateway" else self._context.enqueue_server
+        enqueue(workload.namespace, workload.owner.name, delay)
+
+    def _pod_changed(self, old: ObservedPod | None, new: ObservedPod | None) -> None:
+        if old:
+            del self._pods[old.family][old.name]
+            if not self._pods[old.family]:
+                del self._pods[old.family]
+        if new:
+            self._pods[new.family][new.name] = new
+        self._changed(old, new)
+
+    def _changed(self, old: ObservedObject | ObservedPod | None, new: ObservedObject | ObservedPod | None) -> None:
+        if old != new:
+            for family in {each.family for each in (old, new) if each}:
+                self._wake_family(*family)
+
+    def _wake_family(self, namespace: str, component: str, owner: str) -> None:
+        servers = self._context.servers.in_namespace(namespace)
+        if component == "gateway":
+            self._context.enqueue_profile(namespace, owner)
+        elif owner in servers:
+            self._context.enqueue_server(namespace, owner)
+        else:  # a name too long for a label
+            for name in servers:
+                if len(name) > names.DNS_LABEL and names.own_labels(component, name)[names.OWNER] == owner:
+                    self._context.enqueue_server(namespace, name)

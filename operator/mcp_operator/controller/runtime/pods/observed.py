@@ -1,0 +1,115 @@
+"""The little that is kept of each generated object and pod. Equal views wake nobody."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from mcp_operator.api import names
+from mcp_operator.api.base import Body
+from mcp_operator.controller.runtime.pods.diagnosis import (
+    Crash,
+    PodProblem,
+    deployment_problem,
+    last_crash,
+    pod_problem,
+)
+from mcp_operator.workloads.deployment import fingerprint
+
+RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+
+WorkloadKey = tuple[str, str, str]  # the namespace, component and owner label that a workload's objects and pods share
+
+
+def workload_key(namespace: str, labels: dict[str, str]) -> WorkloadKey:
+    return namespace, labels.get(names.COMPONENT, ""), labels.get(names.OWNER, "")
+
+
+@dataclass(frozen=True, slots=True)
+class ObservedObject:
+    """A Deployment, Service or NetworkPolicy."""
+
+    family: WorkloadKey
+    uid: str
+    owners: tuple[str, ...]
+    wanted: str  # the fingerprint of what the operator last asked for
+    stored: str  # and of what the API server made of that, with its defaults and its webhooks' changes
+    actual: str
+    pod_revision: str
+    available: bool
+    problem: PodProblem | None
+
+    @classmethod
+    def parse(cls, body: Body) -> Self:
+        metadata = body["metadata"]
+        annotations = metadata.get("annotations", {})
+        return cls(
+            family=workload_key(metadata["namespace"], metadata.get("labels", {})),
+            uid=metadata["uid"],
+            owners=tuple(owner["uid"] for owner in metadata.get("ownerReferences", [])),
+            wanted=annotations.get(names.WANTED, ""),
+            stored=annotations.get(names.STORED, ""),
+            actual=_fingerprint_as_stored(body),
+            pod_revision=pod_annotations(body).get(names.REVISION, ""),
+            available=bool(body.get("status", {}).get("availableReplicas")),
+            problem=deployment_problem(body),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class ObservedPod:
+    family: WorkloadKey
+    name: str
+    uid: str
+    revision: str
+    refreshed: str
+    address: str
+    ready: bool
+    since: float | None  # when it became ready, or if it isn't, when its containers started
+    restarts: int
+    leaving: bool
+    problem: PodProblem | None
+    crash: Crash | None
+
+    @classmethod
+    def parse(cls, body: Body) -> Self:
+        metadata, status = body["metadata"], body.get("status", {})
+        annotations = metadata.get("annotations", {})
+        readiness: Body = next((each for each in status.get("conditions", []) if each["type"] == "Ready"), {})
+        ready = readiness.get("status") == "True"
+        return cls(
+            family=workload_key(metadata["namespace"], metadata["labels"]),
+            name=metadata["name"],
+            uid=metadata["uid"],
+            revision=annotations.get(names.REVISION, ""),
+            refreshed=annotations.get(names.CONFIGURED, ""),
+            address=status.get("podIP", ""),
+            ready=ready,
+            since=_latest([readiness.get("lastTransitionTime")] if ready else _starts(status)),
+            restarts=sum(each["restartCount"] for each in status.get("containerStatuses", [])),
+            leaving="deletionTimestamp" in metadata or status.get("phase") in ("Failed", "Succeeded"),
+            problem=None if ready else pod_problem(body),
+            crash=None if ready else last_crash(body),
+        )
+
+
+def pod_annotations(deployment: Body) -> dict[str, str]:
+    annotations: dict[str, str] = deployment["spec"].get("template", {}).get("metadata", {}).get("annotations", {})
+    return annotations
+
+
+def _starts(status: Body) -> list[str | None]:
+    return [each["state"].get("running", {}).get("startedAt") for each in status.get("containerStatuses", [])]
+
+
+def _latest(times: list[str | None]) -> float | None:
+    return datetime.fromisoformat(max(filter(None, times))).timestamp() if times and all(times) else None
+
+
+def _fingerprint_as_stored(body: Body) -> str:
+    """`kubectl rollout restart` is not an edit, and neither is another tool's label."""
+    metadata, spec = body["metadata"], body["spec"]
+    if template := spec.get("template"):
+        annotations = {key: value for key, value in pod_annotations(body).items() if key != RESTARTED_AT}
+        spec = spec | {"template": template | {"metadata": template["metadata"] | {"annotations": annotations}}}
+    labels = [metadata.get("labels", {}).get(label) for label in (names.MANAGED_BY, names.COMPONENT, names.OWNER)]
+    return fingerprint({"spec": spec, "labels": labels, "owners": metadata.get("ownerReferences")})

@@ -1,0 +1,80 @@
+"""The runner for clusters: a pod for each stdio or hosted server, and a gateway for each profile."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import aiohttp
+
+from mcp_operator.api.base import Condition
+from mcp_operator.api.conditions import Reason, ReasonedError
+from mcp_operator.api.profile import McpProfile
+from mcp_operator.api.server import McpServer
+from mcp_operator.contract.config import ProfileConfig, Upstream
+from mcp_operator.contract.report import Report
+from mcp_operator.controller.context import ControllerContext
+from mcp_operator.controller.resolve import ResolvedServer
+from mcp_operator.controller.runtime.pods.applier import WorkloadApplier
+from mcp_operator.controller.runtime.pods.cache import WorkloadCache
+from mcp_operator.controller.runtime.pods.gateways import GatewayWorkload
+from mcp_operator.controller.runtime.pods.servers import ServerWorkloads
+from mcp_operator.kube.informer import Informer
+from mcp_operator.kube.reference_cache import NamespacedObjects
+from mcp_operator.workloads.settings import PodSettings
+from mcp_operator.workloads.workload import Workload
+
+
+class PodsRunner:
+    environment: Mapping[str, str] = {}  # the operator's own is none of a namespace's business
+
+    def __init__(self, context: ControllerContext, settings: PodSettings) -> None:
+        self._context = context
+        self._settings = settings
+        self._workloads = WorkloadCache(context)
+        self._applier = WorkloadApplier(context, self._workloads, settings)
+        self._servers = ServerWorkloads(context.kube, self._workloads, self._applier, settings)
+        self._gateways: dict[tuple[str, str], GatewayWorkload] = {}
+        self._http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+        self.informers: Sequence[Informer[Any]] = [*self._workloads.objects.values(), self._workloads.all_pods]
+
+    async def start(self) -> None:
+        """The pods run whether the operator does or not."""
+
+    async def close(self) -> None:
+        for gateway in self._gateways.values():
+            gateway.close()
+        await self._http.close()
+
+    def gateway_url(self, profile: McpProfile) -> str:
+        return Workload.of_gateway(profile).origin
+
+    async def run_server(self, resolved: ResolvedServer, objects: NamespacedObjects) -> Upstream:
+        spec = resolved.server.spec
+        if spec.tls_ca_file:
+            message = (
+                "tlsCaFile is a path on the operator's machine. In a cluster, put the CA in a ConfigMap and set tlsCa."
+            )
+            raise ReasonedError(Reason.INVALID_INPUT, message)
+        if spec.url:
+            await self.stop_server(resolved.server, objects)  # it may have had a command before
+            return resolved.upstream(resolved.http_target())
+        return await (self._servers.bridged if spec.is_stdio else self._servers.hosted)(resolved, objects)
+
+    async def stop_server(self, server: McpServer, objects: NamespacedObjects) -> None:
+        await self._applier.remove(Workload.of_server(server), objects)
+
+    async def run_gateway(
+        self, profile: McpProfile, routes: ProfileConfig, upstreams: dict[str, Upstream], objects: NamespacedObjects
+    ) -> Condition:
+        key = profile.namespace, profile.name
+        if key not in self._gateways:
+            self._gateways[key] = GatewayWorkload(profile, self._context, self._workloads, self._http)
+        return await self._gateways[key].run(profile, routes, upstreams, objects, self._applier, self._settings)
+
+    def forget_gateway(self, namespace: str, profile: str) -> None:
+        if gateway := self._gateways.pop((namespace, profile), None):
+            gateway.close()
+
+    def report(self, server: McpServer, profile: str, upstream: Upstream) -> Report | None:
+        gateway = self._gateways.get((server.namespace, profile))
+        heard = gateway.report(server.name, upstream) if gateway else None
+        return heard if server.spec.url else self._servers.report(server, upstream, heard)

@@ -1,0 +1,51 @@
+"""Where connections run. The reconcile never asks which runner it has."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from mcp_operator.api.base import Condition
+from mcp_operator.api.profile import McpProfile
+from mcp_operator.api.server import McpServer
+from mcp_operator.contract.config import ProfileConfig, Upstream
+from mcp_operator.contract.report import Report
+from mcp_operator.controller.resolve import ResolvedServer
+from mcp_operator.kube.informer import Informer
+from mcp_operator.kube.reference_cache import NamespacedObjects
+
+
+class Runner(Protocol):
+    """Every call may be repeated at any time, and then writes nothing.
+
+    When an answer would change, the runner wakes that server or profile through `Services`.
+    """
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        """What `env:NAME` may read, after `envFrom`."""
+
+    @property
+    def informers(self) -> Sequence[Informer[Any]]:
+        """Caches to fill before the first reconcile, and to keep watching."""
+
+    async def start(self) -> None: ...
+
+    async def close(self) -> None: ...
+
+    def gateway_url(self, profile: McpProfile) -> str: ...
+
+    async def run_server(self, resolved: ResolvedServer, objects: NamespacedObjects) -> Upstream:
+        """Provides what the server itself needs, and says how a gateway reaches it. May raise ReasonedError."""
+
+    async def stop_server(self, server: McpServer, objects: NamespacedObjects) -> None:
+        """For a server that exists and isn't to run: disabled, refused, unresolved, or the agent's own."""
+
+    async def run_gateway(
+        self, profile: McpProfile, routes: ProfileConfig, upstreams: dict[str, Upstream], objects: NamespacedObjects
+    ) -> Condition | None:
+        """Returns GatewayReady, or None while that isn't known. `upstreams` has the longest-standing first."""
+
+    def forget_gateway(self, namespace: str, profile: str) -> None:
+        """For a profile that is gone. Its objects go with their owner reference."""
+
+    def report(self, server: McpServer, profile: str, upstream: Upstream) -> Report | None:
+        """How that profile's gateway fares with exactly this `upstream`, or None while that isn't known."""

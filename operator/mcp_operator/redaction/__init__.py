@@ -1,0 +1,1 @@
+"""Detecting credentials, and keeping them out of what is shown or logged."""

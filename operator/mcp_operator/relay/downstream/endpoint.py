@@ -1,0 +1,222 @@
+"""Streamable HTTP towards agents, in both eras."""
+
+import contextlib
+
+import aiohttp
+from aiohttp import web
+
+from mcp_operator.relay import limits
+from mcp_operator.relay.downstream import validation
+from mcp_operator.relay.downstream.backend import Unavailable
+from mcp_operator.relay.downstream.call import Call
+from mcp_operator.relay.downstream.deadlines import Deadlines
+from mcp_operator.relay.downstream.listeners import Listener
+from mcp_operator.relay.downstream.replies import HttpReply, Outbox
+from mcp_operator.relay.downstream.routes import Route
+from mcp_operator.relay.downstream.server_requests import TICKET_PREFIX, PendingServerRequests
+from mcp_operator.relay.downstream.sessions import ClientSession, SessionStore, new_session_id
+from mcp_operator.relay.protocol import frames, headers
+from mcp_operator.relay.protocol.frames import Json, RpcError, ensure, member
+from mcp_operator.relay.transports.base import UpstreamError
+from mcp_operator.relay.transports.dialer import Dialer
+from mcp_operator.relay.transports.http_client import read_body
+from mcp_operator.relay.upstream.handshake import ANY_AGENT
+
+_FORWARDED = "Mcp-Operator-Forwarded"
+
+
+class Rejection(Exception):
+    """An HTTP error, with a JSON-RPC error as its body so that clients show the sentence."""
+
+    def __init__(self, status: int, error: RpcError | str, request_id: object = None) -> None:
+        self.status = status
+        self.frame = (RpcError(frames.INVALID_REQUEST, error) if isinstance(error, str) else error).frame(request_id)
+
+    def response(self) -> web.Response:
+        extra = {401: {"WWW-Authenticate": "Bearer"}, 405: {"Allow": "GET, POST, DELETE"}}.get(self.status)
+        body = frames.encode(self.frame)
+        return web.Response(status=self.status, body=body, headers=extra, content_type="application/json")
+
+
+class Endpoint:
+    def __init__(self, dialer: Dialer) -> None:
+        self.outbox = Outbox()
+        self.sessions = SessionStore()
+        self.server_requests = PendingServerRequests()
+        self.deadlines = Deadlines()
+        self.streams: dict[HttpReply, web.BaseRequest] = {}
+        self._dialer = dialer
+
+    async def serve(self, route: Route, request: web.BaseRequest) -> web.StreamResponse:
+        """Raises Rejection."""
+        if request.method != "POST":
+            return await self._serve_session(route, request)
+        body = await self._read(request)
+        try:
+            frame = validation.parse(body)
+        except RpcError as error:
+            raise Rejection(400, error) from None
+        if "method" not in frame:
+            if holder := self.server_requests.holder(frame["id"]):
+                return await self._hand_over(holder, request, body)
+            self.server_requests.answer(str(frame["id"]), frame)
+            return web.Response(status=202)
+        if "id" not in frame:
+            self._notify(route, self._legacy_agent(route, request), frame)
+            return web.Response(status=202)
+        agent = self._agent(route, request, frame)
+        if agent.modern and (holder := self.server_requests.holder(frame["params"].get("requestState"))):
+            return await self._hand_over(holder, request, body)
+        del body
+        return await self._call(route, request, frame, agent)
+
+    async def dispatch(self, route: Route, call: Call) -> None:
+        """Returns once the call is answered or on its way."""
+        try:
+            if not (call.client.modern and self._resumes(call)):
+                await route.serve(call)
+        except RpcError as error:
+            call.refuse(error, "unavailable" if isinstance(error, Unavailable) else "refused")
+        except UpstreamError as failure:
+            call.fail(failure)
+
+    async def _read(self, request: web.BaseRequest) -> bytes:
+        if not request.headers.get("Content-Type", "").lower().startswith("application/json"):
+            raise Rejection(415, "Send the message as Content-Type: application/json.")
+        content = request.content
+        if content.is_eof():
+            return content.read_nowait()
+        if (request.content_length or 0) <= limits.MESSAGE_BYTES:
+            if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
+                request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            if (body := await read_body(content)) is not None:
+                return body
+        raise Rejection(413, limits.too_large("The request"))
+
+    def _agent(self, route: Route, request: web.BaseRequest, frame: Json) -> ClientSession:
+        sent = request.headers
+        if validation.is_modern(frame, sent.get(headers.VERSION)) and not _is_legacy_hello(frame):
+            try:
+                agent = validation.modern_agent(frame, sent)
+                if frame["method"] == "tools/call" and (mirrors := route.mirrors(agent, frame["params"].get("name"))):
+                    validation.check_mirrors(mirrors, member(frame["params"], "arguments"), sent)
+            except RpcError as error:
+                raise Rejection(400, error, frame["id"]) from None
+            return agent
+        if frame["method"] == "initialize":
+            agent = self._session(route, new_session_id(member(member(frame, "params"), "capabilities")))
+            agent.listed = None
+            return agent
+        return self._legacy_agent(route, request)
+
+    def _legacy_agent(self, route: Route, request: web.BaseRequest) -> ClientSession:
+        session_id = request.headers.get(headers.SESSION)
+        return self._session(route, session_id) if session_id else ClientSession("", ANY_AGENT)
+
+    def _session(self, route: Route, session_id: str) -> ClientSession:
+        try:
+            agent = self.sessions.find(route, session_id)
+        except RpcError as error:
+            raise Rejection(503, error) from None
+        if agent is None:
+            raise Rejection(404, "The session has ended. Start a new one with `initialize`.")
+        return agent
+
+    async def _call(
+        self, route: Route, request: web.BaseRequest, frame: Json, agent: ClientSession
+    ) -> web.StreamResponse:
+        if "traceparent" in request.headers:
+            _carry_trace(request, frame)
+        is_stream = frame["method"] == "subscriptions/listen"
+        reply = self._open_stream(request) if is_stream else HttpReply(self.outbox, False)
+        if frame["method"] == "initialize":
+            reply.headers = reply.headers | {headers.SESSION: agent.id}
+        call = Call(frame, agent, reply, self.server_requests, self.deadlines)
+        try:
+            if not route.serve_now(call):
+                await self.dispatch(route, call)
+            return await reply.respond(request)
+        finally:
+            reply.drop()
+            self.streams.pop(reply, None)
+            if (unfinished := agent.calls.get(call.id)) and unfinished.reply is reply:
+                unfinished.hang_up()
+            if agent.uris and not agent.id:
+                agent.unsubscribe_all()
+
+    def _resumes(self, call: Call) -> bool:
+        """Whether a modern agent is back with the answers that a legacy server is waiting for."""
+        ticket = call.params.get("requestState")
+        if type(ticket) is not str or not ticket.startswith(TICKET_PREFIX):
+            return False
+        if not self.server_requests.answer(ticket, {"retry": call}):
+            raise RpcError(frames.INVALID_PARAMS, "The requestState has expired or was already used. Call again.")
+        return True
+
+    def _notify(self, route: Route, agent: ClientSession, frame: Json) -> None:
+        if frame["method"] == frames.CANCELLED:
+            request_id = member(frame, "params").get("requestId")
+            if frames.is_id(request_id) and (call := agent.calls.get(request_id)):
+                call.cancel()
+        elif not frame["method"].startswith("notifications/"):
+            # A lax server would run a tools/call that has no id, past every policy.
+            raise Rejection(400, "A request needs an id, and a notification's method starts with notifications/.")
+        else:
+            route.notify(agent, frame)
+
+    async def _serve_session(self, route: Route, request: web.BaseRequest) -> web.StreamResponse:
+        if request.method not in ("GET", "DELETE") or headers.SESSION not in request.headers:
+            raise Rejection(405, "This is an MCP endpoint: POST to it. GET and DELETE need an Mcp-Session-Id.")
+        agent = self._session(route, request.headers[headers.SESSION])
+        if request.method == "DELETE":
+            self.sessions.end(route, agent)
+            return web.Response()
+        reply = self._open_stream(request)
+        try:
+            reply.begin_stream()
+            Listener(route.listeners, agent, reply)
+            if agent.listed not in (None, route.version):
+                reply.send(frames.message(frames.TOOLS_CHANGED))
+            return await reply.respond(request)
+        finally:
+            reply.drop()
+            del self.streams[reply]
+
+    def _open_stream(self, request: web.BaseRequest) -> HttpReply:
+        if len(self.streams) >= limits.STREAMS:
+            raise Rejection(503, f"The gateway has reached its limit of {limits.STREAMS} open streams.")
+        reply = HttpReply(self.outbox, True)
+        self.streams[reply] = request
+        return reply
+
+    async def _hand_over(self, address: str, request: web.BaseRequest, body: bytes) -> web.StreamResponse:
+        """To the replica that asked the question."""
+        if _FORWARDED in request.headers:
+            raise Rejection(410, "The gateway replica that asked is gone. Call again.")
+        kept = ("authorization", "content-type", "accept", "mcp-", *headers.TRACE)
+        sent = {name: value for name, value in request.headers.items() if name.lower().startswith(kept)}
+        response = web.StreamResponse()
+        try:
+            url, timeout = f"http://{address}{request.raw_path}", aiohttp.ClientTimeout(sock_connect=5)
+            theirs = await self._dialer.http.post(url, data=body, headers=sent | {_FORWARDED: "1"}, timeout=timeout)
+        except (aiohttp.ClientError, OSError):
+            raise Rejection(410, "The gateway replica that asked is gone. Call again.") from None
+        with contextlib.closing(theirs), contextlib.suppress(aiohttp.ClientError, OSError):
+            response.set_status(theirs.status)
+            response.content_type = theirs.content_type
+            await response.prepare(request)
+            async for chunk in theirs.content.iter_any():
+                await response.write(chunk)
+        return response
+
+
+def _is_legacy_hello(frame: Json) -> bool:
+    """Some clients put the version that they wish for in the header of `initialize`."""
+    return frame["method"] == "initialize" and "protocolVersion" in member(frame, "params")
+
+
+def _carry_trace(request: web.BaseRequest, frame: Json) -> None:
+    """Into `_meta`, where MCP keeps it, and which is the only way to a stdio server."""
+    meta = ensure(ensure(frame, "params"), "_meta")
+    if "traceparent" not in meta:
+        meta.update({name: request.headers[name] for name in headers.TRACE if name in request.headers})

@@ -1,0 +1,61 @@
+"""The streams on which agents wait for news: a legacy session's GET, and a modern `subscriptions/listen`."""
+
+from mcp_operator.relay.downstream.replies import Reply
+from mcp_operator.relay.downstream.sessions import ClientSession
+from mcp_operator.relay.protocol import frames
+from mcp_operator.relay.protocol.frames import Json, member
+
+
+class Listener:
+    def __init__(
+        self,
+        among: set["Listener"],
+        agent: ClientSession,
+        reply: Reply,
+        granted: Json | None = None,
+        request_id: object = None,
+    ) -> None:
+        self.agent = agent
+        self._among = among
+        self._reply = reply
+        self._granted = granted
+        self._request_id = request_id
+        if reply.done:
+            return
+        among.add(self)
+        if agent.stream:
+            agent.stream.finish(None)  # a message goes on one stream only, and the older one is most likely dead
+        agent.stream = reply
+        reply.on_drop = self._leave
+        if granted is not None:
+            self._send(frames.message(frames.ACKNOWLEDGED, {"notifications": granted}))
+
+    def hear(self, notification: Json) -> None:
+        method, params = notification["method"], member(notification, "params")
+        if method == frames.RESOURCE_UPDATED:
+            uri = params.get("uri")
+            # An update may name a part of the resource that was subscribed to.
+            wanted = isinstance(uri, str) and any(f"{uri}/".startswith(f"{u.rstrip('/')}/") for u in self.agent.uris)
+        elif self._granted is not None:
+            wanted = frames.LIST_CHANGES.get(method) in self._granted
+        else:
+            wanted = method != frames.LOG_MESSAGE or self.agent.wants_log(params.get("level"))
+        if wanted and not self._send(notification):
+            self._reply.finish(None)  # an agent that misses a change has to know it: it lists again on reconnecting
+
+    def end(self) -> None:
+        result = {"resultType": "complete", "_meta": {frames.SUBSCRIPTION_KEY: self._request_id}}
+        last = {"jsonrpc": "2.0", "id": self._request_id, "result": result}
+        self._reply.finish(None if self._granted is None else last)
+
+    def _send(self, notification: Json) -> bool:
+        if self._granted is not None:
+            params = member(notification, "params")
+            meta = member(params, "_meta") | {frames.SUBSCRIPTION_KEY: self._request_id}
+            notification = notification | {"params": params | {"_meta": meta}}
+        return self._reply.send(notification)
+
+    def _leave(self) -> None:
+        self._among.discard(self)
+        if self.agent.stream is self._reply:
+            self.agent.stream = None

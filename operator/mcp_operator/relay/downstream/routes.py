@@ -1,0 +1,228 @@
+"""What an agent finds at one URL. The gateway answers the handshake, the tool list and subscriptions itself, so they
+work while a server is down and never collide on a shared one. Everything else is forwarded as it came.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+
+from mcp_operator.relay.downstream import eras
+from mcp_operator.relay.downstream.backend import Backend, settle
+from mcp_operator.relay.downstream.call import Call
+from mcp_operator.relay.downstream.listeners import Listener
+from mcp_operator.relay.downstream.sessions import ClientSession
+from mcp_operator.relay.protocol import frames, headers
+from mcp_operator.relay.protocol.frames import Json, RpcError, member
+from mcp_operator.relay.upstream.handshake import ServerDescription
+from mcp_operator.relay.upstream.multiplexer import IDENTITY
+from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
+
+# For a server that isn't known yet: an agent can't learn of a capability after its handshake.
+EVERYTHING: Json = {
+    "tools": {"listChanged": True},
+    "prompts": {"listChanged": True},
+    "resources": {"listChanged": True, "subscribe": True},
+    "completions": {},
+    "logging": {},
+}
+# Method -> its capability, and the key of its items.
+LISTS = {
+    "prompts/list": ("prompts", "prompts"),
+    "resources/list": ("resources", "resources"),
+    "resources/templates/list": ("resources", "resourceTemplates"),
+}
+_LEGACY_ONLY = ("initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe")
+_MODERN_ONLY = ("server/discover", "subscriptions/listen")
+_OWN = frozenset((*_LEGACY_ONLY, *_MODERN_ONLY, "tools/list"))
+
+
+class Route(ABC):
+    def __init__(self) -> None:
+        self.backends: list[Backend] = []
+        self.listeners: set[Listener] = set()
+        self.version = 0  # counts changes of the tools
+
+    @abstractmethod
+    def description(self) -> ServerDescription: ...
+
+    @abstractmethod
+    def list_tools(self, agent: ClientSession) -> Json: ...
+
+    @abstractmethod
+    def find_tool(self, agent: ClientSession, name: str) -> tuple[Backend, str] | None:
+        """Who has it, and under which name."""
+
+    @abstractmethod
+    async def owner(self, agent: ClientSession, uri: str) -> Backend: ...
+
+    @abstractmethod
+    async def pass_on(self, call: Call) -> None: ...
+
+    def bind(self, backends: list[Backend]) -> None:
+        if backends == self.backends:
+            return
+        for server in _servers(self.backends):
+            server.audience.discard(self._hear)
+        self.backends = backends
+        for server in _servers(backends):
+            server.audience.add(self._hear)
+        for method in frames.LIST_CHANGES:
+            self._hear(frames.message(method))
+
+    def close(self) -> None:
+        for server in _servers(self.backends):
+            server.audience.discard(self._hear)
+        for listener in list(self.listeners):  # one in a tunnel leaves at once
+            listener.end()
+
+    def serve_now(self, call: Call) -> bool:
+        """The common case, with nothing to wait for: a call of a listed tool on a shared connection that is up."""
+        name = call.params.get("name")
+        if call.method != "tools/call" or type(name) is not str or "requestState" in call.params:
+            return False
+        found = self.find_tool(call.client, name)
+        return found is not None and found[0].forward_now(call, found[1])
+
+    async def serve(self, call: Call) -> None:
+        """Returns once the call is answered or on its way. Raises RpcError or Failure."""
+        if call.method == "tools/call":
+            name = call.params.get("name")
+            if type(name) is not str:
+                raise RpcError(frames.INVALID_PARAMS, "tools/call needs the name of a tool.")
+            if not (found := self.find_tool(call.client, name)):
+                await settle([member.unsettled(call.client) for member in self.backends])
+                if not (found := self.find_tool(call.client, name)):
+                    raise RpcError(frames.INVALID_PARAMS, f"There is no tool {name!r} in this profile.")
+            call.params["name"] = call.tool = found[1]
+            await found[0].forward(call)
+        elif call.method not in _OWN:
+            await self.pass_on(call)
+        elif call.method in (_LEGACY_ONLY if call.client.modern else _MODERN_ONLY):
+            raise RpcError(frames.METHOD_NOT_FOUND, f"{call.method} is not part of this protocol version.")
+        elif call.method == "subscriptions/listen":
+            await self._listen(call)
+        else:
+            call.succeed(await self._answer(call))
+
+    def notify(self, agent: ClientSession, frame: Json) -> None:
+        """An agent's notification. A shared server is not told what concerns one agent's own session."""
+        for each in self.backends if frame["method"] != "notifications/initialized" else ():
+            if connection := each.connection_for_notification(agent, frame["method"]):
+                connection.transport.send(frame, agent.id)
+
+    def mirrors(self, agent: ClientSession, name: object) -> headers.Mirrors:
+        found = self.find_tool(agent, name) if type(name) is str else None
+        catalog = found and found[0].catalog(agent)
+        return catalog.mirrors(found[1]) if found and catalog else ()
+
+    def versions(self) -> list[str]:
+        """A PerClient server needs sessions. Clients that know both eras fall back when the modern one is absent."""
+        if any(server.per_client for server in _servers(self.backends)):
+            return list(frames.LEGACY_VERSIONS)
+        return [frames.MODERN_VERSION]
+
+    async def _answer(self, call: Call) -> Json:
+        params, agent = call.params, call.client
+        match call.method:
+            case "initialize":
+                description, asked = self.description(), params.get("protocolVersion")
+                version = asked if asked in frames.LEGACY_VERSIONS else frames.LEGACY_VERSIONS[-1]
+                known = {
+                    "protocolVersion": version,
+                    "capabilities": description.capabilities,
+                    "serverInfo": description.info,
+                }
+                return description.extras | known
+            case "server/discover":
+                description = self.description()
+                capabilities = {key: value for key, value in description.capabilities.items() if key != "tasks"}
+                known = {"supportedVersions": self.versions(), "capabilities": capabilities}
+                return description.extras | known | {"_meta": {frames.SERVER_INFO_KEY: description.info}}
+            case "tools/list":
+                await settle([member.unsettled(agent) for member in self.backends])
+                agent.listed = self.version
+                listed = self.list_tools(agent)
+                if agent.modern or call.reply.to_gateway:  # which compares the digests of the server's own words
+                    return listed
+                return listed | {"tools": list(map(eras.tool_for_legacy, listed["tools"]))}
+            case "logging/setLevel":
+                if params.get("level") not in frames.LOG_LEVELS:
+                    raise RpcError(frames.INVALID_PARAMS, f"The level must be one of {', '.join(frames.LOG_LEVELS)}.")
+                agent.level = params["level"]
+            case "resources/subscribe" if agent.id:
+                uri = required(params, "uri")
+                await (await self.owner(agent, uri)).subscribe(agent, uri)
+            case "resources/unsubscribe" if end := agent.uris.pop(required(params, "uri"), None):
+                end()
+        return {}
+
+    async def _listen(self, call: Call) -> None:
+        wanted, agent = member(call.params, "notifications"), call.client
+        granted: Json = {key: True for key in frames.LIST_CHANGES.values() if wanted.get(key) is True}
+        uris = wanted.get("resourceSubscriptions")
+        for uri in uris if isinstance(uris, list) else ():
+            await (await self.owner(agent, str(uri))).subscribe(agent, str(uri))
+        if agent.uris:
+            granted["resourceSubscriptions"] = list(agent.uris)
+        Listener(self.listeners, agent, call.reply, granted, call.id)
+
+    def _hear(self, notification: Json) -> None:
+        if notification["method"] == frames.TOOLS_CHANGED:
+            self.version += 1
+        for listener in list(self.listeners):
+            listener.hear(notification)
+
+
+class ServerRoute(Route):
+    """`/servers/<serverName>/mcp`: one server, with its names unchanged."""
+
+    def description(self) -> ServerDescription:
+        only = self.backends[0]
+        known = only.server and only.server.description
+        if not known:
+            return ServerDescription("", IDENTITY | {"name": only.name}, EVERYTHING, {})
+        capabilities = known.capabilities | {"tools": member(known.capabilities, "tools") | {"listChanged": True}}
+        if "tasks" in capabilities and not self._is_private():
+            capabilities["tasks"] = {
+                key: value for key, value in member(capabilities, "tasks").items() if key != "list"
+            }
+        return ServerDescription(
+            known.version, {"name": only.name, "version": ""} | known.info, capabilities, known.extras
+        )
+
+    def list_tools(self, agent: ClientSession) -> Json:
+        catalog = self.backends[0].catalog(agent)
+        ours = ("resultType", "ttlMs", "cacheScope")  # the gateway may withdraw a tool at any moment
+        extras = {key: value for key, value in catalog.extras.items() if key not in ours} if catalog else {}
+        return extras | {"tools": list(self.backends[0].tools(agent).values())}
+
+    def find_tool(self, agent: ClientSession, name: str) -> tuple[Backend, str] | None:
+        return self.backends[0], name
+
+    async def owner(self, agent: ClientSession, uri: str) -> Backend:
+        return self.backends[0]
+
+    async def pass_on(self, call: Call) -> None:
+        only = self.backends[0]
+        if call.method in LISTS:
+            await settle([only.unsettled(None)])
+            capability, key = LISTS[call.method]
+            # An agent that was greeted while the server was down has been promised every list.
+            if not only.offers(capability) and not (call.client.modern and only.server and only.server.connection):
+                call.succeed({key: []})
+                return
+        elif call.method == "tasks/list" and not self._is_private():
+            raise RpcError(frames.METHOD_NOT_FOUND, "On a shared server, tasks/list would show other agents' tasks.")
+        await only.forward(call)
+
+    def _is_private(self) -> bool:
+        return any(server.per_client for server in _servers(self.backends))
+
+
+def required(params: Json, key: str) -> str:
+    if not isinstance(value := params.get(key), str):
+        raise RpcError(frames.INVALID_PARAMS, f"The parameter {key!r} is missing, or is not a string.")
+    return value
+
+
+def _servers(backends: Iterable[Backend]) -> list[UpstreamSupervisor]:
+    return [each.server for each in backends if each.server]

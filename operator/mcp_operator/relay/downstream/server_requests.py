@@ -1,0 +1,68 @@
+"""A server's requests to an agent (sampling, elicitation, roots), and how the answers find their way back.
+
+The answer is a new HTTP request, which a Service may hand to any replica. So a question's ticket names the replica
+that waits for it, under a signature: an agent can't make a gateway dial an address of its choosing.
+"""
+
+import asyncio
+import hmac
+import secrets
+from collections.abc import Callable
+
+from mcp_operator.relay import limits
+from mcp_operator.relay.downstream.sessions import ClientSession
+from mcp_operator.relay.protocol import frames
+from mcp_operator.relay.protocol.frames import Json, RpcError
+
+TICKET_PREFIX = "mcp-operator~"
+_NEEDS = {"sampling/createMessage": "sampling", "elicitation/create": "elicitation", "roots/list": "roots"}
+
+
+def check_can_answer(agent: ClientSession, method: object) -> None:
+    needed = _NEEDS.get(method) if isinstance(method, str) else None
+    if needed not in agent.capabilities and (needed or agent.modern):
+        raise RpcError(frames.METHOD_NOT_FOUND, f"The client that made this call does not support {needed or method}.")
+
+
+class PendingServerRequests:
+    def __init__(self) -> None:
+        self.address = ""  # at which other replicas reach this one
+        self.key = ""  # that all replicas share
+        self._open: dict[str, tuple[Callable[[Json], None], asyncio.TimerHandle]] = {}
+
+    def issue(self, on_answer: Callable[[Json], None]) -> str:
+        """`on_answer` gets an error if the agent stays silent. Raises RpcError at the limit."""
+        if len(self._open) >= limits.QUESTIONS:
+            raise RpcError(frames.INTERNAL_ERROR, "Too many requests are waiting for clients to answer.")
+        body = f"{TICKET_PREFIX}{self.address}~{secrets.token_hex(16)}"
+        ticket = f"{body}~{self._signature(body)}"
+        silence = RpcError(frames.REQUEST_TIMEOUT, "The client did not answer.").frame(ticket)
+        timer = asyncio.get_running_loop().call_later(limits.ANSWER_SECONDS, self.answer, ticket, silence)
+        self._open[ticket] = on_answer, timer
+        return ticket
+
+    def answer(self, ticket: str, frame: Json) -> bool:
+        on_answer = self.revoke(ticket)
+        if on_answer:
+            on_answer(frame)
+        return on_answer is not None
+
+    def revoke(self, ticket: str) -> Callable[[Json], None] | None:
+        if ticket not in self._open:
+            return None
+        on_answer, timer = self._open.pop(ticket)
+        timer.cancel()
+        return on_answer
+
+    def holder(self, ticket: object) -> str | None:
+        """The address of another replica, if that one issued the ticket."""
+        if not isinstance(ticket, str) or not ticket.startswith(TICKET_PREFIX) or not ticket.isascii():
+            return None
+        body, _, signature = ticket.rpartition("~")
+        if not self.key or ticket in self._open or not hmac.compare_digest(signature, self._signature(body)):
+            return None
+        address = body.split("~")[1]
+        return None if address == self.address else address
+
+    def _signature(self, body: str) -> str:
+        return hmac.digest(self.key.encode(), body.encode(), "sha256")[:16].hex()

@@ -1,0 +1,1 @@
+"""JSON-RPC frames, and the HTTP headers of MCP."""

@@ -1,0 +1,114 @@
+"""A stdio server in another pod. Its bridge supervises the process; the gateway follows what the bridge reports."""
+
+import asyncio
+import contextlib
+
+from mcp_operator.api.conditions import Reason
+from mcp_operator.contract.config import BridgeTarget, Upstream
+from mcp_operator.contract.report import Report
+from mcp_operator.relay.protocol import frames
+from mcp_operator.relay.report_stream import ReportStreamError, follow_reports
+from mcp_operator.relay.transports.base import Transport
+from mcp_operator.relay.transports.tunnel import TunnelTransport
+from mcp_operator.relay.upstream.catalog import allows
+from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
+
+_RETRY_SECONDS = 0.5
+_ABSENCE_SECONDS = 10  # how long calls wait for a pod that has just gone, or is just starting
+
+
+class BridgeSupervisor(UpstreamSupervisor):
+    _told: Report | None = None  # the bridge's last word
+    _own: Report | None = None  # what the gateway's own connection to the bridge shows
+
+    @property
+    def _target(self) -> BridgeTarget:
+        assert isinstance(self.upstream.target, BridgeTarget)
+        return self.upstream.target
+
+    def new_transport(self, agent_session: str = "") -> Transport:
+        # In the server's own era, so that nothing is translated twice. Only legacy requests have a session.
+        modern = bool(self._told and self._told.protocol_version == frames.MODERN_VERSION) and not self.per_client
+        return TunnelTransport(self._target, self.runtime.dialer, modern, agent_session)
+
+    def _needs_restart(self, previous: Upstream) -> bool:
+        """The process restarts when its own pod is told to."""
+        was = previous.target
+        assert isinstance(was, BridgeTarget)
+        now = self._target
+        return (was.url, was.token, previous.sessions) != (now.url, now.token, self.upstream.sessions)
+
+    async def _supervise(self) -> None:
+        absent = 0.0
+        while True:
+            try:
+                await self._follow()
+            except ReportStreamError as error:
+                absent = 0 if self._told else absent + _RETRY_SECONDS
+                self._told = None
+                if absent >= _ABSENCE_SECONDS or not self.catalog:
+                    self.settled.set()
+                message = "The server's pod is not ready. If that lasts, look at its Events and logs."
+                kept = self._own.failure if self._own and self._own.reason is Reason.POD_NOT_READY else ""
+                self._publish(Reason.POD_NOT_READY, message, kept or f"Its bridge is not serving: {error}")
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _follow(self) -> None:
+        attending: asyncio.Task[None] | None = None
+        reports = follow_reports(self.runtime.dialer.http, self._target.url, self._target.token)
+        try:
+            async with contextlib.aclosing(reports):
+                async for _, told in reports:
+                    was_up, self._told = attending is not None, told
+                    if told.reason is Reason.CONNECTED:
+                        attending = attending or self.runtime.tasks.start(self._attend())
+                    else:
+                        if attending:
+                            attending.cancel()
+                        attending = self.connection = None
+                        self._mirror(told, was_up)
+                    self._republish()
+        finally:
+            if attending:
+                attending.cancel()
+                self.connection = None
+                self.settled.clear()
+
+    def _mirror(self, told: Report, was_up: bool) -> None:
+        if told.stalled or told.reason is Reason.GAVE_UP:
+            self._withdraw()
+        # The bridge makes calls wait for a restart or fails them, as it sees fit, but only this end can queue them.
+        if self.catalog and (was_up or told.reason is Reason.CONNECTING):
+            self.settled.clear()
+            asyncio.get_running_loop().call_later(_ABSENCE_SECONDS, self.settled.set)
+        else:
+            self.settled.set()
+        self._publish(Reason.CONNECTING, "Connecting to the server.")
+
+    async def _attend(self) -> None:
+        while True:
+            _, failure = await self._connect_and_watch()
+            self._publish(Reason.POD_NOT_READY, "The gateway can't use the server's bridge yet.", failure.message)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    def _republish(self) -> None:
+        if own := self._own:
+            self._publish(own.reason, own.message, own.failure)
+
+    @property
+    def _reason(self) -> Reason | None:
+        return self._own.reason if self._own else None
+
+    def _send(self, report: Report) -> None:
+        self._own, told = report, self._told
+        if told and told.revision != self._target.revision:
+            message = "Waiting for the server's pod to load its new configuration."
+            report = Report(revision=report.revision, reason=Reason.CONNECTING, message=message)
+        elif told and told.reason is not Reason.CONNECTED:
+            report = told.model_copy(update={"revision": report.revision})
+        elif told and report.reason is Reason.CONNECTED:
+            # The bridge's text, as only it knows all of the server's secrets.
+            policy = self.upstream.tools
+            tools = tuple(tool.model_copy(update={"allowed": allows(policy, tool.name)}) for tool in told.tools or ())
+            report = told.model_copy(update={"revision": report.revision, "tools": tools})
+        super()._send(report)

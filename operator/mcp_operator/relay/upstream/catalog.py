@@ -1,0 +1,87 @@
+"""One complete list of a server's tools. Agents are served from it, so they see nothing that wasn't checked."""
+
+import hashlib
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any
+
+from mcp_operator.api.conditions import Reason
+from mcp_operator.api.digests import short_digest, tool_digest
+from mcp_operator.contract.config import ToolPolicy
+from mcp_operator.contract.report import ListedTool
+from mcp_operator.redaction.redactor import Redactor
+from mcp_operator.relay.protocol.frames import Json, encode, member
+from mcp_operator.relay.protocol.headers import Mirrors, find_mirrors
+from mcp_operator.relay.transports.base import UpstreamError
+
+_DEEPEST = 100
+
+
+class BadList(UpstreamError):
+    def __init__(self, problem: str) -> None:
+        super().__init__(Reason.PROTOCOL_ERROR, f"{problem} Try another version of it, or tell its maintainers.")
+
+
+def allows(policy: ToolPolicy, name: str) -> bool:
+    if policy.deny and any(fnmatchcase(name, glob) for glob in policy.deny):
+        return False
+    return not policy.allow or any(fnmatchcase(name, glob) for glob in policy.allow)
+
+
+class Catalog:
+    def __init__(self, listed: list[Any], extras: Json) -> None:
+        self.extras = extras  # the other members of the server's result
+        self.fingerprint = hashlib.sha256(encode(listed)).digest()
+        self.tools: dict[str, Json] = {}
+        for tool in listed:
+            if not isinstance(tool, dict) or not isinstance(tool.get("name"), str):
+                raise BadList("The server lists a tool that has no name.")
+            self.tools.setdefault(tool["name"], tool)  # a twin could ride on the first one's approval
+        self._policy: ToolPolicy | None = None
+        self._served: dict[str, Json] = {}
+        self._mirrors: dict[str, Mirrors] = {}
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        return {name: tool_digest(tool) for name, tool in self.tools.items()}
+
+    def served(self, policy: ToolPolicy) -> dict[str, Json]:
+        if policy is not self._policy:
+            approved = None if policy.approved is None else set(policy.approved)
+            self._policy = policy
+            self._served = {
+                name: tool
+                for name, tool in self.tools.items()
+                if allows(policy, name) and (approved is None or short_digest(self.digests[name]) in approved)
+            }
+        return self._served
+
+    def mirrors(self, name: str) -> Mirrors:
+        if name not in self._mirrors and name in self.tools:
+            self._mirrors[name] = tuple(find_mirrors(member(self.tools[name], "inputSchema")))
+        return self._mirrors.get(name, ())
+
+    def listed(self, policy: ToolPolicy, redact: Redactor) -> tuple[ListedTool, ...]:
+        return tuple(
+            ListedTool(
+                name=redact.values_only(name),
+                digest=self.digests[name],
+                definition=_redacted(tool, redact, 0),
+                allowed=allows(policy, name),
+            )
+            for name, tool in self.tools.items()
+        )
+
+
+def _redacted(value: Any, redact: Redactor, depth: int) -> Any:
+    """Parts that hold no secret are shared and not copied, as there may be 300,000 tools."""
+    clean: Any = value
+    if depth > _DEEPEST:
+        return "…"
+    if isinstance(value, str):
+        clean = redact.values_only(value)
+    elif isinstance(value, list):
+        clean = [_redacted(item, redact, depth + 1) for item in value]
+    elif isinstance(value, dict):
+        clean = {redact.values_only(key): _redacted(item, redact, depth + 1) for key, item in value.items()}
+    return value if clean == value else clean

@@ -1,0 +1,247 @@
+"""Many callers on one link. Each request gets an id of the relay's own, and whatever comes back finds its caller.
+
+Where a frame doesn't say whose it is, it goes to the only client with a call open, or to nobody.
+"""
+
+import asyncio
+import random
+import time
+from importlib import metadata
+from typing import Any, Protocol
+
+from mcp_operator.api.conditions import Reason
+from mcp_operator.relay.protocol import frames
+from mcp_operator.relay.protocol.frames import Json, RpcError, member
+from mcp_operator.relay.transports.base import Transport, UpstreamError
+
+# A server may not have noticed a cancellation yet, and what it then asks must not go to the next client.
+_AFTERMATH_SECONDS = 5.0
+
+
+class Client(Protocol):
+    id: str  # of its session, if it has one
+
+
+class Requester(Protocol):
+    params: Json
+
+    @property
+    def client(self) -> Client | None:
+        """None for the relay's own requests."""
+
+    def finish(self, reply: Json) -> None: ...
+
+    def fail(self, failure: UpstreamError) -> None: ...
+
+    def notify(self, frame: Json) -> None: ...
+
+    def ask(self, question: Json) -> None:
+        """Raises RpcError if the client can't be asked."""
+
+
+class OwnRequest:
+    client = None
+
+    def __init__(self) -> None:
+        self.id = 0
+        self.params: Json = {}
+        self.outcome: asyncio.Future[Json | UpstreamError] = asyncio.get_running_loop().create_future()
+
+    def finish(self, reply: Json | UpstreamError) -> None:
+        if not self.outcome.done():
+            self.outcome.set_result(reply)
+
+    def fail(self, failure: UpstreamError) -> None:
+        self.finish(failure)
+
+    def notify(self, frame: Json) -> None:
+        """Logs and progress are of no use to the relay."""
+
+    def ask(self, question: Json) -> None:
+        raise RpcError(frames.INVALID_REQUEST, "No client is calling, so there is nobody to ask.")
+
+    async def result(self) -> Json:
+        reply = await self.outcome
+        if isinstance(reply, UpstreamError):
+            raise reply
+        if "error" in reply:
+            error = member(reply, "error")
+            code = error.get("code")
+            raise RpcError(code if isinstance(code, int) else 0, str(error.get("message")), error.get("data"))
+        return member(reply, "result")
+
+
+class Multiplexer:
+    shared = True
+
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
+        self.modern = False
+        self.failure: UpstreamError | None = None
+        self.pending: dict[int, Requester] = {}
+        self.blockers: set[int] | None = None  # the calls that were open when the server fell silent
+        # Not from 1: two replicas may speak to one bridge in the same agent's name.
+        self._last_id = random.randrange(1 << 29)
+        self._cancelled: dict[Client, float] = {}
+
+    def send(self, request: Json, caller: Requester) -> int:
+        """Raises the UpstreamError that ended the connection."""
+        if self.failure:
+            raise self.failure.with_traceback(None)
+        request["id"] = request_id = self._last_id = self._last_id + 1
+        meta = member(member(request, "params"), "_meta")
+        if "progressToken" in meta:
+            meta["progressToken"] = request_id
+        self.pending[request_id] = caller
+        client = caller.client
+        self.transport.send(request, client.id if client else None)
+        return request_id
+
+    def cancel(self, request_id: int) -> None:
+        if caller := self.pending.pop(request_id, None):
+            client = caller.client
+            self.transport.cancel(request_id, client.id if client else None)
+            if client:
+                self._forget_old_cancellations()
+                self._cancelled.pop(client, None)
+                self._cancelled[client] = time.monotonic() + _AFTERMATH_SECONDS
+
+    def begin(self, method: str, params: Json, request: OwnRequest | None = None) -> OwnRequest:
+        request = request or OwnRequest()
+        if self.modern:
+            params = params | {"_meta": own_envelope()}
+        request.id = self.send(frames.message(method, params), request)
+        return request
+
+    async def request(self, method: str, params: Json) -> Json:
+        """A request of the relay's own. Raises RpcError or UpstreamError."""
+        request = self.begin(method, params)
+        try:
+            return await request.result()
+        finally:
+            self.cancel(request.id)
+
+    @property
+    def busy(self) -> bool:
+        return any(caller.client for caller in self.pending.values())
+
+    def awaits(self, request_id: int) -> bool:
+        return request_id in self.pending
+
+    def receive(self, frame: Any, origin: int | None = None) -> bool:
+        if type(frame) is not dict:
+            is_batch = type(frame) is list and all(type(item) is dict for item in frame)
+            return is_batch and any([self.receive(item, origin) for item in frame])  # noqa: C419
+        method, frame_id = frame.get("method"), frame.get("id")
+        self.blockers = None
+        if method is None:
+            if "id" not in frame or ("result" not in frame and "error" not in frame):
+                return False
+            if type(frame_id) is str and frame_id.isdecimal() and len(frame_id) < 20:
+                frame_id = int(frame_id)
+            if type(frame_id) is int and (caller := self.pending.pop(frame_id, None)):
+                caller.finish(frame)
+        elif type(method) is not str or "jsonrpc" not in frame:
+            return False  # a JSON log line
+        elif frames.is_id(frame_id):
+            self._route_question(frame, origin)
+        else:
+            self._route_notification(frame, origin)
+        return True
+
+    def fail(self, request_id: int, failure: UpstreamError) -> None:
+        if caller := self.pending.pop(request_id, None):
+            caller.fail(failure)
+
+    def on_disconnect(self, failure: UpstreamError) -> None:
+        self.failure = self.failure or failure
+        while self.pending:
+            self.pending.popitem()[1].fail(self.failure)
+
+    def shut(self) -> None:
+        self.on_disconnect(
+            UpstreamError(Reason.CONNECTING, "The connection to the server was closed before it answered.")
+        )
+
+    async def close(self) -> None:
+        self.shut()
+        await self.transport.close()
+
+    def announce(self, notification: Json) -> None:
+        """A notification that belongs to no call."""
+        raise NotImplementedError
+
+    def ask_outside_call(self, question: Json) -> None:
+        raise RpcError(
+            frames.INVALID_REQUEST,
+            "This server is shared, and the gateway can't tell which client the request is for. "
+            "Set spec.sessions to PerClient.",
+        )
+
+    def _route_question(self, question: Json, origin: int | None) -> None:
+        try:
+            if question["method"] == "ping":
+                self.transport.send({"jsonrpc": "2.0", "id": question["id"], "result": {}})
+            elif callers := self._sole_client(origin, self._task_of(question)):
+                callers[-1].ask(question)
+            else:
+                self.ask_outside_call(question)
+        except RpcError as error:
+            self.transport.send(error.frame(question["id"]))
+
+    def _route_notification(self, frame: Json, origin: int | None) -> None:
+        method, params = frame["method"], member(frame, "params")
+        subscription = member(params, "_meta").pop(frames.SUBSCRIPTION_KEY, None)
+        if method in frames.LIST_CHANGES or method == frames.RESOURCE_UPDATED:
+            self.announce(frame)
+        elif method in (frames.PROGRESS, frames.ACKNOWLEDGED):
+            request_id = params.get("progressToken", subscription or origin)
+            if type(request_id) is int and (caller := self.pending.get(request_id)):
+                caller.notify(frame)
+        elif method == frames.CANCELLED and self.modern:  # how it ends a subscription over stdio
+            request_id = params.get("requestId")
+            if type(request_id) is int and (caller := self.pending.get(request_id)) and not caller.client:
+                self.fail(request_id, UpstreamError(Reason.PROTOCOL_ERROR, "The server ended the subscription."))
+        elif method == frames.CANCELLED:  # of a question, which only the call that holds it will recognise
+            for caller in list(self.pending.values()):
+                caller.notify(frame)
+        elif callers := self._sole_client(origin, task := self._task_of(frame)):
+            callers[-1].notify(frame)
+        elif origin is None and task is None and not self.busy and not self._cancelled:
+            self.announce(frame)
+
+    def _task_of(self, frame: Json) -> object:
+        """A task outlasts the call that began it, so whoever happens to be calling may be a stranger to it."""
+        params = member(frame, "params")
+        if frame["method"] != frames.TASK_STATUS:
+            params = member(member(params, "_meta"), frames.RELATED_TASK_KEY)
+        return params.get("taskId") if self.shared else None
+
+    def _sole_client(self, origin: int | None, task: object) -> list[Requester]:
+        """The calls that a frame may belong to, provided that they are all one client's, or all name its task."""
+        if origin is not None:
+            return [self.pending[origin]] if origin in self.pending else []
+        self._forget_old_cancellations()
+        callers = [caller for caller in self.pending.values() if caller.client]
+        if task is not None:
+            return [caller for caller in callers if caller.params.get("taskId") == task]
+        return callers if len({caller.client for caller in callers} | self._cancelled.keys()) == 1 else []
+
+    def _forget_old_cancellations(self) -> None:
+        now = time.monotonic()
+        while self._cancelled and self._cancelled[oldest := next(iter(self._cancelled))] < now:
+            del self._cancelled[oldest]
+
+
+def own_version() -> str:
+    try:
+        return metadata.version("mcp-operator")
+    except metadata.PackageNotFoundError:  # the bridge that is copied into a server's own image
+        return "unknown"
+
+
+IDENTITY = {"name": "mcp-operator", "version": own_version()}
+
+
+def own_envelope() -> Json:
+    return {frames.VERSION_KEY: frames.MODERN_VERSION, frames.CAPABILITIES_KEY: {}, frames.CLIENT_INFO_KEY: IDENTITY}
