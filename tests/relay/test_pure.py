@@ -135,7 +135,7 @@ def test_headers_are_written_as_the_sdk_writes_them(text, other):
 
 
 def test_the_relay_introduces_itself_with_the_packages_version_and_runs_without_its_metadata(monkeypatch):
-    assert connection.IDENTITY["version"] == importlib.metadata.version("mcp-operator")
+    assert multiplexer.IDENTITY["version"] == importlib.metadata.version("mcp-operator")
     monkeypatch.setattr(sys, "path", [])
     assert multiplexer.own_version() == "unknown"
 
