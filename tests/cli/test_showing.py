@@ -9,8 +9,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mcp_operator.manage.masking import mask_lines
 from mcp_operator.manage.text import diff_lines, harmless, visible
+from mcp_operator.redaction.config_text import mask_lines
 
 quick = settings(derandomize=True, max_examples=150, deadline=None)
 

@@ -1,82 +1,64 @@
-"""Telling a literal credential from ordinary text, and masking what must not be shown."""
+"""Literal credentials in a spec, whose values may mix text with `cred:` and `env:` references.
+
+What counts as a credential, and how one is masked, is decided in `mcp_operator.redaction` and exported here too.
+"""
 
 import re
-from collections.abc import Sequence
-from urllib.parse import parse_qsl, urlsplit
 
-MASK = "***"
+from mcp_operator.api.references import Reference, Template, parse_value, references
+from mcp_operator.api.server import McpServerSpec
+from mcp_operator.redaction.detection import AUTH_SCHEME, credentials_in_args, looks_like_credential
+from mcp_operator.redaction.masks import MASK, mask_args, mask_url
 
-_NAME = re.compile(
-    r"token(?!s|iz)|secret|passw|passphrase|credential|authorization|cookie|(api|access|private)[-_]?key"
-    r"|(^|[-_.])(key|pat|pwd|pass|auth|sig|signature|dsn)$",
-    re.IGNORECASE,
-)
-_NAME_OF_A_PLACE = re.compile(r"[-_.](file|path|dir|url|uri|endpoint|name|type|env)$", re.IGNORECASE)
-_NAME_OF_A_PASSWORD = re.compile(r"(pass|passwd|password|pwd)$", re.IGNORECASE)
-_HARMLESS = ("", "true", "false", "none", "bearer", "basic", "token")
-_SHAPE = re.compile(
-    r"\b(gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_live_|hf_|ntn_|lin_api_|AKIA|AIza)[\w-]{12,}"
-    r"|hooks\.slack\.com/\w+/\w|/api/webhooks/\d+/\w"
-    r"|(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}|\b[Bb]earer\s+\S{6,}|PRIVATE KEY-----"
-    r"|(?<![\w:-])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{32,}\b"
-)
-_ASSIGNMENT = re.compile(r"([\w.-]+)(?:=|:(?!//)\s*)(.+)", re.DOTALL)
+__all__ = [
+    "MASK",
+    "credential_parts",
+    "credentials_in_args",
+    "is_reference",
+    "literal_credentials",
+    "looks_like_credential",
+    "mask_args",
+    "mask_url",
+    "references_in",
+]
 
-
-def looks_like_credential(name: str, value: str) -> bool:
-    """Whether literal text, found under a variable, header or flag of this `name` (or none), should be a Secret."""
-    word = value.strip().lower()
-    is_a_count = word.isdecimal() and len(word) <= 4 and not _NAME_OF_A_PASSWORD.search(name)
-    if word in _HARMLESS or is_a_count:
-        return False
-    named = _NAME.search(name) and not _NAME_OF_A_PLACE.search(name) and not _is_a_path(value)
-    return bool(named or _SHAPE.search(value) or _url_holds_credential(value))
+_AROUND_A_REFERENCE = re.compile(rf"\W*({AUTH_SCHEME.pattern})?", re.IGNORECASE)
 
 
-def credentials_in_args(args: Sequence[str]) -> dict[int, int]:
-    """The position of each argument that holds a credential, with the offset at which that starts in it."""
+def literal_credentials(spec: McpServerSpec) -> dict[str, str]:
+    """The credentials that are written in the spec itself, by the path of their field, one a line."""
+    starts = {f"args[{position}]": start for position, start in credentials_in_args(spec.args).items()}
     found = {}
-    for position, argument in enumerate(args):
-        before = args[position - 1] if position else ""
-        flag = before if before.startswith("-") and "=" not in before and not argument.startswith("-") else ""
-        if (start := _credential_start(flag, argument)) is not None:
-            found[position] = start
+    for where, template in spec.templates():
+        if where in starts and not references(template):
+            found[where] = "".join(map(str, template))[starts[where] :]
+        elif parts := credential_parts(where.partition(".")[2], template):
+            found[where] = "\n".join(parts)
     return found
 
 
-def mask_args(args: Sequence[str]) -> list[str]:
-    starts = credentials_in_args(args)
-    return [argument[: starts[i]] + MASK if i in starts else argument for i, argument in enumerate(args)]
+def credential_parts(name: str, template: Template) -> list[str]:
+    """The literal parts of a value that hold a credential. `name` is its variable's or its header's.
+
+    A few words beside a reference, as in `Cookie: session=${env:ID}`, are judged without the name.
+    """
+    return [
+        part
+        for part in template
+        if isinstance(part, str)
+        and looks_like_credential(name if len(template) == 1 or re.search(r"\w{12}", part) else "", part)
+    ]
 
 
-def mask_url(url: str) -> str:
-    """`scheme://host/…`: no path, query, user information or length."""
-    match = re.match(r"([A-Za-z][\w+.-]*://)(?:[^/?#]*@)?([\w.\[\]:-]+)(?:[/?#]|$)", url)
-    return f"{match[1]}{match[2]}/…" if match else MASK
-
-
-def _credential_start(name: str, text: str) -> int | None:
-    assignment = _ASSIGNMENT.fullmatch(text)
-    if assignment:
-        inner = _ASSIGNMENT.fullmatch(assignment[2])  # --header=Authorization: ...
-        if looks_like_credential(*assignment.groups()):
-            return assignment.start(2)
-        if inner and looks_like_credential(*inner.groups()):
-            return assignment.start(2) + inner.start(2)
-    return 0 if looks_like_credential(name, text) else None
-
-
-def _is_a_path(text: str) -> bool:
-    """One key in 64 that is written in base64 starts with a slash too. It has far more capitals."""
-    is_base64 = re.fullmatch(r"[A-Za-z0-9+/=]+", text) and sum(map(str.isupper, text)) > len(text) / 5
-    return text.startswith(("/", "./", "~/")) and not is_base64
-
-
-def _url_holds_credential(text: str) -> bool:
-    if "://" not in text:
-        return False
+def references_in(value: str) -> list[Reference]:
+    """The references in a stored value, or none if it is invalid."""
     try:
-        url = urlsplit(text)
+        return references(parse_value(value))
     except ValueError:
-        return False
-    return bool(url.password) or any(looks_like_credential(*pair) for pair in parse_qsl(url.query))
+        return []
+
+
+def is_reference(value: str) -> bool:
+    """Whether the value is references with nothing around them that could be a secret."""
+    literals = (part for part in parse_value(value) if isinstance(part, str)) if references_in(value) else None
+    return literals is not None and all(map(_AROUND_A_REFERENCE.fullmatch, literals))

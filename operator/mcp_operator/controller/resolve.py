@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from mcp_operator.api.conditions import Reason, ReasonedError
-from mcp_operator.api.credentials import credentials_in_args, looks_like_credential
-from mcp_operator.api.references import Credential, Template, Variable, references
+from mcp_operator.api.credentials import literal_credentials
+from mcp_operator.api.references import Credential, Template, Variable
 from mcp_operator.api.server import EnvSource, McpServer, McpServerSpec, TlsCa
 from mcp_operator.contract.config import BridgeTarget, HttpTarget, OAuthConfig, StdioTarget, ToolPolicy, Upstream
 from mcp_operator.controller.ownership import is_own
@@ -99,17 +99,6 @@ def credentials_of(spec: McpServerSpec) -> dict[Credential, str]:
     """Each Secret key that the spec refers to, with a field that does."""
     found = ((part, where) for where, template in spec.templates() for part in template)
     return {part: where for part, where in found if isinstance(part, Credential)}
-
-
-def literal_credentials(spec: McpServerSpec) -> dict[str, str]:
-    """What looks like a credential and is written in the spec itself, by the path of its field."""
-    literals = {where: "".join(map(str, text)) for where, text in spec.templates() if not references(text)}
-    in_args = {f"args[{position}]": start for position, start in credentials_in_args(spec.args).items()}
-    return {
-        where: text[in_args.get(where, 0) :]
-        for where, text in literals.items()
-        if where in in_args or (not where.startswith("args") and looks_like_credential(where.partition(".")[2], text))
-    }
 
 
 class _Values:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from mcp_operator.api.credentials import credentials_in_args, looks_like_credential
+from mcp_operator.api.credentials import credential_parts
 from mcp_operator.api.references import (
     Credential,
     Reference,
@@ -16,15 +16,13 @@ from mcp_operator.api.references import (
 from mcp_operator.api.server import McpServerSpec
 from mcp_operator.importing.dialects import substituted
 from mcp_operator.importing.draft import flat, head, joined
+from mcp_operator.redaction.detection import AUTH_SCHEME, credentials_in_args, looks_like_credential, names_credential
 
-_SCHEME = re.compile(r"\s*(bearer|basic|token)\s+", re.IGNORECASE)
 _URL_PART = re.compile(
     r"(?<=://)(?:(?P<user>[^/?#:@\s]*+):(?P<password>[^/?#\s]+)|(?P<token>[^/?#:@\s]{16,}))(?=@)"
     r"|(?<=[?&;#])(?P<name>[\w.-]++)=(?P<value>[^&;#\s]+)"
     r"|(?<=[^/]/)(?P<segment>[^/?#&\s]+)"
 )
-# A name with its value, inside a connection string, a piece of JSON or a shell's command line.
-_SETTING = re.compile(r"""(?<![\w.-])(?=(--[\w-]++\s++|[\w.-]++["']?\s*+[=:](?!//)\s*+)["']?([^\s"';&,]{1,200}))""")
 
 
 class CredentialExtractor:
@@ -71,23 +69,23 @@ class CredentialExtractor:
         return Credential(self.secret, key)
 
     def _hidden(self, name: str, template: Template) -> Template:
-        """A few words beside a reference, as in `session=${env:ID}`, aren't the credential that the name promises."""
+        credentials = credential_parts(name, template)
         parts: list[str | Reference] = []
         for part in template:
             if not isinstance(part, str):
                 parts.append(part)
-            elif _holds_credential(name if len(template) == 1 or re.search(r"\w{12}", part) else "", part):
+            elif part in credentials:
                 parts += self._credential(name, part)
             else:
                 parts += self._in_url(part) if re.search("://|[?&]", part) else [part]
         return joined(parts)
 
     def _credential(self, name: str, text: str) -> Template:
-        if re.search("://|[?&]", text) and not looks_like_credential(name, "any text"):
+        if re.search("://|[?&]", text) and not names_credential(name):
             trial = CredentialExtractor(self.secret)._in_url(text)
-            if references(trial) and not any(isinstance(p, str) and _holds_credential("", p) for p in trial):
+            if references(trial) and not any(isinstance(p, str) and looks_like_credential("", p) for p in trial):
                 return self._in_url(text)
-        start = scheme.end() if (scheme := _SCHEME.match(text)) else 0
+        start = scheme.end() if (scheme := AUTH_SCHEME.match(text)) else 0
         return joined([text[:start], self.keep(name, text[start:])])
 
     def _in_url(self, url: str) -> Template:
@@ -131,11 +129,6 @@ def move_credentials(spec: McpServerSpec, secret: str) -> tuple[McpServerSpec, d
         token_url = moved("token_url", spec.oauth.token_url)
         changes["oauth"] = spec.oauth.model_copy(update={"client_secret": client_secret, "token_url": token_url})
     return spec.model_copy(update=changes), extractor.values
-
-
-def _holds_credential(name: str, text: str) -> bool:
-    settings = ((key.strip("\"'=: \t\r\n"), value) for key, value in _SETTING.findall(text))
-    return looks_like_credential(name, text) or any(looks_like_credential(*setting) for setting in settings)
 
 
 def _spelled(parts: Template) -> str:

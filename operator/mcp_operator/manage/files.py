@@ -10,11 +10,11 @@ from mcp_operator.kube.client import KubeClient
 from mcp_operator.kube.data import config_map_data
 from mcp_operator.kube.kinds import CONFIG_MAPS
 from mcp_operator.manage.errors import ManageError
-from mcp_operator.manage.masking import bare, mask_lines
 from mcp_operator.manage.pods import gateway_url
 from mcp_operator.manage.resources import read_profile, read_servers
 from mcp_operator.manage.text import diff_lines
 from mcp_operator.plan.namespace import plan_namespace
+from mcp_operator.redaction.config_text import bare, mask_lines
 from mcp_operator.render.drift import detect_drift
 from mcp_operator.render.files import RenderedFile, profile_context, render_files, row_size
 from mcp_operator.render.handwritten import Layer, read_layer

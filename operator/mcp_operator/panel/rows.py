@@ -8,11 +8,11 @@ from typing import Literal
 from mcp_operator.api import names
 from mcp_operator.api.base import Body
 from mcp_operator.api.conditions import ConditionType, Reason
-from mcp_operator.api.credentials import credentials_in_args, looks_like_credential
+from mcp_operator.api.credentials import credentials_in_args, is_reference, looks_like_credential
 from mcp_operator.api.profile import FILE_NAMES, ExternalRow
 from mcp_operator.manage.editing import overrides
 from mcp_operator.manage.editing.errors import Code
-from mcp_operator.manage.editing.masks import is_reference, shown_text
+from mcp_operator.manage.editing.masks import shown_text
 from mcp_operator.manage.editing.settings import Settings
 from mcp_operator.manage.editing.snapshot import Snapshot, Stored
 from mcp_operator.manage.resources import is_current

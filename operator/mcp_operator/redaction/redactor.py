@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from urllib.parse import quote, quote_plus, unquote
 
+from mcp_operator.redaction.detection import AUTH_SCHEME, credential_settings
+
 MASK = "[redacted]"
 _SHORT = 4  # below this a value is masked only as a word of its own, or "1" would shred every message
 _URL = re.compile(r"\b(https?|wss?)://(?:[^\s/?#]*@)?([^\s/?#\"'<>]*)([/?#][^\s\"'<>]*)?", re.IGNORECASE)
 _KEY_LENGTH = 16  # shorter parts of a URL are its ordinary words, which tools are named after too
-_AUTHORIZATION = re.compile(r"(?:bearer|basic|token) +(\S+)", re.IGNORECASE)
 _SECRET_URL = re.compile(
     r"[\w+.:-]+://(?:[^:/]*:(?P<password>[^/]*)@)?[^/?]*(?P<path>[^?]*)\??(?P<query>.*)", re.DOTALL
 )
@@ -57,8 +58,9 @@ def _parts(value: str) -> Iterator[str]:
     # A lone brace of a JSON key file tells nothing.
     yield from (line.strip() for line in value.splitlines() if any(map(str.isalnum, line)))
     # A server that refuses a whole header or URL quotes only the key in it.
-    if credential := _AUTHORIZATION.fullmatch(value.strip()):
-        yield credential[1]
+    if scheme := AUTH_SCHEME.match(value):
+        yield value[scheme.end() :].strip()
+    yield from credential_settings(value)
     if url := _SECRET_URL.fullmatch(value.strip()):
         keys = [segment for segment in url["path"].split("/") if any(map(str.isdigit, segment))]
         keys += [pair.partition("=")[2] for pair in url["query"].split("&")]

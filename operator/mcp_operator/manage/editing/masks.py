@@ -6,25 +6,11 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
-from mcp_operator.api.credentials import MASK, credentials_in_args, mask_url
-from mcp_operator.api.references import Reference, parse_value, references
+from mcp_operator.api.credentials import is_reference
+from mcp_operator.redaction.detection import credentials_in_args
+from mcp_operator.redaction.masks import MASK, mask_url, mask_urls
 
-_URL = re.compile(r"""\b(?!file:)[A-Za-z][\w+.-]{0,20}://[^\s"'<>]*[^\s"'<>.,:;)]""")
 _PATH_START = r"(?:(?<![\w.~-])|(?<=\\[nrt])|(?<=(?<!\w)-\w))"  # also after a JSON escape, or a flag such as -I
-_AROUND_A_REFERENCE = re.compile(r"\W*((bearer|basic|token)\s+)?", re.IGNORECASE)
-
-
-def references_in(value: str) -> list[Reference]:
-    try:
-        return references(parse_value(value))
-    except ValueError:  # a stored spec may be invalid
-        return []
-
-
-def is_reference(value: str) -> bool:
-    """Whether the value is references with nothing around them that could be a secret."""
-    literals = (part for part in parse_value(value) if isinstance(part, str)) if references_in(value) else None
-    return literals is not None and all(map(_AROUND_A_REFERENCE.fullmatch, literals))
 
 
 def shown_value(value: str) -> str:
@@ -50,11 +36,7 @@ def shown_text(text: str, secrets: Iterable[str] = ()) -> str:
     """A message, a path or an argument, without URLs' paths, the home folder, or any of the `secrets`."""
     for secret in secrets:
         text = text.replace(secret, MASK)
-    return symbolic(_URL.sub(lambda url: mask_url(url[0]), text))
-
-
-def is_masked(text: str) -> bool:
-    return text.endswith(MASK) or "/…" in text
+    return symbolic(mask_urls(text))
 
 
 def symbolic(text: str) -> str:

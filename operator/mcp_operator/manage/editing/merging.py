@@ -9,11 +9,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from mcp_operator.api.base import Body
-from mcp_operator.api.credentials import MASK, looks_like_credential, mask_url
+from mcp_operator.api.credentials import MASK, looks_like_credential, mask_url, references_in
 from mcp_operator.api.references import Credential
 from mcp_operator.manage.editing.errors import Fault, FieldError
-from mcp_operator.manage.editing.masks import absolute, is_masked, references_in, shown_command, symbolic
+from mcp_operator.manage.editing.masks import absolute, shown_command, symbolic
 from mcp_operator.manage.editing.settings import DEFAULTS, Settings
+from mcp_operator.redaction.masks import is_masked
 
 STDIO_FIELDS = ("command", "args", "env", "cwd")
 REMOTE_FIELDS = ("url", "headers", "tlsInsecure", "tlsCaFile")

@@ -1,4 +1,4 @@
-"""Hiding credentials in a config file that someone has edited.
+"""Masks credentials in the text of a config file that someone has edited.
 
 Such a file may be in any of the formats, or no longer parse, and its credentials may look like anything. So it is read
 as loose `key: value` text, and a value is hidden unless its key is known to be harmless.
@@ -7,12 +7,18 @@ as loose `key: value` text, and a value is hidden unless its key is known to be 
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from mcp_operator.api.credentials import MASK, credentials_in_args, looks_like_credential, mask_url
+from mcp_operator.redaction.detection import credentials_in_args, looks_like_credential, names_credential
+from mcp_operator.redaction.masks import MASK, mask_urls
 
 _HARMLESS_KEYS = re.compile(
     r"id|name|serverName|transport|type|cwd|command|args|url|httpUrl|enabled|disabled|required|managed-by"
-    r"|maxAttempts|failOnStartupError|timeout|\w+TimeoutMs|\w+_timeout_(sec|ms)"
+    r"|maxAttempts|failOnStartupError|timeout|\w+TimeoutMs|\w+_timeout_(sec|ms)|(enabled|disabled)_tools|(in|ex)cludeTools"
 )
+_KEY_OF_A_QUANTITY = re.compile(r"(?i:^(max|min)|(timeout|delay|interval|retries|attempts|port|seconds|_ms|_sec)$)|Ms$")
+_KEY_OF_A_REMARK = re.compile(r"note|todo|fixme|warning|important|see|why", re.IGNORECASE)
+_NUMBER = re.compile(r"[\d.]{1,12}(?=[},]*(\s|$))")
+_SWITCH = re.compile(r"(true|false|null)(?=[},]*(\s|$))")
+_PROSE = re.compile(r"([^\W\d_]+[,.']?\s+){2}\S")
 _QUOTED = r""""(?:\\.|[^"\\])*"|'[^']*'"""
 _TOKEN = re.compile(
     rf"""(?P<comment>(?<!\S)(?:\#|//))
@@ -22,20 +28,21 @@ _TOKEN = re.compile(
     | (?P<word>{_QUOTED}|[^\s\[\]{{}},]\S*?(?=[\]}},]*(?:\s|$)))""",
     re.VERBOSE,
 )
-_URL = re.compile(r"""\b[A-Za-z][\w+.-]{0,20}://[^\s"']*""")
-_LONGEST_LINE = 2000  # longer ones are nobody's reading, and would make the patterns slow
+_LONGEST_LINE = 2000  # a longer one is masked whole, as it would make the patterns slow
 
 
 def mask_lines(lines: Iterable[str], public: Collection[str] = ()) -> list[str]:
     """One line for each line. Those that are `public`, leaving aside indentation and a last comma, stay whole."""
-    return list(_Reader(public).read(lines))
+    return list(_LineMasker(public).read(lines))
 
 
 def bare(line: str) -> str:
     return line.strip().removesuffix(",")
 
 
-class _Reader:
+class _LineMasker:
+    """Masks a file line by line, remembering what a value on the next line would belong to."""
+
     def __init__(self, public: Collection[str]) -> None:
         self.public = public
         self.key = ""  # the last one seen: a list's items belong to it
@@ -60,33 +67,46 @@ class _Reader:
                 yield line if bare(line) in self.public else masked
 
     def _line(self, line: str) -> str:
-        shown, position, in_comment = "", 0, False
+        shown, position, in_comment, harmless_at = "", 0, False, -1
         for token in _TOKEN.finditer(line):
             shown += line[position : token.start()]
             position = token.end()
             in_comment = in_comment or bool(token["comment"])
             if token["key"]:
                 self.key, self.previous = token["key"].strip("\"'"), ""
-                shown += MASK + ": " if looks_like_credential("", self.key) else self._hide_urls(token[0])
+                shown += MASK + ": " if looks_like_credential("", self.key) else mask_urls(token[0])
                 rest = line[position:]
                 if rest and rest[0] not in "{[" and not _HARMLESS_KEYS.fullmatch(self.key):
                     self.hidden_below = None if in_comment else token.start()
+                    if self._is_harmless(rest, in_comment):
+                        harmless_at = position
+                        continue
                     self.open_quotes = next((q for q in ('"""', "'''") if rest.count(q) == 1), "")
                     return shown + MASK
             elif not token["word"]:
                 shown += token[0]
-            elif not (in_comment or _HARMLESS_KEYS.fullmatch(self.key)):
+            elif not (in_comment or token.start() == harmless_at or _HARMLESS_KEYS.fullmatch(self.key)):
                 return shown + MASK
             else:
                 shown += self._words(token[0])
-                if in_comment and looks_like_credential(token[0].strip(".,\"'"), "anything") and line[position:]:
+                if in_comment and names_credential(token[0].strip(".,\"'")) and line[position:]:
                     return f"{shown} {MASK}"
         return shown + line[position:]
+
+    def _is_harmless(self, value: str, in_comment: bool) -> bool:
+        """Whether an unknown key has a switch, a quantity or a remark. A comment may also be a disabled setting."""
+        if _SWITCH.match(value):
+            return True
+        if names_credential(self.key):
+            return False
+        if _NUMBER.match(value) and _KEY_OF_A_QUANTITY.search(self.key):
+            return True
+        return in_comment and bool(_KEY_OF_A_REMARK.fullmatch(self.key) or _PROSE.match(value))
 
     def _words(self, text: str) -> str:
         quote = text[0] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else ""
         inner = text.strip(quote) if quote else text
-        return quote + " ".join(self._each_word(self._hide_urls(inner).split(" "))) + quote
+        return quote + " ".join(self._each_word(mask_urls(inner).split(" "))) + quote
 
     def _each_word(self, words: list[str]) -> Iterator[str]:
         """What follows a credential in the same string may be the rest of it."""
@@ -100,7 +120,3 @@ class _Reader:
             yield word if start is None else word[:start] + MASK
             if start is not None:
                 return
-
-    @staticmethod
-    def _hide_urls(text: str) -> str:
-        return _URL.sub(lambda url: mask_url(url[0]), text)
