@@ -315,18 +315,28 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
               sessions:
-                description: '`PerClient` starts a process per client session, for stdio servers that keep state, such as
-                  a browser.'
+                description: '`Shared` is one process or HTTP session for all clients, and `PerClient` one for each client
+                  session. The default is `Shared` for stdio, and `PerClient` for an HTTP server that keeps sessions.'
                 enum:
                 - Shared
                 - PerClient
                 - ''
                 type: string
               maxSessions:
-                description: The most processes that `PerClient` starts.
+                description: The most processes that `PerClient` starts. It does not limit HTTP sessions.
                 maximum: 1024
                 minimum: 1
                 type: integer
+              protocolVersion:
+                description: The only MCP version to speak to the server. By default it is negotiated.
+                enum:
+                - '2024-11-05'
+                - '2025-03-26'
+                - '2025-06-18'
+                - '2025-11-25'
+                - '2026-07-28'
+                - ''
+                type: string
               tools:
                 description: Which tools agents get, and what happens when they change.
                 type: object
@@ -403,10 +413,10 @@ spec:
                 size(self.url) > 0) || has(self.port)'
               message: 'oauth needs url or port: for a stdio server, use env'
               fieldPath: .oauth
-            - rule: '!(has(self.sessions) && self.sessions == ''PerClient'') || ((has(self.command) && size(self.command)
-                > 0) && !has(self.port))'
-              message: 'sessions: PerClient starts a process per client, so it is for stdio servers only: remove it'
-              fieldPath: .sessions
+            - rule: '!(has(self.transport) && self.transport == ''sse'' && has(self.protocolVersion) && self.protocolVersion
+                == ''2026-07-28'')'
+              message: 'protocolVersion 2026-07-28 has no sse transport: choose an earlier version, or streamable-http'
+              fieldPath: .protocolVersion
             - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.image) && size(self.image) > 0))'
               message: 'image can''t be used with runIn: Agent, where the agent opens the server itself: remove one of the
                 two'
@@ -444,6 +454,11 @@ spec:
               message: 'sessions can''t be used with runIn: Agent, where the agent opens the server itself: remove one of
                 the two'
               fieldPath: .sessions
+            - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.protocolVersion) && size(self.protocolVersion)
+                > 0))'
+              message: 'protocolVersion can''t be used with runIn: Agent, where the agent opens the server itself: remove
+                one of the two'
+              fieldPath: .protocolVersion
             - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.tools) && ((has(self.tools) && has(self.tools.allow)
                 && size(self.tools.allow) > 0) || (has(self.tools) && has(self.tools.deny) && size(self.tools.deny) > 0) ||
                 (has(self.tools) && has(self.tools.approved) && size(self.tools.approved) > 0) || (has(self.tools) && has(self.tools.onChange)

@@ -509,7 +509,8 @@ spec:
                 pattern: ^$|^\S*$
                 type: string
               maxSessions:
-                description: The most processes that `PerClient` starts.
+                description: The most processes that `PerClient` starts. It does not
+                  limit HTTP sessions.
                 maximum: 1024
                 minimum: 1
                 type: integer
@@ -582,6 +583,17 @@ spec:
                   type: string
                 maxItems: 32
                 type: array
+              protocolVersion:
+                description: The only MCP version to speak to the server. By default
+                  it is negotiated.
+                enum:
+                - "2024-11-05"
+                - "2025-03-26"
+                - "2025-06-18"
+                - "2025-11-25"
+                - "2026-07-28"
+                - ""
+                type: string
               reconnectEnabled:
                 description: Whether a lost connection is tried again.
                 type: boolean
@@ -605,8 +617,9 @@ spec:
                 pattern: ^$|^[A-Za-z0-9_-]{1,32}$
                 type: string
               sessions:
-                description: '`PerClient` starts a process per client session, for
-                  stdio servers that keep state, such as a browser.'
+                description: '`Shared` is one process or HTTP session for all clients,
+                  and `PerClient` one for each client session. The default is `Shared`
+                  for stdio, and `PerClient` for an HTTP server that keeps sessions.'
                 enum:
                 - Shared
                 - PerClient
@@ -788,11 +801,11 @@ spec:
               message: 'oauth needs url or port: for a stdio server, use env'
               rule: '!(has(self.oauth) && has(self.oauth.tokenUrl) && size(self.oauth.tokenUrl)
                 > 0) || (has(self.url) && size(self.url) > 0) || has(self.port)'
-            - fieldPath: .sessions
-              message: 'sessions: PerClient starts a process per client, so it is
-                for stdio servers only: remove it'
-              rule: '!(has(self.sessions) && self.sessions == ''PerClient'') || ((has(self.command)
-                && size(self.command) > 0) && !has(self.port))'
+            - fieldPath: .protocolVersion
+              message: 'protocolVersion 2026-07-28 has no sse transport: choose an
+                earlier version, or streamable-http'
+              rule: '!(has(self.transport) && self.transport == ''sse'' && has(self.protocolVersion)
+                && self.protocolVersion == ''2026-07-28'')'
             - fieldPath: .image
               message: 'image can''t be used with runIn: Agent, where the agent opens
                 the server itself: remove one of the two'
@@ -836,6 +849,11 @@ spec:
                 opens the server itself: remove one of the two'
               rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.sessions)
                 && self.sessions == ''PerClient''))'
+            - fieldPath: .protocolVersion
+              message: 'protocolVersion can''t be used with runIn: Agent, where the
+                agent opens the server itself: remove one of the two'
+              rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.protocolVersion)
+                && size(self.protocolVersion) > 0))'
             - fieldPath: .tools
               message: 'tools can''t be used with runIn: Agent, where the agent opens
                 the server itself: remove one of the two'

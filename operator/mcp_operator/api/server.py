@@ -40,6 +40,8 @@ def _readable_argument(text: str) -> str:
 
 
 Transport = Literal["stdio", "streamable-http", "sse"]
+Sessions = Literal["Shared", "PerClient"]
+ProtocolVersion = Literal["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"]
 OnChange = Literal["Accept", "Report", "Withhold"]
 NO_NUL = r"^[^\x00]*$"
 Line = Annotated[str, Field(max_length=4096, pattern=NO_NUL)]
@@ -191,10 +193,13 @@ class McpServerSpec(Spec):
     """The path of the hosted HTTP server."""
     pod_template: PodTemplate | None = None
     """Merged into the generated pod. The operator's labels, token and bridge win."""
-    sessions: Literal["Shared", "PerClient"] = "Shared"
-    """`PerClient` starts a process per client session, for stdio servers that keep state, such as a browser."""
+    declared_sessions: Sessions | None = Field(default=None, alias="sessions")
+    """`Shared` is one process or HTTP session for all clients, and `PerClient` one for each client session. The default
+    is `Shared` for stdio, and `PerClient` for an HTTP server that keeps sessions."""
     max_sessions: Annotated[int, Field(ge=1, le=1024)] = 16
-    """The most processes that `PerClient` starts."""
+    """The most processes that `PerClient` starts. It does not limit HTTP sessions."""
+    protocol_version: ProtocolVersion | None = None
+    """The only MCP version to speak to the server. By default it is negotiated."""
     tools: Tools = Tools()
     """Which tools agents get, and what happens when they change."""
 
@@ -209,6 +214,11 @@ class McpServerSpec(Spec):
         return self.run_in == "Agent"
 
     @property
+    def sessions(self) -> Sessions:
+        """The declared value or its default. An HTTP server that keeps no sessions is shared unless one is declared."""
+        return self.declared_sessions or ("Shared" if self.is_stdio else "PerClient")
+
+    @property
     def effective_transport(self) -> Transport:
         return self.transport or ("stdio" if self.is_stdio else "streamable-http")
 
@@ -221,7 +231,7 @@ class McpServerSpec(Spec):
         value = getattr(self, to_snake(field))
         if isinstance(value, Tools):
             return bool(value.allow or value.deny or value.approved or value.policy != "Accept")
-        return value == "PerClient" if field == "sessions" else bool(value)
+        return self.declared_sessions == "PerClient" if field == "sessions" else bool(value)
 
     def templates(self) -> Iterator[tuple[str, Template]]:
         """Every text that may hold references, with the path of its field."""

@@ -11,7 +11,6 @@ HEADER_VALUE = r"^[^\r\n\x00]*[\r\n]*$"
 
 _STDIO = f"({given('command')} && !has(self.port))"
 _IN_AGENT = "(has(self.runIn) && self.runIn == 'Agent')"
-_PER_CLIENT = "(has(self.sessions) && self.sessions == 'PerClient')"
 
 # CEL for "this is set", where that is more than `given`.
 _IS_SET = {
@@ -20,7 +19,7 @@ _IS_SET = {
     "tlsInsecure": "(has(self.tlsInsecure) && self.tlsInsecure)",
     "tlsCa": f"({given('tlsCa.configMapKeyRef.name')} || {given('tlsCa.secretKeyRef.name')})",
     "podTemplate": "(has(self.podTemplate) && (has(self.podTemplate.metadata) || has(self.podTemplate.spec)))",
-    "sessions": _PER_CLIENT,
+    "sessions": "(has(self.sessions) && self.sessions == 'PerClient')",
     "tools": f"(has(self.tools) && ({given('tools.allow')} || {given('tools.deny')} || {given('tools.approved')}"
     f" || {given('tools.onChange')} && self.tools.onChange != 'Accept'))",
 }
@@ -91,13 +90,14 @@ SERVER_RULES = (
     _only_with("headers", ("url", "port"), "for a stdio server, use env"),
     _only_with("oauth", ("url", "port"), "for a stdio server, use env"),
     Rule(
-        "sessions",
-        "sessions: PerClient starts a process per client, so it is for stdio servers only: remove it",
-        f"!{_PER_CLIENT} || {_STDIO}",
-        lambda spec: spec.sessions != "PerClient" or spec.is_stdio,
+        "protocolVersion",
+        "protocolVersion 2026-07-28 has no sse transport: choose an earlier version, or streamable-http",
+        "!(has(self.transport) && self.transport == 'sse'"
+        " && has(self.protocolVersion) && self.protocolVersion == '2026-07-28')",
+        lambda spec: (spec.transport, spec.protocol_version) != ("sse", "2026-07-28"),
     ),
     *map(_needs_gateway, ("image", "oauth", "tlsInsecure", "tlsCaFile", "tlsCa", "envFrom", "podTemplate")),
-    *map(_needs_gateway, ("sessions", "tools")),
+    *map(_needs_gateway, ("sessions", "protocolVersion", "tools")),
     _key_names("env", ENV_NAME, "variable"),
     _key_names("headers", HEADER_NAME, "header"),
 )

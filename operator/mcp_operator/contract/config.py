@@ -12,6 +12,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 CONFIG_FILE = "config.json.gz"
 
+# A relay computes `Upstream.revision` from the fields that it knows. These were added after the first release and are
+# set for manifests that did not change, so counting them would make an older relay's reports look out of date.
+_NOT_IN_REVISION = {"watch_tools"}
+
 
 class Config(BaseModel):
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
@@ -74,7 +78,7 @@ class ToolPolicy(Config):
 
 
 class Upstream(Config):
-    """One server. A change to `tools` or `tool_call_timeout_ms` applies in place; any other restarts the connection."""
+    """One server. `tools`, `watch_tools` and `tool_call_timeout_ms` change in place; any other change reconnects."""
 
     target: Annotated[StdioTarget | HttpTarget | BridgeTarget, Field(discriminator="kind")]
     tool_call_timeout_ms: int = 60_000
@@ -82,16 +86,19 @@ class Upstream(Config):
     fail_on_startup_error: bool = False
     reconnect_enabled: bool = True
     reconnect_max_attempts: int = 10
-    sessions: Literal["Shared", "PerClient"] = "Shared"
+    sessions: Literal["Shared", "PerClient"] | None = None  # None: PerClient for an HTTP server that keeps sessions
     max_sessions: int = 16
+    protocol_version: str = ""  # the only one to speak; negotiated if empty
     tools: ToolPolicy = ToolPolicy()
+    watch_tools: bool = False  # drift is reported, so every session's tools are polled, whatever their `ttlMs`
     secrets: tuple[str, ...] = ()  # for the redactor
     restart: str = ""  # changed to ask for a new connection with a fresh budget
 
     @cached_property
     def revision(self) -> str:
         """Names this exact configuration in reports. It is derived from secrets, so it stays out of statuses."""
-        return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:16]
+        left_out = _NOT_IN_REVISION | ({"sessions"} if self.sessions == "Shared" else set())  # an older relay's default
+        return hashlib.sha256(self.model_dump_json(exclude_defaults=True, exclude=left_out).encode()).hexdigest()[:16]
 
     def but(self, **changes: object) -> Self:
         """A changed copy. `model_copy` would carry the cached revision along."""

@@ -54,9 +54,11 @@ class ResolvedServer:
             fail_on_startup_error=spec.fail_on_startup_error,
             reconnect_enabled=spec.reconnect_enabled,
             reconnect_max_attempts=spec.reconnect_max_attempts,
-            sessions=spec.sessions,
+            sessions=spec.declared_sessions,
             max_sessions=spec.max_sessions,
+            protocol_version=spec.protocol_version or "",
             tools=self.tools,
+            watch_tools=spec.tools.policy != "Accept",
             secrets=self.secrets,
             restart=self.restart,
         )

@@ -93,7 +93,7 @@ class UpstreamSupervisor:
         return SseTransport(remote) if target.kind == "sse" else StreamableHttpTransport(remote)
 
     def _needs_restart(self, previous: Upstream) -> bool:
-        in_place = ("tools", "tool_call_timeout_ms")
+        in_place = ("tools", "watch_tools", "tool_call_timeout_ms")
         return any(
             getattr(previous, f) != getattr(self.upstream, f) for f in Upstream.model_fields if f not in in_place
         )
