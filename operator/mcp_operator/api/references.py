@@ -64,6 +64,11 @@ def references(template: Template) -> list[Reference]:
     return [part for part in template if not isinstance(part, str)]
 
 
+def mentioned_credentials(text: str) -> list[Credential]:
+    """Everything in `text` that is spelled like a `cred:` reference, even where the text as a whole is invalid."""
+    return [Credential(secret or DEFAULT_CREDENTIALS, key) for secret, key in _CREDENTIAL.findall(text)]
+
+
 def _reference(text: str) -> Reference:
     if text.startswith("env:"):
         return Variable(text.removeprefix("env:"))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from mcp_operator.api.conditions import Reason, ReasonedError
 from mcp_operator.api.credentials import literal_credentials
 from mcp_operator.api.references import Credential, Template, Variable
-from mcp_operator.api.server import EnvSource, McpServer, McpServerSpec, TlsCa
+from mcp_operator.api.server import EnvSource, McpServer, TlsCa
 from mcp_operator.contract.config import BridgeTarget, HttpTarget, OAuthConfig, StdioTarget, ToolPolicy, Upstream
 from mcp_operator.controller.ownership import is_own
 from mcp_operator.kube.data import config_map_data, secret_data
@@ -95,12 +95,6 @@ async def read_credential(credential: Credential, objects: NamespacedObjects, wh
     text = await _read_key(objects, SECRETS, credential.secret, credential.key, f"{where} ({credential})")
     line = text.rstrip("\r\n")  # `echo` put it there; text of several lines, such as a PEM key, needs its last one
     return text if "\n" in line else line
-
-
-def credentials_of(spec: McpServerSpec) -> dict[Credential, str]:
-    """Each Secret key that the spec refers to, with a field that does."""
-    found = ((part, where) for where, template in spec.templates() for part in template)
-    return {part: where for part, where in found if isinstance(part, Credential)}
 
 
 class _Values:

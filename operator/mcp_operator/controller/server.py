@@ -5,13 +5,14 @@ from dataclasses import replace
 from mcp_operator.api.base import Condition, Status
 from mcp_operator.api.conditions import ConditionType, Reason, ReasonedError
 from mcp_operator.api.credentials import literal_credentials
+from mcp_operator.api.secret_usage import credentials_of
 from mcp_operator.api.server import McpServer, McpServerStatus
 from mcp_operator.contract.config import Upstream
 from mcp_operator.contract.report import Report
 from mcp_operator.controller.baselines import Baseline
 from mcp_operator.controller.context import ControllerContext, Key
 from mcp_operator.controller.heal.healer import Healer
-from mcp_operator.controller.resolve import credentials_of, read_credential, resolve
+from mcp_operator.controller.resolve import read_credential, resolve
 from mcp_operator.controller.runtime.runner import Runner
 from mcp_operator.controller.state import StateStore
 from mcp_operator.controller.status.connection import CONNECTING, ConnectionStatus

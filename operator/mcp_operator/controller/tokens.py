@@ -9,10 +9,11 @@ from mcp_operator.api import names
 from mcp_operator.api.base import Body
 from mcp_operator.api.conditions import ReasonedError
 from mcp_operator.api.profile import McpProfile
+from mcp_operator.api.secret_usage import credentials_of
 from mcp_operator.contract.config import Token
 from mcp_operator.controller.heal.receipts import has_receipt, with_receipt
 from mcp_operator.controller.ownership import annotations_of, is_own, owned_by
-from mcp_operator.controller.resolve import credentials_of, read_credential
+from mcp_operator.controller.resolve import read_credential
 from mcp_operator.kube.data import encode_data, secret_data
 from mcp_operator.kube.kinds import SECRETS
 from mcp_operator.kube.reference_cache import NamespacedObjects

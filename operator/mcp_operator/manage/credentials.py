@@ -4,12 +4,10 @@ It has no owner reference, as deleting and re-applying the McpServer must not lo
 `managed-by` label, which marks the Secrets that references may not read.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from mcp_operator.api import names
 from mcp_operator.api.base import Body
-from mcp_operator.api.references import Credential, references
-from mcp_operator.api.server import McpServer
 from mcp_operator.kube.data import encode_data
 
 
@@ -34,16 +32,3 @@ def secret_body(namespace: str, server: str, values: Mapping[str, str]) -> Body:
 def belongs_to(secret: Body, server: str) -> bool:
     """False for a Secret that someone else gave the same name."""
     return bool(secret_labels(server).items() <= secret["metadata"].get("labels", {}).items())
-
-
-def readers(secret: str, servers: Iterable[McpServer]) -> list[str]:
-    """The names of the servers that refer to this Secret."""
-    return [server.name for server in servers if secret in _secrets_of(server)]
-
-
-def _secrets_of(server: McpServer) -> set[str]:
-    spec = server.spec
-    found = [each for _, template in spec.templates() for each in references(template)]
-    return {each.secret for each in found if isinstance(each, Credential)} | {
-        source.secret_ref.name for source in spec.env_from if source.secret_ref
-    }

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from mcp_operator.api.base import Body
+from mcp_operator.api.secret_usage import users_of
 from mcp_operator.api.server import McpServer
 from mcp_operator.importing.credentials import move_credentials
 from mcp_operator.kube.client import ApiError, KubeClient
-from mcp_operator.kube.kinds import SECRETS, SERVERS
+from mcp_operator.kube.kinds import PROFILES, SECRETS, SERVERS
 from mcp_operator.manage import credentials
 from mcp_operator.manage.errors import ManageError, NotFoundError
 from mcp_operator.manage.resources import read_servers
@@ -103,13 +104,14 @@ async def _delete_secret(kube: KubeClient, server: McpServer) -> Removal:
         secret = await kube.get(SECRETS, server.namespace, name)
         if secret is None or not credentials.belongs_to(secret, server.name):
             return Removal()
-        others = [each for each in await read_servers(kube, server.namespace) if each.name != server.name]
-        if users := credentials.readers(name, others):
+        servers = await kube.list_all(SERVERS, server.namespace)
+        others = [each for each in servers if each["metadata"]["uid"] != server.metadata.uid]
+        if users := users_of(name, [*others, *await kube.list_all(PROFILES, server.namespace)]):
             return Removal(note=f"The Secret {name} stays, as it is used by {', '.join(users)}.")
         await kube.delete(SECRETS, server.namespace, name, preconditions={"uid": secret["metadata"]["uid"]})
     except ApiError as error:
         if error.status != 403:
             raise
-        used = credentials.readers(name, [server])
-        return Removal(note=f"The Secret {name} stays, as you may not delete it." if used else "")
+        used = users_of(name, [server.manifest()])
+        return Removal(note=f"The Secret {name} stays, as you may not delete it or list what uses it." if used else "")
     return Removal(deleted_secret=name)

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from mcp_operator.api.base import Body
+from mcp_operator.api.secret_usage import SecretUse, secret_uses
 from mcp_operator.api.server import McpServerSpec
 from mcp_operator.importing.credentials import move_credentials
 from mcp_operator.kube.client import ApiError, KubeClient
@@ -56,18 +57,18 @@ async def drop_unused_credentials(kube: KubeClient, namespace: str, owners: Iter
     """After an edit has been stored. The edit stands even if the caller may not tidy up."""
     with suppress(ApiError):
         resources = [*await kube.list_all(SERVERS, namespace), *await kube.list_all(PROFILES, namespace)]
-        specs = json.dumps([resource.get("spec") for resource in resources])
+        uses = {use for resource in resources for use in secret_uses(resource.get("spec", {}))}
         for owner in owners:
-            await _drop_unused(kube, namespace, owner, specs)
+            await _drop_unused(kube, namespace, owner, uses)
 
 
-async def _drop_unused(kube: KubeClient, namespace: str, owner: str, specs: str) -> None:
+async def _drop_unused(kube: KubeClient, namespace: str, owner: str, uses: set[SecretUse]) -> None:
     """Any spec of the namespace may refer to the Secret: to a key with `cred:`, or to all of it by its name."""
     name = secret_name(owner)
     secret = await kube.get(SECRETS, namespace, name)
-    if secret is None or not belongs_to(secret, owner) or f'"{name}"' in specs:
+    if secret is None or not belongs_to(secret, owner) or SecretUse(name) in uses:
         return
-    used = set(re.findall(f"cred:{re.escape(name)}/({_KEY})", specs))
+    used = {use.key for use in uses if use.secret == name}
     if not used:
         await kube.delete(SECRETS, namespace, name, preconditions={"uid": secret["metadata"]["uid"]})
     elif unused := secret.get("data", {}).keys() - used:
