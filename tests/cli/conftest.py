@@ -13,7 +13,7 @@ def offline(tmp_path):
     def run(*args, code=0, **options):
         env = {"KUBECONFIG": str(tmp_path / "no-kubeconfig"), "NO_COLOR": None} | options.pop("env", {})
         result = CliRunner().invoke(main, list(map(str, args)), env=env, catch_exceptions=False, **options)
-        assert result.exit_code == code, result.output
+        assert code in (None, result.exit_code), result.output
         return result
 
     return run

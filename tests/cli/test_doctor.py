@@ -1,9 +1,6 @@
 """doctor and logs, and what any command says when the cluster isn't as it should be."""
 
 import json
-from datetime import UTC, datetime, timedelta
-
-import pytest
 
 from mcp_operator.demo.cluster import Cluster
 from mcp_operator.demo.processes import free_port
@@ -48,18 +45,9 @@ def test_an_operator_that_is_not_there_is_noticed(cli, kube):
     assert "FAIL operator: It has not seen the current spec of mcpserver/a" in cli("doctor", code=1).stdout
 
 
-@pytest.mark.parametrize(("age", "level"), [(0, "ok"), (3600, "error")])
-def test_a_user_with_few_rights_learns_which_are_missing(cli, kube, account, age, level):
-    renewed = (datetime.now(UTC) - timedelta(seconds=age)).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-    spec = {"holderIdentity": "pod-1", "leaseDurationSeconds": 120, "renewTime": renewed}
-    kube.apply(
-        {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "mcp-operator"}, "spec": spec}
-    )
-    rules = [{"apiGroups": ["mcp-operator.dev", "coordination.k8s.io"], "resources": ["*"], "verbs": ["get", "list"]}]
-    reader = account("reader", rules).kubeconfig
-    found = findings(cli("doctor", "--kubeconfig", reader, "-o", "json", code=int(level == "error")))
-    kube.delete("Lease", "mcp-operator")
-    assert found["operator"]["level"] == level
+def test_a_user_with_few_rights_learns_which_are_missing(cli, account):
+    rules = [{"apiGroups": ["mcp-operator.dev"], "resources": ["*"], "verbs": ["get", "list"]}]
+    found = findings(cli("doctor", "--kubeconfig", account("reader", rules).kubeconfig, "-o", "json"))
     assert found["RBAC"]["level"] == "warning"
     assert "create mcpservers, for: add" in found["RBAC"]["detail"]
     assert "list mcpservers" not in found["RBAC"]["detail"]

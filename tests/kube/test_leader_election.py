@@ -10,6 +10,7 @@ from mcp_operator.kube import leader_election
 from mcp_operator.kube.client import KubeClient
 from mcp_operator.kube.config import load_cluster_config
 from mcp_operator.kube.leader_election import LeaderElector, LeadershipLost
+from mcp_operator.kube.scope import NamespaceScope
 from tests.support.kube import manifest
 from tests.support.proxy import TcpProxy
 
@@ -20,14 +21,12 @@ SECONDS = 4
 @pytest.fixture
 async def candidate(cluster, namespace, tmp_path, monkeypatch):
     monkeypatch.setattr(leader_election, "LEASE_SECONDS", SECONDS)
-    monkeypatch.setattr(leader_election, "RENEW_DEADLINE", SECONDS * 2 / 3)
-    monkeypatch.setattr(leader_election, "RENEW_EVERY", 0.5)
     async with AsyncExitStack() as stack:
 
         async def make(url=cluster.url):
             path = cluster.write_kubeconfig(tmp_path / "config", cluster.token, url=url)
             kube = await stack.enter_async_context(KubeClient(await load_cluster_config(str(path))))
-            return LeaderElector(kube, namespace, NAME)
+            return LeaderElector(kube, namespace, NAME, NamespaceScope())
 
         yield make
 

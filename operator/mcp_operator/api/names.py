@@ -31,6 +31,7 @@ CONFIGURED = f"{GROUP}/configured"
 VALUES = f"{GROUP}/values"
 WANTED = f"{GROUP}/wanted"
 STORED = f"{GROUP}/stored"
+NAMESPACES = f"{GROUP}/namespaces"
 
 DNS_LABEL = 63
 DNS_SUBDOMAIN = 253

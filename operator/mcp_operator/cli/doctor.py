@@ -13,7 +13,12 @@ from mcp_operator.cli.session import in_cluster
 if TYPE_CHECKING:
     from mcp_operator.kube.client import KubeClient
 
-_LABELS = {"ok": ("ok  ", "green"), "warning": ("warn", "yellow"), "error": ("FAIL", "red")}
+_LABELS = {
+    "ok": ("ok  ", "green"),
+    "unknown": ("?   ", "yellow"),
+    "warning": ("warn", "yellow"),
+    "error": ("FAIL", "red"),
+}
 
 
 @click.command()

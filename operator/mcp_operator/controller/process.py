@@ -53,7 +53,10 @@ async def _operate(cluster_config: ClusterConfig, settings: OperatorOptions) -> 
         elector = None
         if settings.leader_elect:  # on a client of its own, which the guard on writes doesn't cover
             elector = LeaderElector(
-                await stack.enter_async_context(KubeClient(cluster_config)), cluster_config.namespace, MANAGER
+                await stack.enter_async_context(KubeClient(cluster_config)),
+                cluster_config.namespace,
+                MANAGER,
+                settings.scope,
             )
 
         def unready() -> list[str]:

@@ -8,6 +8,8 @@ import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from datetime import datetime
+from email.utils import parsedate_to_datetime
 from typing import Any, Self
 
 import aiohttp
@@ -159,6 +161,11 @@ class KubeClient:
                 if event["type"] == "ERROR":
                     raise ApiError.from_status(event["object"])
                 yield event["type"], event["object"]
+
+    async def server_time(self) -> datetime:
+        """The API server's clock, to the second."""
+        async with self.open("GET", "/version") as reply:
+            return parsedate_to_datetime(reply.headers["Date"])
 
     async def request(self, method: str, path: str, body: object = None, **options: Any) -> Body:
         async with self.open(method, path, body, **options) as reply:

@@ -3,23 +3,19 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from typing import Literal
-from urllib.parse import urlsplit
 
 from mcp_operator.api import names
-from mcp_operator.api.base import Body
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
 from mcp_operator.api.tools import name_some
 from mcp_operator.kube.client import ApiError, KubeClient
-from mcp_operator.kube.kinds import LEASES, PROFILES, SERVERS
-from mcp_operator.manage.pods import runs_in_pods
+from mcp_operator.kube.kinds import PROFILES, SERVERS
+from mcp_operator.manage.operator_state import operator_state
 from mcp_operator.manage.resources import NO_CRDS, Managed, is_current, read_profiles, read_servers
 
-PATIENCE_SECONDS = 3  # an operator that is merely busy gets this long to catch up
-CLOCK_SKEW = timedelta(seconds=30)
+CATCH_UP_SECONDS = 3  # how long to wait for a busy operator to write the statuses
 
 # Verb, API group, resource, and the commands that need it.
 _RIGHTS = (
@@ -52,7 +48,7 @@ _NEXT_COMMANDS: dict[str, str] = {
 
 @dataclass(frozen=True)
 class Finding:
-    level: Literal["ok", "warning", "error"]
+    level: Literal["ok", "unknown", "warning", "error"]
     subject: str
     message: str
     detail: str = ""
@@ -69,7 +65,7 @@ async def examine(kube: KubeClient, namespace: str) -> AsyncIterator[Finding]:
             return
         resources, refusal = await _read_all(kube, namespace)
         if not refusal:
-            yield await check_operator(kube, namespace, resources)
+            yield (operator := await check_operator(kube, namespace, resources))
         yield await _check_rights(kube, namespace)
     except ApiError as error:
         yield Finding("error", "cluster", f"{error.message.rstrip('.')}. Check the kubeconfig and --context.")
@@ -82,7 +78,11 @@ async def examine(kube: KubeClient, namespace: str) -> AsyncIterator[Finding]:
             yield finding
     servers = [each for each in resources if isinstance(each, McpServer)]
     ready = sum(is_current(each) and each.status.holds(ConditionType.READY) for each in servers)
-    yield Finding("ok" if ready == len(servers) else "warning", "servers", f"{ready} of {len(servers)} are ready")
+    count = f"{ready} of {len(servers)}"
+    if servers and operator.level != "ok":
+        yield Finding("unknown", "servers", f"{count} were ready when the operator last reported")
+    else:
+        yield Finding("ok" if ready == len(servers) else "warning", "servers", f"{count} are ready")
 
 
 async def _check_crds(kube: KubeClient) -> Finding:
@@ -102,7 +102,7 @@ async def _read_all(kube: KubeClient, namespace: str) -> tuple[list[Managed], st
     """The resources, or else why the caller may not read them."""
     resources: list[Managed] = []
     try:
-        for _ in range(PATIENCE_SECONDS):
+        for _ in range(CATCH_UP_SECONDS):
             resources = [*await read_profiles(kube, namespace), *await read_servers(kube, namespace)]
             if all(map(is_current, resources)):
                 break
@@ -115,61 +115,17 @@ async def _read_all(kube: KubeClient, namespace: str) -> tuple[list[Managed], st
 
 
 async def check_operator(kube: KubeClient, namespace: str, resources: Sequence[Managed]) -> Finding:
-    """Only an operator that runs with --leader-elect has a Lease, so the statuses and the gateway count too."""
-    leases = await _leases(kube, namespace or kube.cluster_config.namespace)
-    held = next((lease for lease in leases if _is_held(lease["spec"])), None)
+    found = await operator_state(kube, namespace, [each for each in resources if isinstance(each, McpProfile)])
+    if found.state == "stopped" or found.likely_stopped:
+        return Finding("error", "operator", found.message, command=found.command)
     if behind := tuple(f"{each.kind.lower()}/{each.name}" for each in resources if not is_current(each)):
-        cause = (
+        advice = (
             "It is running: check that it watches this namespace, and look in its log for rights that it lacks."
-            if held
+            if found.state == "running"
             else "Check that it is running and watches this namespace."
         )
-        return Finding("error", "operator", f"It has not seen the current spec of {name_some(behind, 3)}. {cause}")
-    if held:
-        where = held["metadata"]["namespace"]
-        return Finding("ok", "operator", f"{held['spec']['holderIdentity']} holds the Lease in namespace {where}")
-    profile = next((each for each in resources if isinstance(each, McpProfile) and each.status.gateway), None)
-    if profile and profile.status.gateway and not runs_in_pods(profile):
-        return await _check_local_runner(profile.status.gateway.url)
-    if leases:
-        where = leases[0]["metadata"]["namespace"]
-        message = "Nobody renews its Lease, so the statuses below may be out of date."
-        return Finding("error", "operator", message, command=f"kubectl get pods -n {where}")
-    if resources:
-        return Finding("ok", "operator", "Every status is about the current spec")
-    return Finding("warning", "operator", "There is no Lease to see and no server to judge by. Add one, and ask again.")
-
-
-async def _leases(kube: KubeClient, namespace: str) -> list[Body]:
-    for scope in ("", namespace):
-        try:
-            return await kube.list_all(LEASES, scope, fields=f"metadata.name={names.MANAGER}")
-        except ApiError as error:
-            if error.status != 403:
-                raise
-    return []
-
-
-def _is_held(lease: Body) -> bool:
-    if not (lease.get("holderIdentity") and lease.get("renewTime")):
-        return False
-    end = datetime.fromisoformat(lease["renewTime"]) + timedelta(seconds=lease.get("leaseDurationSeconds", 0))
-    return datetime.now(UTC) < end + CLOCK_SKEW
-
-
-async def _check_local_runner(url: str) -> Finding:
-    address = urlsplit(url)
-    try:
-        _, writer = await asyncio.wait_for(asyncio.open_connection(address.hostname, address.port), PATIENCE_SECONDS)
-    except OSError:
-        return Finding(
-            "error",
-            "operator",
-            f"The local runner's gateway doesn't answer at {address.netloc}, so the statuses below may be out of date. "
-            "Start `mcp-operator run --runner local`, or ask on the machine where it runs.",
-        )
-    writer.close()
-    return Finding("ok", "operator", f"The local runner answers at {address.netloc}")
+        return Finding("error", "operator", f"It has not seen the current spec of {name_some(behind, 3)}. {advice}")
+    return Finding("ok" if found.state == "running" else "unknown", "operator", found.message)
 
 
 async def _check_rights(kube: KubeClient, namespace: str) -> Finding:

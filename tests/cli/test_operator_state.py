@@ -1,0 +1,83 @@
+"""What `doctor` says of the operator, to callers who may and may not read its Lease."""
+
+import json
+
+import pytest
+
+from tests.support.conditions import wait_for
+from tests.support.kube import manifest
+from tests.support.servers import stdio
+from tests.support.waiting import eventually
+
+READ = {"verbs": ["get", "list"], "resources": ["*"]}
+
+
+@pytest.fixture
+def verdict(cli):
+    def ask(*args):
+        result = cli("doctor", "-o", "json", *args, code=None)
+        [found] = [each for each in json.loads(result.stdout) if each["subject"] == "operator"]
+        assert result.exit_code == (found["level"] == "error")
+        return found
+
+    return ask
+
+
+@pytest.fixture
+def lease(kube):
+    def write(serves=kube.namespace, **spec):
+        body = manifest("Lease", "mcp-operator", apiVersion="coordination.k8s.io/v1", spec=spec)
+        body["metadata"]["annotations"] = {"mcp-operator.dev/namespaces": serves}
+        kube.apply(body)
+
+    yield write
+    kube.delete("Lease")
+
+
+@pytest.fixture
+def reader(account):
+    return account("reader", [READ | {"apiGroups": ["mcp-operator.dev", "coordination.k8s.io"]}]).kubeconfig
+
+
+def test_a_lease_that_was_left_behind_fails_whatever_its_holder_s_clock_said(verdict, lease, reader):
+    lease(holderIdentity="deleted-pod", leaseDurationSeconds=600, renewTime="2000-01-01T00:00:00.000000Z")
+    running = verdict("--kubeconfig", reader)
+    assert running["level"] == "ok"
+
+    lease(holderIdentity="deleted-pod", leaseDurationSeconds=1, renewTime="2999-01-01T00:00:00.000000Z")
+    eventually(lambda: verdict("--kubeconfig", reader)["level"] == "error")
+    stopped = verdict("--kubeconfig", reader)
+    assert "not running" in stopped["message"]
+    assert "deleted-pod" not in json.dumps([running, stopped])
+
+
+def test_an_operator_of_other_namespaces_does_not_count(verdict, lease, reader):
+    lease("team-a,ci-*", holderIdentity="pod", leaseDurationSeconds=600)
+    assert verdict("--kubeconfig", reader)["level"] == "unknown"
+
+
+def test_a_caller_who_may_not_read_the_lease_is_told_unknown(verdict, lease, kube, account):
+    lease(holderIdentity="pod", leaseDurationSeconds=600)
+    kube.server("a", command="x")
+    ready = {"type": "Ready", "status": "True", "reason": "Ready"}
+    kube.patch("McpServer", "a", {"status": {"observedGeneration": 1, "conditions": [ready]}}, "status")
+    viewer = account("viewer", [READ | {"apiGroups": ["mcp-operator.dev"]}]).kubeconfig
+    found = verdict("--kubeconfig", viewer)
+    assert (found["level"], "may not read its Lease" in found["message"]) == ("unknown", True)
+
+
+def test_a_real_leader_is_running_after_its_first_renewals_and_stopped_once_it_exits(verdict, start_operator, kube):
+    operator = start_operator("--leader-elect")
+    kube.server("a", **stdio())
+    wait_for(kube, "a")
+
+    def recorded_write():
+        leases = kube.within("").list("Lease", fieldSelector="metadata.name=mcp-operator")
+        [own] = [each for each in leases if kube.namespace in each["metadata"].get("annotations", {}).values()]
+        return max(each["time"] for each in own["metadata"]["managedFields"])
+
+    first = recorded_write()
+    eventually(lambda: recorded_write() > first)
+    assert "renews its Lease" in verdict()["message"]
+    operator.stop()
+    assert verdict()["level"] == "error"
