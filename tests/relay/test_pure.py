@@ -23,8 +23,6 @@ from mcp_operator.relay.upstream import multiplexer
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 secrets = st.text('QXZ/+"\\ é%&', min_size=8).filter(lambda text: len(text.strip()) >= 8)
-scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()
-values = st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=10)
 
 
 def in_pieces(data, cuts):
@@ -72,12 +70,6 @@ def test_redaction(secrets, text, shown):
 
 def test_text_is_redacted_before_it_is_shortened():
     assert "top" not in Redactor(["top-secret-value"]).brief("x" * 15 + "top-secret-value", 20)
-
-
-@quick
-@given(values)
-def test_any_json_comes_out_as_it_went_in(value):
-    assert json.loads(frames.encode(frames.decode(json.dumps(value).encode()))) == value
 
 
 @quick

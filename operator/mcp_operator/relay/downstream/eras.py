@@ -2,6 +2,7 @@
 
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.protocol import frames
+from mcp_operator.relay.protocol.codec import is_object
 from mcp_operator.relay.protocol.frames import Json, ensure, member
 from mcp_operator.relay.upstream.multiplexer import IDENTITY
 
@@ -43,7 +44,7 @@ def reply_for_legacy(reply: Json) -> None:
     result = member(reply, "result")
     for key in ("resultType", "ttlMs", "cacheScope"):
         result.pop(key, None)
-    if type(result.get("structuredContent", {})) is not dict:
+    if not is_object(result.get("structuredContent", {})):
         del result["structuredContent"]  # it had to be an object then; `content` says the same
 
 

@@ -158,8 +158,7 @@ class Route(ABC):
     async def _listen(self, call: Call) -> None:
         wanted, agent = member(call.params, "notifications"), call.client
         granted: Json = {key: True for key in frames.LIST_CHANGES.values() if wanted.get(key) is True}
-        uris = wanted.get("resourceSubscriptions")
-        for uri in uris if isinstance(uris, list) else ():
+        for uri in frames.array(wanted, "resourceSubscriptions"):
             await (await self.owner(agent, str(uri))).subscribe(agent, str(uri))
         if agent.uris:
             granted["resourceSubscriptions"] = list(agent.uris)

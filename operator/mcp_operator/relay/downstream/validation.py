@@ -7,6 +7,7 @@ from multidict import MultiMapping
 
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.protocol import frames, headers
+from mcp_operator.relay.protocol.codec import is_object
 from mcp_operator.relay.protocol.frames import Json, RpcError, member
 from mcp_operator.relay.transports.dialer import is_loopback
 
@@ -47,7 +48,7 @@ def modern_agent(request: Json, sent: MultiMapping[str]) -> ClientSession:
     params, method = member(request, "params"), request["method"]
     meta = member(params, "_meta")
     version, capabilities = meta.get(frames.VERSION_KEY), meta.get(frames.CAPABILITIES_KEY)
-    if version is None or type(capabilities) is not dict:
+    if version is None or not is_object(capabilities):
         raise RpcError(
             frames.INVALID_PARAMS, f"params._meta must hold {frames.VERSION_KEY} and {frames.CAPABILITIES_KEY}."
         )
@@ -58,7 +59,7 @@ def modern_agent(request: Json, sent: MultiMapping[str]) -> ClientSession:
     if version != frames.MODERN_VERSION:
         data = {"supported": [frames.MODERN_VERSION], "requested": version}
         raise RpcError(frames.UNSUPPORTED_VERSION, "Unsupported protocol version", data)
-    return ClientSession("", capabilities, True, meta.get(frames.LOG_LEVEL_KEY))
+    return ClientSession("", member(meta, frames.CAPABILITIES_KEY), True, meta.get(frames.LOG_LEVEL_KEY))
 
 
 def check_mirrors(mirrors: headers.Mirrors, arguments: Json, sent: MultiMapping[str]) -> None:

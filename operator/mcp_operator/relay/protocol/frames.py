@@ -1,14 +1,14 @@
-"""JSON-RPC frames and the words of MCP that the relay routes on.
+"""JSON-RPC frames and the MCP names that the relay routes on.
 
 Frames stay plain dictionaries: a model would drop or reshape the fields that it doesn't know, and importing the SDK
 for these few constants would double the memory of the process.
 """
 
-import json
 from typing import Any
 
-import orjson
-from pydantic_core import from_json
+from mcp_operator.relay.protocol.codec import Raw, opened, parsed
+from mcp_operator.relay.protocol.codec import decode as decode
+from mcp_operator.relay.protocol.codec import encode as encode
 
 Json = dict[str, Any]
 
@@ -67,25 +67,6 @@ class RpcError(Exception):
         return {"jsonrpc": "2.0", "id": request_id, "error": error}
 
 
-def decode(data: bytes) -> Any:
-    """Raises ValueError. Not orjson, which would round an integer past 64 bits."""
-    try:
-        return from_json(data, cache_strings="keys")
-    except ValueError:
-        # JavaScript servers cut strings in the middle of an emoji. Only the standard parser takes half of one,
-        # but it has no limit on nesting, so the other one still judges the rest.
-        text = data.decode("utf-8-sig", "replace")
-        from_json(text.replace("\\ud", "\\u0").replace("\\uD", "\\u0"))
-        return json.loads(text)
-
-
-def encode(value: object) -> bytes:
-    try:
-        return orjson.dumps(value)
-    except TypeError:  # the huge integers and half emoji that `decode` let in
-        return json.dumps(value, separators=(",", ":")).encode()
-
-
 def message(method: str, params: Json | None = None) -> Json:
     """A notification, or a request once it is given an id."""
     frame: Json = {"jsonrpc": "2.0", "method": method}
@@ -95,22 +76,42 @@ def message(method: str, params: Json | None = None) -> Json:
 
 
 def member(parent: Json, key: str) -> Json:
-    """An object inside a frame, or an empty one where a peer sent anything else."""
+    """An object inside a frame, or an empty one where a peer sent anything else.
+
+    A Raw object is parsed one level deep, and replaced in the frame. Raises RpcError if it is nested too deeply.
+    """
     value = parent.get(key)
+    if type(value) is Raw:
+        try:
+            value = parent[key] = opened(value)
+        except ValueError:
+            raise RpcError(INVALID_PARAMS, f"{key} is nested too deeply.") from None
     return value if type(value) is dict else {}
+
+
+def array(parent: Json, key: str) -> list[Any]:
+    """An array inside a frame, parsed, or an empty one where a peer sent anything else. Raises RpcError."""
+    try:
+        value = parsed(parent.get(key))
+    except ValueError:
+        raise RpcError(INVALID_PARAMS, f"{key} is nested too deeply.") from None
+    return value if type(value) is list else []
 
 
 def ensure(parent: Json, key: str) -> Json:
     """Like `member`, but what is written to it lands in the frame."""
-    value = parent.get(key)
-    if type(value) is not dict:
-        value = parent[key] = {}
+    value = parent[key] = member(parent, key)
     return value
 
 
 def has_twin(value: Json, keys: frozenset[str]) -> bool:
     """Go's parser ignores case, so a server might act on a "Name" after the relay has checked the "name"."""
-    return not keys.issuperset(value) and any(key not in keys and key.casefold() in keys for key in value)
+    return not keys.issuperset(value) and any(key not in keys and fold_case(key) in keys for key in value)
+
+
+def fold_case(key: str) -> str:
+    """Through upper case, as Java and .NET compare keys: for them a dotless i equals an i."""
+    return key.upper().casefold()
 
 
 def is_id(value: object) -> bool:

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from mcp_operator.api.conditions import Reason
 from mcp_operator.relay.protocol import frames
+from mcp_operator.relay.protocol.codec import parsed
 from mcp_operator.relay.protocol.frames import Json, RpcError, member
 from mcp_operator.relay.transports.base import Transport, UpstreamError
 
@@ -64,6 +65,10 @@ class OwnRequest:
         reply = await self.outcome
         if isinstance(reply, UpstreamError):
             raise reply
+        try:
+            reply = dict(parsed(reply))
+        except ValueError:
+            raise RpcError(frames.PARSE_ERROR, "Its answer is nested too deeply.") from None
         if "error" in reply:
             error = member(reply, "error")
             code = error.get("code")
