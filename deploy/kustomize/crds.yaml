@@ -321,9 +321,17 @@ spec:
                 required:
                 - url
                 type: object
+              handledBareHeal:
+                description: Marks a heal without a token as handled, until its annotation
+                  has been removed.
+                type: string
               lastHandledHeal:
                 description: The last `<mode>@<token>` value of the heal annotation
                   that was handled.
+                type: string
+              notifiedRevision:
+                description: A hash of the files and the agents' environment, as agent
+                  pods were last notified of them.
                 type: string
               observedGeneration:
                 description: The generation of the spec that this status speaks of.
@@ -921,6 +929,10 @@ spec:
               failure:
                 description: The last error itself, with the tail of stderr.
                 type: string
+              handledBareHeal:
+                description: Marks a heal without a token as handled, until its annotation
+                  has been removed.
+                type: string
               lastHandledHeal:
                 description: The last `<mode>@<token>` value of the heal annotation
                   that was handled.
@@ -931,6 +943,10 @@ spec:
               observedGeneration:
                 description: The generation of the spec that this status speaks of.
                 type: integer
+              observedProfileReconnect:
+                description: The latest `reconnectedAt` of its profiles that has been
+                  taken into account.
+                type: string
               preflight:
                 description: What was found wrong before the command was run.
                 type: string

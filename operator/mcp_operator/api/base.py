@@ -30,6 +30,15 @@ class Model(BaseModel):
         """As Kubernetes spells it, without the fields that are at their default."""
         return self.model_dump(mode="json", exclude_defaults=True)
 
+    @classmethod
+    def valid_part(cls, body: Body) -> Self:
+        """The body without its invalid fields, as a newer release may have stored. Every field needs a default."""
+        try:
+            return cls.model_validate(body)
+        except ValidationError as error:
+            invalid = {path.partition(".")[0] for path, _ in field_errors(error)}
+            return cls.valid_part({key: body[key] for key in body.keys() - invalid}) if invalid & body.keys() else cls()
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -155,6 +164,8 @@ class Status(Model):
     """The last `<mode>@<token>` value of the heal annotation that was handled."""
     earlier_heals: tuple[str, ...] = ()
     """Hashes of the 20 such values before it, so that going back to one doesn't repeat it."""
+    handled_bare_heal: str = ""
+    """Marks a heal without a token as handled, until its annotation has been removed."""
     reconnected_at: str = ""
     """When the heal mode `reconnect` was last given."""
 

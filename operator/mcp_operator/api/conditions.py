@@ -1,4 +1,4 @@
-"""Every condition type and reason, declared once."""
+"""Every condition type and reason, declared once. `reasons` says what each reason means."""
 
 from enum import StrEnum
 
@@ -33,6 +33,9 @@ class Reason(StrEnum):
     ID_CONFLICT = "IdConflict"
     PROFILE_TOO_LARGE = "ProfileTooLarge"
     UNRESOLVED_REFERENCE = "UnresolvedReference"
+
+    # The operator could not finish a reconcile, and will try again.
+    RECONCILE_FAILED = "ReconcileFailed"
 
     # The connection failed.
     PREFLIGHT_FAILED = "PreflightFailed"

@@ -3,9 +3,9 @@
 import re
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
-from mcp_operator.api.base import Body, KeyRef, Model, Resource, Rule, Spec, Status
+from mcp_operator.api.base import Body, KeyRef, Metadata, Model, Resource, Rule, Spec, Status, explain
 from mcp_operator.api.names import DNS_LABEL
 from mcp_operator.api.server import PodTemplate
 
@@ -129,6 +129,8 @@ class ExternalRow(Model):
 class McpProfileStatus(Status):
     revision: str = ""
     """A hash of the files as they were last written."""
+    notified_revision: str = ""
+    """A hash of the files and the agents' environment, as agent pods were last notified of them."""
     files_with_rows: tuple[str, ...] = ()
     """The files that rows were written to. One of these that goes missing is drift."""
     drift: Drift | None = None
@@ -158,3 +160,18 @@ class McpProfile(Resource):
     """The files to render, and the gateway."""
     status: McpProfileStatus = McpProfileStatus()
     """What the operator has found."""
+    invalid: str = Field(default="", exclude=True)
+
+    @classmethod
+    def read(cls, body: Body) -> "McpProfile":
+        """A stored resource. An invalid one, as after a rollback, keeps its valid fields and says what is wrong."""
+        status = McpProfileStatus.valid_part(body.get("status", {}))
+        try:
+            return cls.model_validate(body | {"status": status})
+        except ValidationError as error:
+            return cls.model_construct(
+                metadata=Metadata.model_validate(body["metadata"]),
+                spec=McpProfileSpec.valid_part(body.get("spec", {})),
+                status=status,
+                invalid=explain(error),
+            )

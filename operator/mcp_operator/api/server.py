@@ -278,6 +278,8 @@ class McpServerStatus(Status):
     """Their names, 200 at most."""
     tools_digest: str = ""
     """One digest of every tool definition that the server lists."""
+    observed_profile_reconnect: str = ""
+    """The latest `reconnectedAt` of its profiles that has been taken into account."""
     endpoint: str = ""
     """A remote server's address, masked to its scheme and host."""
 
@@ -305,8 +307,9 @@ class McpServer(Resource):
     @classmethod
     def read(cls, body: Body) -> "McpServer":
         """A stored resource. One that the API server let through but is invalid keeps its place and says why."""
+        status = McpServerStatus.valid_part(body.get("status", {}))
         try:
-            return cls.model_validate(body)
+            return cls.model_validate(body | {"status": status})
         except ValidationError as error:
             spec: dict[str, Any] = body.get("spec", {})
             return cls.model_construct(
@@ -316,7 +319,7 @@ class McpServer(Resource):
                     enabled=spec.get("enabled", True),
                     profiles=tuple(spec.get("profiles") or [DEFAULT_PROFILE]),
                 ),
-                status=McpServerStatus.model_validate(body.get("status", {})),
+                status=status,
                 invalid=explain(error),
             )
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from mcp_operator.api.reasons import meaning_of
 from mcp_operator.cli.arguments import PROFILE, Named, all_namespaces_option
 from mcp_operator.cli.options import cluster_options, repeated_flags
 from mcp_operator.cli.output import first_line, say, say_objects, say_table, warn
@@ -75,5 +76,5 @@ def _row(resource: "Managed", *, wide: bool, qualified: bool) -> dict[str, str]:
         row |= {"TOOLS": str(counts.tools) if counts else "-", "FORMATS": ",".join(resource.spec.formats)}
         if wide:
             row |= {"GATEWAY": gateway.url if gateway else "-"}
-    fine = reason in ("Ready", "Disabled", "NotProbed")
+    fine = meaning_of(reason).fine and not meaning_of(reason).caveat
     return row | {"MESSAGE": "" if fine else " ".join(message.split()) if wide else first_line(message)}

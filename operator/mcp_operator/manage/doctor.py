@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mcp_operator.api import names
-from mcp_operator.api.conditions import ConditionType, Reason
+from mcp_operator.api.conditions import ConditionType
 from mcp_operator.api.profile import McpProfile
+from mcp_operator.api.reasons import meaning_of
 from mcp_operator.api.server import McpServer
 from mcp_operator.api.tools import name_some
 from mcp_operator.kube.client import ApiError, KubeClient
@@ -35,15 +36,6 @@ _RIGHTS = (
 )
 
 _FILE_FIX = "kubectl mcp diff {name} -n {namespace}"
-_TOOLS_FIX = "kubectl mcp tools {name} --diff -n {namespace}"
-_LOGS_FIX = "kubectl mcp logs {name} -n {namespace}"
-_NEXT_COMMANDS: dict[str, str] = {
-    Reason.TOOLS_CHANGED: _TOOLS_FIX,
-    Reason.TOOLS_WITHHELD: _TOOLS_FIX,
-    Reason.PROCESS_EXITED: _LOGS_FIX,
-    Reason.GAVE_UP: "kubectl mcp heal {name} reconnect -n {namespace}",
-    Reason.INVALID_INPUT: "kubectl edit mcpsrv {name} -n {namespace}",
-}
 
 
 @dataclass(frozen=True)
@@ -153,12 +145,12 @@ def _check_resource(resource: Managed, *, qualified: bool) -> Finding | None:
     fault = ready if ready and not ready.holds else tools if tools and tools.holds else None
     if fault is None or not is_current(resource):
         return None
-    command = _NEXT_COMMANDS.get(fault.reason, "")
+    command = meaning_of(fault.reason).next_command
     if isinstance(resource, McpProfile) and status.holds(ConditionType.DRIFTED):
         command = _FILE_FIX
     failure = resource.status.failure if isinstance(resource, McpServer) else ""
     return Finding(
-        "error" if fault is ready and fault.reason != Reason.CONNECTING else "warning",
+        "error" if fault is ready and meaning_of(fault.reason).failed else "warning",
         subject,
         f"{fault.reason}: {fault.message}",
         "" if failure in fault.message else failure,

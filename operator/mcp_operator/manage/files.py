@@ -4,20 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from mcp_operator.api import names
-from mcp_operator.api.conditions import ConditionType, ReasonedError
+from mcp_operator.api.conditions import ConditionType, Reason, ReasonedError
 from mcp_operator.api.profile import McpProfile, Verdict
 from mcp_operator.kube.client import KubeClient
 from mcp_operator.kube.data import config_map_data
 from mcp_operator.kube.kinds import CONFIG_MAPS
 from mcp_operator.manage.errors import ManageError
 from mcp_operator.manage.pods import gateway_url
-from mcp_operator.manage.resources import read_profile, read_servers
+from mcp_operator.manage.resources import read_hand_written, read_profile, read_servers
 from mcp_operator.manage.text import diff_lines
 from mcp_operator.plan.namespace import plan_namespace
 from mcp_operator.redaction.config_text import bare, mask_lines
 from mcp_operator.render.drift import detect_drift
 from mcp_operator.render.files import RenderedFile, profile_context, render_files, row_size
-from mcp_operator.render.handwritten import Layer, read_layer
+from mcp_operator.render.handwritten import Layer
 
 NO_LAST_NEWLINE = "\\ No newline at end of file"
 
@@ -71,18 +71,12 @@ def _layer_in_status(profile: McpProfile) -> tuple[Layer, list[str]]:
 
 
 async def _layer(kube: KubeClient, profile: McpProfile) -> tuple[Layer, list[str]]:
-    ref = profile.spec.hand_written.config_map_key_ref
-    if ref is None:
-        return Layer(), []
-    content = config_map_data(await kube.get(CONFIG_MAPS, profile.namespace, ref.name)).get(ref.key)
-    if content is None:
-        return Layer(), [f"The hand-written file, {ref.key} in the ConfigMap {ref.name}, is missing."]
     try:
-        return read_layer(content), []
+        return await read_hand_written(kube, profile) or Layer(), []
     except ReasonedError as error:
-        raise ManageError(
-            f"Nothing can be written until {ref.key} in the ConfigMap {ref.name} parses: {error}"
-        ) from error
+        if error.reason == Reason.UNRESOLVED_REFERENCE:
+            return Layer(), [f"The hand-written file is missing. {error}"]
+        raise ManageError(f"Nothing can be written until the hand-written file parses. {error}") from error
 
 
 def _compare(found: bytes, wanted: RenderedFile, url: str, reveal: bool) -> tuple[str, ...]:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 
 from mcp_operator.api import names
 from mcp_operator.api.base import Metadata
-from mcp_operator.api.conditions import ReasonedError
+from mcp_operator.api.conditions import Reason, ReasonedError
 from mcp_operator.api.profile import FILE_NAMES, Format, McpProfile
+from mcp_operator.kube.data import config_map_data
 from mcp_operator.manage.manifests import Manifests
 from mcp_operator.plan.namespace import ProfilePlan, plan_namespace
 from mcp_operator.render.files import profile_context, render_files, row_size
-from mcp_operator.render.handwritten import Layer, external_rows, read_layer
+from mcp_operator.render.handwritten import Layer, external_rows, load_layer
 from mcp_operator.workloads.workload import Workload
 
 
@@ -61,16 +62,17 @@ def _layer(manifests: Manifests, profile: McpProfile, result: Rendering) -> Laye
     if ref is None:
         return Layer()
     place = manifests.place(profile)
-    data = manifests.config_maps.get((profile.namespace, ref.name), {}).get("data")
-    text = data.get(ref.key) if isinstance(data, dict) else None
-    if not isinstance(text, str):
-        missing = f"{ref.key} of the ConfigMap {ref.name} is not among the manifests"
-        result.warnings.append(f"{place}: {missing}, so clashes with it aren't checked and overrides are left out.")
-        return Layer()
     try:
-        layer = read_layer(text.encode())
+        layer = load_layer(ref, config_map_data(manifests.config_maps.get((profile.namespace, ref.name))))
+    except (AttributeError, TypeError, ValueError):  # no API server has checked this ConfigMap
+        result.faults.append(f"{place}: the ConfigMap {ref.name} must hold text in data, and base64 in binaryData")
+        return Layer()
     except ReasonedError as error:
-        result.faults.append(f"{place}: {ref.key} of the ConfigMap {ref.name}: {error}")
+        if error.reason == Reason.UNRESOLVED_REFERENCE:
+            missing = f"{ref.key} of the ConfigMap {ref.name} is not among the manifests"
+            result.warnings.append(f"{place}: {missing}, so clashes with it aren't checked and overrides are left out.")
+        else:
+            result.faults.append(f"{place}: {error}")
         return Layer()
     rows = external_rows(layer, profile.spec.overrides)
     result.faults += [f"{place}: the override of {row.id}: {row.problem}" for row in rows if row.problem]

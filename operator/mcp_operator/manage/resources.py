@@ -8,18 +8,19 @@ from typing import TypeVar, cast
 from mcp_operator.api.base import Body, Metadata
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.profile import McpProfile
+from mcp_operator.api.reasons import meaning_of
 from mcp_operator.api.server import McpServer
 from mcp_operator.kube.client import ApiError, KubeClient
-from mcp_operator.kube.kinds import PROFILES, SERVERS, Kind
+from mcp_operator.kube.data import config_map_data
+from mcp_operator.kube.kinds import CONFIG_MAPS, PROFILES, SERVERS, Kind
 from mcp_operator.manage.errors import ManageError, NotFoundError
+from mcp_operator.render.handwritten import Layer, load_layer
 
 Managed = McpServer | McpProfile
 R = TypeVar("R", bound=Managed)
 
 POLL_SECONDS = 0.2
 NO_CRDS = "This cluster doesn't have mcp-operator's CRDs. Install the operator, or choose a cluster with --context."
-
-_ON_THE_WAY = (Reason.CONNECTING, Reason.POD_NOT_READY, Reason.GATEWAY_UNAVAILABLE)
 
 
 async def list_bodies(kube: KubeClient, kind: Kind, namespace: str, labels: str = "") -> list[Body]:
@@ -52,7 +53,7 @@ async def read_servers(kube: KubeClient, namespace: str) -> list[McpServer]:
 
 
 async def read_profiles(kube: KubeClient, namespace: str) -> list[McpProfile]:
-    return [McpProfile.model_validate(body) for body in await list_bodies(kube, PROFILES, namespace)]
+    return [McpProfile.read(body) for body in await list_bodies(kube, PROFILES, namespace)]
 
 
 async def read_server(kube: KubeClient, namespace: str, name: str) -> McpServer:
@@ -60,7 +61,15 @@ async def read_server(kube: KubeClient, namespace: str, name: str) -> McpServer:
 
 
 async def read_profile(kube: KubeClient, namespace: str, name: str) -> McpProfile:
-    return McpProfile.model_validate(await read_body(kube, PROFILES, namespace, name))
+    return McpProfile.read(await read_body(kube, PROFILES, namespace, name))
+
+
+async def read_hand_written(kube: KubeClient, profile: McpProfile) -> Layer | None:
+    """The profile's hand-written layer, if it names a ConfigMap. Raises ReasonedError as `load_layer` does."""
+    reference = profile.spec.hand_written.config_map_key_ref
+    if not reference:
+        return None
+    return load_layer(reference, config_map_data(await kube.get(CONFIG_MAPS, profile.namespace, reference.name)))
 
 
 def kind_of(resource: Managed) -> Kind:
@@ -69,7 +78,7 @@ def kind_of(resource: Managed) -> Kind:
 
 def renewed(resource: R, body: Body) -> R:
     """A newer body of this resource, as its model."""
-    return cast(R, McpServer.read(body) if isinstance(resource, McpServer) else McpProfile.model_validate(body))
+    return cast(R, McpServer.read(body) if isinstance(resource, McpServer) else McpProfile.read(body))
 
 
 async def wait_until(kube: KubeClient, resource: R, reached: Callable[[R], object], seconds: float) -> R:
@@ -93,7 +102,7 @@ def is_ready(resource: Managed) -> bool:
 def is_settled(resource: Managed) -> bool:
     """Ready, or not ready for a reason that waiting is unlikely to cure."""
     ready = resource.status.condition(ConditionType.READY)
-    return is_current(resource) and ready is not None and ready.reason not in _ON_THE_WAY
+    return is_current(resource) and ready is not None and not meaning_of(ready.reason).during_start
 
 
 def headline(resource: Managed) -> tuple[str, str]:
@@ -102,7 +111,7 @@ def headline(resource: Managed) -> tuple[str, str]:
     ready = status.condition(ConditionType.READY)
     if ready is None or not is_current(resource):
         return "Pending", "The operator has not seen this spec yet. If that lasts, run: kubectl mcp doctor"
-    caveats = (each for each in status.conditions if each.reason in (Reason.TOOLS_CHANGED, Reason.FORGOTTEN))
+    caveats = (each for each in status.conditions if meaning_of(each.reason).caveat)
     telling = next(caveats, ready) if ready.reason == Reason.READY else ready
     return telling.reason, telling.message
 

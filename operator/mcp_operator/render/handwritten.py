@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from mcp_operator.api.base import KeyRef
+from mcp_operator.api.conditions import Reason, ReasonedError
 from mcp_operator.api.credentials import mask_args, mask_url
 from mcp_operator.api.profile import ExternalRow, Override
 from mcp_operator.api.references import Credential
@@ -15,11 +17,26 @@ __all__ = [
     "Layer",
     "effective_rows",
     "external_rows",
+    "load_layer",
     "override_credentials",
     "read_layer",
 ]
 
 _LONGEST_SHOWN = 253
+
+
+def load_layer(reference: KeyRef, data: Mapping[str, bytes]) -> Layer:
+    """The layer that `spec.handWritten` refers to, given the data of that ConfigMap.
+
+    Raises ReasonedError: UnresolvedReference if the file is missing, and InvalidInput if it doesn't parse.
+    """
+    if reference.key not in data:
+        fault = f"There is no ConfigMap {reference.name} with the key {reference.key}."
+        raise ReasonedError(Reason.UNRESOLVED_REFERENCE, f"{fault} Create it, or correct spec.handWritten.")
+    try:
+        return read_layer(data[reference.key])
+    except ReasonedError as error:
+        raise ReasonedError(error.reason, f"{reference.key} of the ConfigMap {reference.name}: {error}") from error
 
 
 def effective_rows(layer: Layer, overrides: Sequence[Override]) -> tuple[HandWrittenRow, ...]:

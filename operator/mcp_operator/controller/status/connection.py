@@ -5,12 +5,9 @@ from typing import Self
 
 from mcp_operator.api.base import Condition
 from mcp_operator.api.conditions import ConditionType, Reason
+from mcp_operator.api.reasons import meaning_of
 from mcp_operator.api.server import McpServerStatus, ServerInfo
 from mcp_operator.contract.report import Report
-
-_UNKNOWN = (Reason.NOT_PROBED, Reason.GATEWAY_UNAVAILABLE)
-_NO_FAILURE = (Reason.CONNECTED, Reason.CONNECTING, Reason.DISABLED, Reason.NOT_PROBED)
-_NEWS_AFTER_GIVING_UP = (Reason.CONNECTED, Reason.GAVE_UP, Reason.POD_NOT_READY, Reason.GATEWAY_UNAVAILABLE)
 
 
 @dataclass(frozen=True)
@@ -52,15 +49,16 @@ class ConnectionStatus:
 
     @property
     def failed(self) -> bool:
-        return self.reason not in _NO_FAILURE
+        return meaning_of(self.reason).failed
 
     def condition(self) -> Condition:
-        holds = None if self.reason in _UNKNOWN else self.connected
+        holds = None if meaning_of(self.reason).unknown else self.connected
         return Condition.of(ConditionType.CONNECTED, holds, self.reason, self.message)
 
     def after(self, earlier: "ConnectionStatus") -> "ConnectionStatus":
         """For an unchanged configuration: the same trouble again is no news, whatever the clock in its stderr says."""
-        if earlier.reason == Reason.GAVE_UP and self.reason not in _NEWS_AFTER_GIVING_UP:
+        outage = self.failed and meaning_of(self.reason).during_start  # of the server's pod, or of the gateway
+        if earlier.reason == Reason.GAVE_UP and not (self.connected or outage or self.reason == Reason.GAVE_UP):
             return earlier
         if (self.reason, self.message) == (earlier.reason, earlier.message) and earlier.failure:
             return replace(self, failure=earlier.failure)

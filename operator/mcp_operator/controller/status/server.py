@@ -5,18 +5,12 @@ from collections.abc import Sequence
 from mcp_operator.api.base import Condition, Status
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.credentials import MASK, mask_url
-from mcp_operator.api.server import MAX_LISTED_TOOLS, McpServer, McpServerStatus, State
+from mcp_operator.api.reasons import meaning_of
+from mcp_operator.api.server import MAX_LISTED_TOOLS, McpServer, McpServerStatus
 from mcp_operator.api.tools import ToolChanges, ToolRecord, name_some
-from mcp_operator.controller.status.conditions import ACCEPTABLE, dated, summarize
+from mcp_operator.controller.status.conditions import dated, summarize
 from mcp_operator.controller.status.connection import ConnectionStatus
 from mcp_operator.plan.namespace import Admission
-
-_STATES: dict[str, State] = {
-    Reason.CONNECTED: "ok",
-    Reason.NOT_PROBED: "ok",
-    Reason.CONNECTING: "connecting",
-    Reason.DISABLED: "disabled",
-}
 
 
 def server_status(
@@ -46,7 +40,7 @@ def server_status(
         last_handled_heal=heals.last_handled_heal,
         earlier_heals=heals.earlier_heals,
         reconnected_at=heals.reconnected_at,
-        state=_STATES.get(connection.reason, "error"),
+        state=meaning_of(connection.reason).state,
         message=summary[0].message,
         preflight=connection.preflight,
         failure=connection.failure,
@@ -70,7 +64,7 @@ def _all_is_well(connection: ConnectionStatus, tools: int) -> tuple[str, str]:
 def _worst_rendered(admission: Admission, rendered: Sequence[Condition]) -> Condition:
     if admission.refusal:
         return Condition.of(ConditionType.RENDERED, False, admission.refusal.reason, admission.refusal.message)
-    return min(rendered, key=lambda condition: (condition.holds, condition.reason in ACCEPTABLE))
+    return min(rendered, key=lambda condition: (condition.holds, meaning_of(condition.reason).fine))
 
 
 def _worst_drifted(drifted: Sequence[Condition]) -> Condition:

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,11 +11,11 @@ from mcp_operator.api.conditions import ConditionType, ReasonedError
 from mcp_operator.api.profile import ExternalRow, McpProfile
 from mcp_operator.api.server import McpServer
 from mcp_operator.kube.client import ApiError, KubeClient
-from mcp_operator.kube.data import config_map_data
-from mcp_operator.kube.kinds import CONFIG_MAPS, PROFILES, SERVERS, Kind
+from mcp_operator.kube.kinds import PROFILES, SERVERS, Kind
 from mcp_operator.manage.editing.errors import Code, EditError
 from mcp_operator.manage.editing.settings import Settings
-from mcp_operator.render.handwritten import Layer, external_rows, read_layer
+from mcp_operator.manage.resources import read_hand_written
+from mcp_operator.render.handwritten import Layer, external_rows
 
 
 @dataclass(frozen=True)
@@ -125,7 +124,7 @@ async def take_snapshot(kube: KubeClient, namespace: str, name: str) -> Snapshot
             raise
         return Snapshot(empty, has_crds=False)
     body = next((each for each in profiles if each["metadata"]["name"] == name), None)
-    profile = McpProfile.model_validate(body) if body else empty
+    profile = McpProfile.read(body) if body else empty
     neighbours = tuple(Stored(each, McpServer.read(each)) for each in servers)
     return Snapshot(
         profile, body, neighbours, await _layer(kube, profile), versions=(servers_version, profiles_version)
@@ -139,15 +138,11 @@ async def _listing(kube: KubeClient, kind: Kind, namespace: str) -> tuple[list[B
 
 async def _layer(kube: KubeClient, profile: McpProfile) -> Layer | None:
     """Where the file is forbidden, missing or broken, the operator's status says what it last read."""
-    source = profile.spec.hand_written.config_map_key_ref
-    if source is None:
-        return None
     try:
-        content = config_map_data(await kube.get(CONFIG_MAPS, profile.namespace, source.name)).get(source.key)
+        return await read_hand_written(kube, profile)
+    except ReasonedError:
+        return None
     except ApiError as error:
         if error.status != 403:
             raise
         return None
-    with suppress(ReasonedError):
-        return None if content is None else read_layer(content)
-    return None
