@@ -10,10 +10,12 @@ data:
       conditions[condition.type] = condition
     end
     local ready = conditions.Ready or {reason = "Connecting"}
+    -- A Secret, ConfigMap or McpProfile may be on its way, and Degraded would fail the sync that brings it.
+    local waiting = {Connecting = true, UnresolvedReference = true, NoSuchProfile = true}
     local status = "Degraded"
     if ready.status == "True" then
       status = "Healthy"
-    elseif ready.reason == "Connecting" or ready.status == "Unknown" then
+    elseif waiting[ready.reason] or ready.status == "Unknown" then
       status = "Progressing"
     end
     return {status = status, message = ready.message or ready.reason}

@@ -36,6 +36,8 @@ rbac:
 pods:
   # Proxies and package mirrors: HTTPS_PROXY, NO_PROXY, NPM_CONFIG_REGISTRY, UV_DEFAULT_INDEX.
   env: {}
+  # Leaves runAsUser, runAsGroup and fsGroup unset, for a platform that assigns them, as OpenShift does.
+  platformAssignsUserIds: false
   server:
     resources:
       requests: {cpu: 10m, memory: 128Mi}

@@ -125,7 +125,7 @@ spec:
             - --runner=pods
             - --pod-settings=/etc/mcp-operator/pods.yaml
             - --leader-elect
-            - --health-address=0.0.0.0:8081
+            - --health-address=:8081
             - --log-level=info
           # Here and not in pods.yaml, where kustomize's `images` and `namespace` would not reach them.
           env:

@@ -28,7 +28,12 @@ def rendered(**options):
     return [document for document in yaml.safe_load_all(template(**options)) if document]
 
 
+def one(documents, kind, name="mcp-operator"):
+    [found] = [each for each in documents if (each["kind"], each["metadata"]["name"]) == (kind, name)]
+    return found
+
+
 def kustomize_files() -> dict[Path, str]:
-    """Generate crds/ first: the chart reads it."""
+    """Generate the CRDs first: the chart reads them."""
     names = ["crds.yaml", "rbac.yaml", "user-roles.yaml", "operator.yaml"]
     return {DEPLOY / "kustomize" / name: HEADER + template(f"--show-only=templates/{name}") for name in names}

@@ -32,6 +32,17 @@ def test_a_server_is_progressing_until_it_is_healthy_or_degraded(kube, operator)
     assert health(kube.server("good", **stdio("changed")))[0] == "Progressing"  # its status is of the old spec
 
 
+def test_a_server_that_waits_for_a_secret_or_a_profile_is_progressing(kube, operator):
+    kube.server("secret", **stdio(), env={"KEY": "cred:late/key"})
+    kube.server("profile", **stdio(), profiles=["late"])
+    for name, reason in {"secret": "UnresolvedReference", "profile": "NoSuchProfile"}.items():
+        status, message = health(wait_for(kube, name, reason=reason))
+        assert status == "Progressing" and "late" in message
+    kube.secret("late", key="value")
+    kube.profile("late")
+    assert [health(wait_for(kube, name))[0] for name in ("secret", "profile")] == ["Healthy"] * 2
+
+
 def test_drift_degrades_a_profile(kube, operator):
     kube.profile()
     assert health(wait_for(kube, "default", kind="McpProfile"))[0] == "Healthy"

@@ -6,14 +6,9 @@ import pytest
 import yaml
 
 from mcp_operator.workloads.settings import PodSettings
-from tests.deploy.chart import CHART, DEPLOY, helm, kustomize_files, rendered
+from tests.deploy.chart import CHART, DEPLOY, helm, kustomize_files, one, rendered
 from tests.support.conditions import wait_for
 from tests.support.waiting import eventually
-
-
-def one(documents, kind, name="mcp-operator"):
-    [found] = [each for each in documents if (each["kind"], each["metadata"]["name"]) == (kind, name)]
-    return found
 
 
 def may(kube, user, verb, resource, group=""):

@@ -24,6 +24,7 @@ RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
 VALUES = {
     "image": dict(zip(("repository", "tag"), images.OPERATOR.split(":"), strict=True)),
     "panel": {"enabled": True},
+    "podSecurityContext": {"runAsUser": 54321},  # with no passwd entry, as the ids that OpenShift assigns
     # No registry can be reached, and npm is not to wait for one.
     "pods": {"env": {"NPM_CONFIG_OFFLINE": "true", "UV_OFFLINE": "true"}},
 }

@@ -9,7 +9,7 @@ from mcp_operator.api.base import Model
 from mcp_operator.api.crds import crds
 from mcp_operator.api.profile import McpProfileSpec
 from mcp_operator.api.server import McpServerSpec
-from tests.deploy.chart import kustomize_files
+from tests.deploy.chart import CHART, kustomize_files
 
 ROOT = Path(__file__).parents[2]
 HEADER = "# Generated from operator/mcp_operator/api by `make generate`.\n"
@@ -20,9 +20,9 @@ def from_models():
     files = {}
     for crd in crds():
         names, schema = crd["spec"]["names"], crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
-        files[ROOT / "crds" / f"{names['plural']}.yaml"] = HEADER + yaml.dump(
-            crd, sort_keys=False, allow_unicode=True, width=120
-        )
+        definition = HEADER + yaml.dump(crd, sort_keys=False, allow_unicode=True, width=120)
+        for folder in (ROOT / "crds", CHART / "definitions"):  # a copy, because Flux drops symbolic links
+            files[folder / f"{names['plural']}.yaml"] = definition
         page = ROOT / "docs" / f"{names['singular']}.md"
         text = _fill(page.read_text(), "spec", _spec_table(schema["spec"], SPECS[names["kind"]]))
         files[page] = _fill(text, "status", _status_table(schema["status"]))
@@ -80,6 +80,6 @@ def _defaults(model, prefix=""):
 
 
 if __name__ == "__main__":
-    for generate in (from_models, kustomize_files):  # in this order: the chart reads crds/
+    for generate in (from_models, kustomize_files):  # in this order: the chart reads the CRDs
         for path, text in generate().items():
             path.write_text(text)

@@ -16,9 +16,20 @@ READY = "operator is ready"
 class Operator:
     """Each has a user of its own, so its writes can be counted. A restart keeps its user, port and log."""
 
-    def __init__(self, cluster, *args, namespaces=(), env=None, runner="local", kubeconfig=None, gateway_address=None):
+    def __init__(
+        self,
+        cluster,
+        *args,
+        namespaces=(),
+        env=None,
+        runner="local",
+        kubeconfig=None,
+        gateway_address=None,
+        program=(CLI,),
+    ):
         name = f"operator-{uuid.uuid4().hex[:6]}"
         self.cluster = cluster
+        self.program = program
         self.account = service_account(cluster, admin(cluster), name, EVERYTHING, cluster_wide=True)
         self.kubeconfig = kubeconfig or self.account.kubeconfig
         self.gateway_address = gateway_address or f"127.0.0.1:{free_port()}"
@@ -33,7 +44,8 @@ class Operator:
     def start(self, wait=True):
         self.close()
         self._starts = self.log().count(READY)
-        self.child = Child([CLI, "run", f"--kubeconfig={self.kubeconfig}", *self.args], self.log_file, self.env)
+        command = [*self.program, "run", f"--kubeconfig={self.kubeconfig}", *self.args]
+        self.child = Child(command, self.log_file, self.env)
         if wait:
             self.wait_until_ready()
         return self

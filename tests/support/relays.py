@@ -16,6 +16,11 @@ def stdio_upstream(command, args, **settings):
     )
 
 
+def gateway_config(**upstreams):
+    profile = ProfileConfig(name="default", tokens=[Token(value=TOKEN)], servers={name: name for name in upstreams})
+    return GatewayConfig(upstreams=upstreams, profiles={"": profile})
+
+
 @contextmanager
 def relay_process(folder, command, *args, config=None):
     """Yields the process and its origin."""
@@ -34,7 +39,5 @@ def relay_process(folder, command, *args, config=None):
 @contextmanager
 def gateway_process(folder, **upstreams):
     """Yields the process and a client, for one profile with these servers."""
-    profile = ProfileConfig(name="default", tokens=[Token(value=TOKEN)], servers={name: name for name in upstreams})
-    config = GatewayConfig(upstreams=upstreams, profiles={"": profile})
-    with relay_process(folder, "gateway", config=config) as (child, origin):
+    with relay_process(folder, "gateway", config=gateway_config(**upstreams)) as (child, origin):
         yield child, Gateway(origin, TOKEN)

@@ -17,8 +17,21 @@ app.kubernetes.io/component: operator
 app.kubernetes.io/component: panel
 {{- end -}}
 
+{{/* In a podTemplate, null removes the operator's default. It is added here because Argo CD drops nulls from values. */}}
+{{- define "mcp-operator.unsetUserIds" -}}
+{{- $_ := merge . (dict "podTemplate" (dict "spec" (dict "securityContext" dict))) -}}
+{{- $context := .podTemplate.spec.securityContext -}}
+{{- range list "runAsUser" "runAsGroup" "fsGroup" -}}
+{{- if not (hasKey $context .) -}}{{- $_ := set $context . nil -}}{{- end -}}
+{{- end -}}
+{{- end -}}
+
 {{- define "mcp-operator.podSettings" -}}
-{{- $settings := deepCopy .Values.pods -}}
+{{- $settings := omit (deepCopy .Values.pods) "platformAssignsUserIds" -}}
+{{- if .Values.pods.platformAssignsUserIds -}}
+{{- include "mcp-operator.unsetUserIds" $settings.server -}}
+{{- include "mcp-operator.unsetUserIds" $settings.gateway -}}
+{{- end -}}
 {{- $_ := set $settings "imagePullPolicy" .Values.image.pullPolicy -}}
 {{- $_ = set $settings "imagePullSecrets" .Values.image.pullSecrets -}}
 {{- $_ = set $settings.networkPolicies "operatorLabels" (include "mcp-operator.operatorLabels" . | fromYaml) -}}

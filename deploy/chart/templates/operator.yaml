@@ -46,7 +46,7 @@ spec:
             - --runner=pods
             - --pod-settings=/etc/mcp-operator/pods.yaml
             - --leader-elect
-            - --health-address=0.0.0.0:8081
+            - --health-address=:8081
             - --log-level={{ .Values.logLevel }}
             {{- range .Values.namespaces }}
             - --namespace={{ . }}

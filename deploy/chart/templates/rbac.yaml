@@ -28,7 +28,7 @@
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch, patch]
-# The last words of a hosted server that crashed.
+# The end of the output of a hosted server that crashed.
 - apiGroups: [""]
   resources: [pods/log]
   verbs: [get]

@@ -19,11 +19,12 @@ if TYPE_CHECKING:
 Address = tuple[str, int]
 
 
-def _address(_context: click.Context, _parameter: click.Parameter, value: str | None) -> Address | None:
+def _address(_context: click.Context, parameter: click.Parameter, value: str | None) -> Address | None:
     if value is None:
         return None
-    host, _, port = value.rpartition(":")
-    if not host or not port.isdecimal() or int(port) > 65535:
+    host, colon, port = value.rpartition(":")
+    # An empty host means every address, of both families. The gateway's host is needed for the agents' URL.
+    if not colon or (not host and parameter.name == "gateway_address") or not port.isdecimal() or int(port) > 65535:
         raise click.BadParameter("write it as HOST:PORT, such as 127.0.0.1:8750")
     return host.strip("[]"), int(port)
 
@@ -49,7 +50,12 @@ def _address(_context: click.Context, _parameter: click.Parameter, value: str | 
 @click.option("--files", multiple=True, metavar="[NS/]PROFILE=DIR", help="local: also write the files into a folder.")
 @click.option("--hand-written", multiple=True, metavar="[NS/]PROFILE=FILE", help="local: a hand-written layer on disk.")
 @click.option("--leader-elect", is_flag=True, help="Reconcile only while holding the Lease mcp-operator.")
-@click.option("--health-address", callback=_address, metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics.")
+@click.option(
+    "--health-address",
+    callback=_address,
+    metavar="[HOST]:PORT",
+    help="Serve /healthz, /readyz and /metrics. With no HOST, on every IPv4 and IPv6 address.",
+)
 @click.option("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info")
 @login_options
 def run(

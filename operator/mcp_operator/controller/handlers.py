@@ -82,6 +82,7 @@ class Handlers:
                 registry=self._registry,
                 settings=self._settings,
                 standalone=True,
+                identity=MANAGER,  # type: ignore[arg-type]  # the default needs a passwd entry for the user id
                 clusterwide=everywhere,
                 namespaces=[] if everywhere else self._scope.watched,
                 stop_flag=stop,

@@ -28,8 +28,8 @@ OUT_OF_REACH = (
     "The pod is ready, but the gateway can't use it. Check the cluster's DNS, and any NetworkPolicy of yours."
 )
 NOT_LISTENING = (
-    "The pod runs, but isn't ready on port {port}. Check spec.port, and that the server listens on 0.0.0.0, "
-    "not on localhost."
+    "The pod runs, but isn't ready on port {port}. Check spec.port, and that the server listens on 0.0.0.0 "
+    "(or :: for IPv6), not on localhost."
 )
 
 

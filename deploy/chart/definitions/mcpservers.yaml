@@ -1,0 +1,584 @@
+# Generated from operator/mcp_operator/api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: mcpservers.mcp-operator.dev
+spec:
+  group: mcp-operator.dev
+  scope: Namespaced
+  names:
+    kind: McpServer
+    listKind: McpServerList
+    singular: mcpserver
+    plural: mcpservers
+    shortNames:
+    - mcpsrv
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Tools
+      type: integer
+      jsonPath: .status.toolCount
+    - name: Drifted
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Drifted")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Profiles
+      type: string
+      jsonPath: .status.profiles
+      priority: 1
+    - name: Protocol
+      type: string
+      jsonPath: .status.protocolVersion
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: 'An MCP server: the operator keeps a connection to it and renders its row into its profiles'' files.'
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The server, and how to reach it.
+            type: object
+            properties:
+              serverName:
+                description: Agents see `mcp__<serverName>__<tool>`. Unique within a profile. The default is `metadata.name`.
+                pattern: ^$|^[A-Za-z0-9_-]{1,32}$
+                type: string
+              enabled:
+                description: False stops the server and removes its tools. The configuration stays.
+                type: boolean
+              profiles:
+                description: The McpProfiles that it belongs to.
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 32
+                type: array
+              transport:
+                description: The default is `stdio` for a `command` without a `port`, else `streamable-http`. `sse` is for
+                  old servers.
+                enum:
+                - stdio
+                - streamable-http
+                - sse
+                - ''
+                type: string
+              command:
+                description: The executable of a stdio server.
+                maxLength: 4096
+                pattern: ^$|^[^\x00]*$
+                type: string
+              args:
+                description: Its arguments, which are never split. They may hold `${cred:SECRET/KEY}` and `${env:NAME}`.
+                items:
+                  maxLength: 32768
+                  pattern: ^[^\x00]*$
+                  type: string
+                maxItems: 256
+                type: array
+              env:
+                description: Its environment. A value may be, or hold, a reference.
+                additionalProperties:
+                  maxLength: 32768
+                  pattern: ^[^\x00]*$
+                  type: string
+                maxProperties: 256
+                type: object
+              envFrom:
+                description: Secrets and ConfigMaps to add to the environment, as on a container. `env:NAME` reads from them.
+                items:
+                  type: object
+                  properties:
+                    configMapRef:
+                      description: Every key of a ConfigMap.
+                      type: object
+                      properties:
+                        name:
+                          description: The object's name, in the same namespace.
+                          maxLength: 253
+                          pattern: ^$|^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        optional:
+                          description: Whether it may be missing.
+                          type: boolean
+                      x-kubernetes-validations:
+                      - rule: '!(has(self.name) && size(self.name) > 0) || (has(self.name) && size(self.name) > 0)'
+                        message: set name
+                    secretRef:
+                      description: Every key of a Secret.
+                      type: object
+                      properties:
+                        name:
+                          description: The object's name, in the same namespace.
+                          maxLength: 253
+                          pattern: ^$|^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        optional:
+                          description: Whether it may be missing.
+                          type: boolean
+                      x-kubernetes-validations:
+                      - rule: '!(has(self.name) && size(self.name) > 0) || (has(self.name) && size(self.name) > 0)'
+                        message: set name
+                    prefix:
+                      description: Put in front of each key.
+                      maxLength: 253
+                      pattern: ^$|^[^=\x00]*$
+                      type: string
+                  x-kubernetes-validations:
+                  - rule: (has(self.configMapRef) && has(self.configMapRef.name) && size(self.configMapRef.name) > 0) != (has(self.secretRef)
+                      && has(self.secretRef.name) && size(self.secretRef.name) > 0)
+                    message: set exactly one of configMapRef and secretRef
+                maxItems: 32
+                type: array
+              cwd:
+                description: Its working directory.
+                maxLength: 4096
+                pattern: ^$|^[^\x00]*$
+                type: string
+              url:
+                description: The address of a remote server. It may be, or hold, a reference.
+                maxLength: 32768
+                pattern: ^$|^[^\x00]*$
+                type: string
+              headers:
+                description: Sent with each request to an HTTP server. A value may be, or hold, a reference.
+                additionalProperties:
+                  maxLength: 8192
+                  pattern: ^[^\r\n\x00]*[\r\n]*$
+                  type: string
+                maxProperties: 64
+                type: object
+              oauth:
+                description: Client credentials. The gateway fetches and renews the token.
+                type: object
+                properties:
+                  tokenUrl:
+                    description: The token endpoint.
+                    maxLength: 32768
+                    pattern: ^$|^[^\x00]*$
+                    type: string
+                  clientId:
+                    description: The client's id.
+                    maxLength: 32768
+                    pattern: ^$|^[^\x00]*$
+                    type: string
+                  clientSecret:
+                    description: The client's secret, best as a reference.
+                    maxLength: 32768
+                    pattern: ^$|^[^\x00]*$
+                    type: string
+                  scopes:
+                    description: The scopes to ask for.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 64
+                    type: array
+                x-kubernetes-validations:
+                - rule: '!(has(self.tokenUrl) && size(self.tokenUrl) > 0) && !(has(self.clientId) && size(self.clientId) >
+                    0) && !(has(self.clientSecret) && size(self.clientSecret) > 0) && !(has(self.scopes) && size(self.scopes)
+                    > 0) || (has(self.tokenUrl) && size(self.tokenUrl) > 0) && (has(self.clientId) && size(self.clientId)
+                    > 0) && (has(self.clientSecret) && size(self.clientSecret) > 0)'
+                  message: set tokenUrl and clientId and clientSecret
+                - rule: '!(has(self.tokenUrl) && size(self.tokenUrl) > 0) || self.tokenUrl.matches(r''^((?i:https?)://[^/\s]|cred:|env:|\$\{cred:|\$\{env:)'')'
+                  message: tokenUrl must start with http:// or https://, or be a reference such as cred:SECRET/KEY
+                  fieldPath: .tokenUrl
+              tlsInsecure:
+                description: Skips certificate verification, for this server only.
+                type: boolean
+              tlsCaFile:
+                description: The path of a PEM file with the server's CA. Local runner only.
+                maxLength: 4096
+                pattern: ^$|^[^\x00]*$
+                type: string
+              tlsCa:
+                description: The server's CA, from a ConfigMap or a Secret.
+                type: object
+                properties:
+                  configMapKeyRef:
+                    description: PEM certificates in a ConfigMap.
+                    type: object
+                    properties:
+                      name:
+                        description: The object's name, in the same namespace.
+                        maxLength: 253
+                        pattern: ^$|^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      key:
+                        description: The key in it.
+                        maxLength: 253
+                        pattern: ^$|^[-._a-zA-Z0-9]+$
+                        type: string
+                    x-kubernetes-validations:
+                    - rule: '!(has(self.name) && size(self.name) > 0) && !(has(self.key) && size(self.key) > 0) || (has(self.name)
+                        && size(self.name) > 0) && (has(self.key) && size(self.key) > 0)'
+                      message: set name and key
+                  secretKeyRef:
+                    description: PEM certificates in a Secret.
+                    type: object
+                    properties:
+                      name:
+                        description: The object's name, in the same namespace.
+                        maxLength: 253
+                        pattern: ^$|^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      key:
+                        description: The key in it.
+                        maxLength: 253
+                        pattern: ^$|^[-._a-zA-Z0-9]+$
+                        type: string
+                    x-kubernetes-validations:
+                    - rule: '!(has(self.name) && size(self.name) > 0) && !(has(self.key) && size(self.key) > 0) || (has(self.name)
+                        && size(self.name) > 0) && (has(self.key) && size(self.key) > 0)'
+                      message: set name and key
+                x-kubernetes-validations:
+                - rule: '!((has(self.configMapKeyRef) && has(self.configMapKeyRef.name) && size(self.configMapKeyRef.name)
+                    > 0) && (has(self.secretKeyRef) && has(self.secretKeyRef.name) && size(self.secretKeyRef.name) > 0))'
+                  message: set configMapKeyRef or secretKeyRef, not both
+              toolCallTimeoutMs:
+                description: How long a tool call may take.
+                maximum: 86400000
+                minimum: 1
+                type: integer
+              startupTimeoutMs:
+                description: How long the handshake and first tool list may take. The default is 120000 for stdio, else 20000.
+                maximum: 86400000
+                minimum: 1
+                type: integer
+              failOnStartupError:
+                description: True stalls after a failed first connection, with no retry.
+                type: boolean
+              reconnectEnabled:
+                description: Whether a lost connection is tried again.
+                type: boolean
+              reconnectMaxAttempts:
+                description: Tries in a row, 0.5 s to 30 s apart, before `GaveUp`. 30 s of uptime refills the budget.
+                maximum: 1000000
+                minimum: 1
+                type: integer
+              runIn:
+                description: '`Agent` puts the real command or URL in the row, for the agent to open itself. Nothing is started
+                  or probed.'
+                enum:
+                - Cluster
+                - Agent
+                - ''
+                type: string
+              image:
+                description: With `command`, the image that the stdio server runs in. With `port`, an HTTP server to host.
+                maxLength: 512
+                pattern: ^$|^\S*$
+                type: string
+              port:
+                description: The port that the hosted HTTP server listens on.
+                maximum: 65535
+                minimum: 1
+                type: integer
+              path:
+                description: The path of the hosted HTTP server.
+                maxLength: 1024
+                pattern: ^$|^/\S*$
+                type: string
+              podTemplate:
+                description: Merged into the generated pod. The operator's labels, token and bridge win.
+                type: object
+                properties:
+                  metadata:
+                    description: Labels and annotations for the pod.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  spec:
+                    description: Any part of a pod's spec.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+              sessions:
+                description: '`Shared` is one process or HTTP session for all clients, and `PerClient` one for each client
+                  session. The default is `Shared` for stdio, and `PerClient` for an HTTP server that keeps sessions.'
+                enum:
+                - Shared
+                - PerClient
+                - ''
+                type: string
+              maxSessions:
+                description: The most processes that `PerClient` starts. It does not limit HTTP sessions.
+                maximum: 1024
+                minimum: 1
+                type: integer
+              protocolVersion:
+                description: The only MCP version to speak to the server. By default it is negotiated.
+                enum:
+                - '2024-11-05'
+                - '2025-03-26'
+                - '2025-06-18'
+                - '2025-11-25'
+                - '2026-07-28'
+                - ''
+                type: string
+              tools:
+                description: Which tools agents get, and what happens when they change.
+                type: object
+                properties:
+                  allow:
+                    description: Globs of the tools that agents may see and call. Unset allows all.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 256
+                    type: array
+                  deny:
+                    description: Globs of the tools that they may not. Deny wins.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 256
+                    type: array
+                  onChange:
+                    description: 'When a tool''s definition changes: `Accept` it, `Report` it, or also `Withhold` it from
+                      agents until it is approved. The default is `Accept`, or `Withhold` when `approved` is set.'
+                    enum:
+                    - Accept
+                    - Report
+                    - Withhold
+                    - ''
+                    type: string
+                  approved:
+                    description: The approved digest of each tool, as `kubectl mcp tools NAME --pin` prints them.
+                    additionalProperties:
+                      pattern: ^sha256:[0-9a-f]{64}$
+                      type: string
+                    maxProperties: 1000
+                    type: object
+            x-kubernetes-validations:
+            - rule: (has(self.command) && size(self.command) > 0) || (has(self.url) && size(self.url) > 0) || (has(self.image)
+                && size(self.image) > 0) && has(self.port)
+              message: set command (a stdio server), url (a remote server), or image with port (an HTTP server to host)
+            - rule: '!((has(self.url) && size(self.url) > 0) && ((has(self.command) && size(self.command) > 0) || (has(self.image)
+                && size(self.image) > 0)))'
+              message: 'url names a remote server, so it can''t be set with command or image: remove one side'
+              fieldPath: .url
+            - rule: '!(has(self.url) && size(self.url) > 0) || self.url.matches(r''^((?i:https?)://[^/\s]|cred:|env:|\$\{cred:|\$\{env:)'')'
+              message: url must start with http:// or https://, or be a reference such as cred:SECRET/KEY
+              fieldPath: .url
+            - rule: '!(has(self.transport) && size(self.transport) > 0) || (self.transport == ''stdio'') == ((has(self.command)
+                && size(self.command) > 0) && !has(self.port))'
+              message: 'transport is stdio for a command without a port, else streamable-http or sse: correct it or leave
+                it out'
+              fieldPath: .transport
+            - rule: '!has(self.port) || (has(self.image) && size(self.image) > 0)'
+              message: 'port needs image: set the image to host, or put the port in url'
+              fieldPath: .port
+            - rule: '!(has(self.args) && size(self.args) > 0) || (has(self.command) && size(self.command) > 0) || (has(self.image)
+                && size(self.image) > 0)'
+              message: 'args needs command or image: a remote server takes none'
+              fieldPath: .args
+            - rule: '!(has(self.env) && size(self.env) > 0) || (has(self.command) && size(self.command) > 0) || (has(self.image)
+                && size(self.image) > 0)'
+              message: 'env needs command or image: for a remote server, use headers'
+              fieldPath: .env
+            - rule: '!(has(self.cwd) && size(self.cwd) > 0) || (has(self.command) && size(self.command) > 0) || (has(self.image)
+                && size(self.image) > 0)'
+              message: 'cwd needs command or image: a remote server has none'
+              fieldPath: .cwd
+            - rule: '!(has(self.podTemplate) && (has(self.podTemplate.metadata) || has(self.podTemplate.spec))) || (has(self.command)
+                && size(self.command) > 0) || (has(self.image) && size(self.image) > 0)'
+              message: 'podTemplate needs command or image: a remote server has no pod'
+              fieldPath: .podTemplate
+            - rule: '!(has(self.headers) && size(self.headers) > 0) || (has(self.url) && size(self.url) > 0) || has(self.port)'
+              message: 'headers needs url or port: for a stdio server, use env'
+              fieldPath: .headers
+            - rule: '!(has(self.oauth) && has(self.oauth.tokenUrl) && size(self.oauth.tokenUrl) > 0) || (has(self.url) &&
+                size(self.url) > 0) || has(self.port)'
+              message: 'oauth needs url or port: for a stdio server, use env'
+              fieldPath: .oauth
+            - rule: '!(has(self.transport) && self.transport == ''sse'' && has(self.protocolVersion) && self.protocolVersion
+                == ''2026-07-28'')'
+              message: 'protocolVersion 2026-07-28 has no sse transport: choose an earlier version, or streamable-http'
+              fieldPath: .protocolVersion
+            - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.image) && size(self.image) > 0))'
+              message: 'image can''t be used with runIn: Agent, where the agent opens the server itself: remove one of the
+                two'
+              fieldPath: .image
+            - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.oauth) && has(self.oauth.tokenUrl) && size(self.oauth.tokenUrl)
+                > 0))'
+              message: 'oauth can''t be used with runIn: Agent, where the agent opens the server itself: remove one of the
+                two'
+              fieldPath: .oauth
+            - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.tlsInsecure) && self.tlsInsecure))'
+              message: 'tlsInsecure can''t be used with runIn: Agent, where the agent opens the server itself: remove one
+                of the two'
+              fieldPath: .tlsInsecure
+            - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.tlsCaFile) && size(self.tlsCaFile) > 0))'
+              message: 'tlsCaFile can''t be used with runIn: Agent, where the agent opens the server itself: remove one of
+                the two'
+              fieldPath: .tlsCaFile
+            - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && ((has(self.tlsCa) && has(self.tlsCa.configMapKeyRef)
+                && has(self.tlsCa.configMapKeyRef.name) && size(self.tlsCa.configMapKeyRef.name) > 0) || (has(self.tlsCa)
+                && has(self.tlsCa.secretKeyRef) && has(self.tlsCa.secretKeyRef.name) && size(self.tlsCa.secretKeyRef.name)
+                > 0)))'
+              message: 'tlsCa can''t be used with runIn: Agent, where the agent opens the server itself: remove one of the
+                two'
+              fieldPath: .tlsCa
+            - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.envFrom) && size(self.envFrom) > 0))'
+              message: 'envFrom can''t be used with runIn: Agent, where the agent opens the server itself: remove one of the
+                two'
+              fieldPath: .envFrom
+            - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.podTemplate) && (has(self.podTemplate.metadata)
+                || has(self.podTemplate.spec))))'
+              message: 'podTemplate can''t be used with runIn: Agent, where the agent opens the server itself: remove one
+                of the two'
+              fieldPath: .podTemplate
+            - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.sessions) && self.sessions == ''PerClient''))'
+              message: 'sessions can''t be used with runIn: Agent, where the agent opens the server itself: remove one of
+                the two'
+              fieldPath: .sessions
+            - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.protocolVersion) && size(self.protocolVersion)
+                > 0))'
+              message: 'protocolVersion can''t be used with runIn: Agent, where the agent opens the server itself: remove
+                one of the two'
+              fieldPath: .protocolVersion
+            - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.tools) && ((has(self.tools) && has(self.tools.allow)
+                && size(self.tools.allow) > 0) || (has(self.tools) && has(self.tools.deny) && size(self.tools.deny) > 0) ||
+                (has(self.tools) && has(self.tools.approved) && size(self.tools.approved) > 0) || (has(self.tools) && has(self.tools.onChange)
+                && size(self.tools.onChange) > 0) && self.tools.onChange != ''Accept'')))'
+              message: 'tools can''t be used with runIn: Agent, where the agent opens the server itself: remove one of the
+                two'
+              fieldPath: .tools
+            - rule: '!has(self.env) || self.env.all(key, key != ''__jsExpr'' && key.matches(r''^[^=\x00]+$''))'
+              message: 'every key must be a legal variable name other than __jsExpr: rename the one that isn''t'
+              fieldPath: .env
+            - rule: '!has(self.headers) || self.headers.all(key, key != ''__jsExpr'' && key.matches(r''^[-!#$%&*+.^_`|~0-9A-Za-z]+$''))'
+              message: 'every key must be a legal header name other than __jsExpr: rename the one that isn''t'
+              fieldPath: .headers
+          status:
+            description: What the operator has found.
+            type: object
+            properties:
+              observedGeneration:
+                description: The generation of the spec that this status speaks of.
+                type: integer
+              conditions:
+                description: The resource's state, one aspect each.
+                items:
+                  type: object
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    message:
+                      description: Why, and what to do about it.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that it speaks of.
+                      type: integer
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                type: array
+              lastHandledHeal:
+                description: The last `<mode>@<token>` value of the heal annotation that was handled.
+                type: string
+              earlierHeals:
+                description: Hashes of the 20 such values before it, so that going back to one doesn't repeat it.
+                items:
+                  type: string
+                type: array
+              reconnectedAt:
+                description: When the heal mode `reconnect` was last given.
+                type: string
+              state:
+                description: The connection in one word.
+                enum:
+                - connecting
+                - ok
+                - error
+                - disabled
+                type: string
+              message:
+                description: What is wrong and what to do, or that all is well.
+                type: string
+              preflight:
+                description: What was found wrong before the command was run.
+                type: string
+              failure:
+                description: The last error itself, with the tail of stderr.
+                type: string
+              serverName:
+                description: The serverName that it holds.
+                type: string
+              profiles:
+                description: The profiles in which it holds that name.
+                items:
+                  type: string
+                type: array
+              serverInfo:
+                description: What the server says that it is.
+                type: object
+                properties:
+                  name:
+                    description: The name that the server gives itself.
+                    type: string
+                  version:
+                    description: The version that it gives.
+                    type: string
+              protocolVersion:
+                description: The MCP version that it speaks.
+                type: string
+              toolCount:
+                description: How many tools agents get.
+                type: integer
+              tools:
+                description: Their names, 200 at most.
+                items:
+                  type: string
+                type: array
+              toolsDigest:
+                description: One digest of every tool definition that the server lists.
+                type: string
+              endpoint:
+                description: A remote server's address, masked to its scheme and host.
+                type: string
+            default:
+              observedGeneration: -1
+            x-kubernetes-map-type: atomic
+        x-kubernetes-validations:
+        - rule: (has(self.spec) && has(self.spec.serverName) && size(self.spec.serverName) > 0) || self.metadata.name.matches(r'^[A-Za-z0-9_-]{1,32}$')
+          message: 'metadata.name can''t serve as the serverName (32 letters, digits, _ or - at most): set spec.serverName'
+        required:
+        - spec
