@@ -4,20 +4,21 @@ ARG BASE=docker.io/library/node:24-bookworm-slim
 
 FROM ${BASE} AS system
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates patchelf python3 python3-venv \
+    && apt-get install --yes --no-install-recommends ca-certificates git patchelf python3 python3-venv \
     && apt-get clean && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 65532 --user-group --home-dir /home/mcp --create-home mcp
 
 FROM system AS dependencies
 WORKDIR /source
 COPY pyproject.toml constraints.txt ./
-# Behind a proxy that has its own CA, build with --secret id=ca,src=BUNDLE.pem. Only the demo needs py-rattler.
+# Behind a proxy that has its own CA, build with --secret id=ca,src=BUNDLE.pem.
+# Only the demo needs py-rattler and rich.
 RUN --mount=type=secret,id=ca \
     if [ -s /run/secrets/ca ]; then export SSL_CERT_FILE=/run/secrets/ca PIP_CERT=/run/secrets/ca; fi \
     && python3 -m venv /build \
     && /build/bin/pip install --quiet --no-cache-dir --no-compile --constraint constraints.txt uv hatchling \
     && python3 -m venv --without-pip /opt/mcp-operator \
-    && echo py-rattler >excludes.txt \
+    && printf '%s\n' py-rattler rich >excludes.txt \
     && /build/bin/uv pip install --quiet --no-cache --compile-bytecode --python /opt/mcp-operator \
         --constraints constraints.txt --excludes excludes.txt --requirements pyproject.toml \
     && cp /build/bin/uv /build/bin/uvx /opt/mcp-operator/bin/

@@ -50,10 +50,15 @@ def limited(**resources):
 
 
 PACKAGES = {"podTemplate": with_programs("packages")}
+FROM_GIT = """
+git init -q package && tar -xzf /programs/s.tgz && git -C package add . &&
+git -C package -c user.name=t -c user.email=t@example.com commit -qm first && exec npx -y git+file://$PWD/package
+"""
 HOG = {"args": ["-c", "bytearray(b'x') * 2**29"]}
 SPECS = {
     "npx": PACKAGES | {"command": "npx", "args": ["-y", "file:/programs/s.tgz"]},
     "uvx": PACKAGES | {"command": "uvx", "args": ["--from", "/programs/s-1-py3-none-any.whl", "s"]},
+    "git": PACKAGES | {"command": "sh", "args": ["-c", FROM_GIT]},
     "bare": {"image": images.BARE, "command": "/awk", "args": ["-f", "/server.awk"]},
     "hosted": hosted("--token=${cred:hosted/token}")
     | {
@@ -83,10 +88,17 @@ def servers(kube):
         kube.server(name, **spec)
 
 
-@pytest.mark.parametrize("runner", ["npx", "uvx"])
+@pytest.mark.parametrize("runner", ["npx", "uvx", "git"])
 def test_npx_and_uvx_install_and_run_a_package_with_no_image_named(kube, runner):
     wait_for(kube, runner, timeout=180)
     assert gateway_of(kube).text(runner, "echo", {"text": "installed"}) == "installed"
+
+
+def test_the_image_leaves_out_what_only_the_demo_needs(cluster, kube):
+    wait_for(kube, "uvx", timeout=180)
+    listing = ["sh", "-c", "ls /opt/mcp-operator/lib/*/site-packages"]
+    packages = cluster.kubectl("exec", f"--namespace={kube.namespace}", "deploy/uvx-mcp-server", "--", *listing).split()
+    assert "kopf" in packages and not {"rattler", "rich", "pygments"} & set(packages)
 
 
 def test_a_command_runs_in_an_image_with_no_python_libc_or_shell_and_keeps_that_images_environment(kube):
