@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 VENV := .venv/installed
 
-.PHONY: demo test e2e lint generate bench bench-scale bench-cluster chaos lock compiled
+.PHONY: demo test test-quick e2e lint generate bench bench-scale bench-cluster chaos lock compiled
 
 demo: $(VENV)  ## A real API server, the operator and a server, on loopback. ARGS=--once exits at the end
 	$(BIN)/mcp-operator demo $(ARGS)
 
 test: compiled  ## Every test that needs no root
 	$(BIN)/pytest --ignore tests/e2e --numprocesses 3 --dist loadfile $(ARGS)
+
+test-quick: compiled  ## The pure tests: those that start no program and open no connection
+	$(BIN)/pytest --quick --quiet $(ARGS)
 
 e2e: compiled  ## The image and the chart on a real node. Needs root on Debian
 	$(BIN)/pytest tests/e2e $(ARGS)
@@ -19,7 +22,7 @@ lint: $(VENV)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-generate: $(VENV)  ## crds/, the field tables in docs/, and deploy/kustomize
+generate: $(VENV)  ## The CRDs, the field tables in docs/, and deploy/kustomize
 	$(BIN)/python -m tests.support.generated
 
 bench: compiled  ## The relay beside other MCP proxies

@@ -11,7 +11,17 @@ from mcp_operator.demo.cluster import Cluster  # noqa: E402
 from tests.support.accounts import admin, service_account  # noqa: E402
 from tests.support.kube import manifest  # noqa: E402
 from tests.support.operator import Operator  # noqa: E402
+from tests.support.quick import OnlyPureTests  # noqa: E402
 from tests.support.servers import HttpServer  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="only the tests that start no program and open no connection")
+
+
+def pytest_configure(config):
+    if config.getoption("quick"):
+        config.pluginmanager.register(OnlyPureTests())
 
 
 @pytest.fixture(scope="session")

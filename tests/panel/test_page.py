@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,6 +10,7 @@ from playwright.sync_api import Error, expect, sync_playwright
 
 from tests.panel.situations import READER, drift, hand_write, saved_credentials, specs
 from tests.servers.simple import tool
+from tests.support.browser import chromium
 from tests.support.conditions import wait_for
 from tests.support.gateway import Gateway
 from tests.support.servers import TOOL_NAMES, stdio, write_tools
@@ -24,10 +24,8 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert chromium, "The page's tests need Chromium on PATH. On Debian: apt-get install chromium"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=[*OFFLINE, "--disable-gpu", "--no-first-run"])
+        yield playwright.chromium.launch(executable_path=chromium(), args=[*OFFLINE, "--disable-gpu", "--no-first-run"])
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ def npm_project(name):
 
     def build(folder):
         shutil.copytree(NODE_PROJECTS / name, folder, dirs_exist_ok=True)
-        _run("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", cwd=folder, env=node_env())
+        run("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", cwd=folder, env=node_env())
 
     return cached(f"npm-{name}", (NODE_PROJECTS / name / "package-lock.json").read_text(), build)
 
@@ -45,8 +45,8 @@ def python_command(program, *requirements):
     python = Path(sys.executable).resolve()
 
     def build(folder):
-        _run(UV, "venv", "--python", python, folder)
-        _run(UV, "pip", "install", "--compile-bytecode", "--python", folder / "bin" / "python", *requirements)
+        run(UV, "venv", "--python", python, folder)
+        run(UV, "pip", "install", "--compile-bytecode", "--python", folder / "bin" / "python", *requirements)
 
     return [str(cached(f"pypi-{program}", f"{python} {requirements}", build) / "bin" / program)]
 
@@ -63,7 +63,7 @@ def time_server():
     return {"command": command, "args": ["--local-timezone", "UTC"]}
 
 
-def _run(*command, **options):
+def run(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     if done.returncode:
         raise SetupError(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
