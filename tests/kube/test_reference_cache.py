@@ -2,16 +2,18 @@
 
 import asyncio
 import base64
-from contextlib import suppress
+from contextlib import asynccontextmanager
 
 import pytest
 
+from mcp_operator.demo.cluster import Cluster
 from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.config import load_cluster_config
 from mcp_operator.kube.data import secret_data
 from mcp_operator.kube.kinds import CONFIG_MAPS, SECRETS
 from mcp_operator.kube.reference_cache import ReferenceCache
 from mcp_operator.kube.scope import NamespaceScope
+from tests.support.accounts import admin
 from tests.support.kube import manifest
 from tests.support.proxy import TcpProxy
 
@@ -57,17 +59,25 @@ def proxy(cluster):
         yield proxy
 
 
-@pytest.fixture
-async def readers(cluster, kube, proxy, tmp_path):
-    kubeconfig = cluster.write_kubeconfig(tmp_path / "kubeconfig", cluster.token, url=f"https://127.0.0.1:{proxy.port}")
+@asynccontextmanager
+async def running(cluster, kube, proxy):
+    url = f"https://127.0.0.1:{proxy.port}"
+    kubeconfig = cluster.write_kubeconfig(cluster.folder / f"proxy-{proxy.port}.kubeconfig", cluster.token, url=url)
     async with KubeClient(await load_cluster_config(str(kubeconfig))) as api:
         readers = Readers(api, kube)
         await readers.cache.start()
         watching = asyncio.create_task(readers.cache.run())
+        try:
+            yield readers
+        finally:
+            watching.cancel()
+            await asyncio.wait([watching])
+
+
+@pytest.fixture
+async def readers(cluster, kube, proxy):
+    async with running(cluster, kube, proxy) as readers:
         yield readers
-        watching.cancel()
-        with suppress(asyncio.CancelledError):
-            await watching
 
 
 def wanted(name, value):
@@ -187,23 +197,15 @@ async def test_a_change_during_an_outage_arrives_after_it(kube, readers, proxy):
     assert await readers.value("a") == b"1"
 
 
-async def test_when_a_watch_cannot_resume_every_reader_reads_again(kube, readers, proxy):
-    await readers.value("a", "x")
-    await readers.value("b", "y")
-    await readers.woken()  # the watch is open by now
-    watch = readers.api.watch
-
-    def from_a_version_that_has_expired(kind, namespace, since, **options):
-        if kind == SECRETS:
-            readers.api.watch, since = watch, "1"
-        return watch(kind, namespace, since, **options)
-
-    readers.api.watch = from_a_version_that_has_expired
-    proxy.refusing = True
-    proxy.drop()
-    kube.secret("a", value="1")
-    proxy.refusing = False
-    enqueued = set()
-    while enqueued != {"x", "y"}:
-        enqueued.add(await asyncio.wait_for(readers.enqueued.get(), 60))
-    assert await readers.value("a", "x") == b"1"
+async def test_when_a_watch_cannot_resume_every_reader_reads_again(tmp_path):
+    """A restarted API server no longer has the history that the watch asks for. This test has its own to restart."""
+    with Cluster(tmp_path) as cluster, TcpProxy(cluster.port) as proxy:
+        async with running(cluster, kube := admin(cluster), proxy) as readers:
+            await readers.value("a", "x")
+            await readers.value("b", "y")
+            proxy.refusing = True
+            kube.secret("a", value="1")
+            await asyncio.to_thread(cluster.restart_api_server)
+            proxy.refusing = False
+            assert {await asyncio.wait_for(readers.enqueued.get(), 60) for _ in "xy"} == {"x", "y"}
+            assert await readers.value("a", "x") == b"1"
