@@ -15,7 +15,7 @@ from mcp_types import version
 from yarl import URL
 
 from mcp_operator.redaction.redactor import Redactor
-from mcp_operator.relay.downstream.aggregate import joint_names
+from mcp_operator.relay.downstream.aggregate import prefixed_names
 from mcp_operator.relay.protocol import frames, headers
 from mcp_operator.relay.transports.decoders import LineDecoder, SseDecoder, reply_id
 from mcp_operator.relay.transports.dialer import Dialer
@@ -109,7 +109,7 @@ def test_an_unreadable_reply_is_traced_to_its_own_request_only(text, found):
 @quick
 @given(st.sets(st.tuples(st.text("a_", min_size=1, max_size=32), st.text("a_", min_size=1, max_size=70)), max_size=20))
 def test_aggregate_names_are_unique_and_short(pairs):
-    names = joint_names(pairs | {("a__a", "a"), ("a", "a__a"), ("git", "log")})
+    names = prefixed_names(pairs | {("a__a", "a"), ("a", "a__a"), ("git", "log")})
     assert len(set(names.values())) == len(names)
     assert max(map(len, names.values())) <= 64
     assert names["git", "log"] == "git__log"

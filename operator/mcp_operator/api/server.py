@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field, ValidationError
@@ -24,6 +23,7 @@ from mcp_operator.api.base import (
 from mcp_operator.api.names import DEFAULT_PROFILE, DNS_LABEL
 from mcp_operator.api.references import Template, parse_argument, parse_value
 from mcp_operator.api.server_rules import HEADER_VALUE, SERVER_RULES, URL_START
+from mcp_operator.api.tool_policy import ToolPolicy
 
 SERVER_NAME = r"^[A-Za-z0-9_-]{1,32}$"
 MAX_LISTED_TOOLS = 200
@@ -136,8 +136,7 @@ class Tools(Spec):
         return self.on_change or ("Withhold" if self.approved else "Accept")
 
     def allows(self, tool: str) -> bool:
-        wanted = not self.allow or any(fnmatchcase(tool, glob) for glob in self.allow)
-        return wanted and not any(fnmatchcase(tool, glob) for glob in self.deny)
+        return ToolPolicy(allow=self.allow, deny=self.deny).allows(tool)
 
 
 class McpServerSpec(Spec):

@@ -3,12 +3,15 @@
 import base64
 import gzip
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
 from mcp_operator.api.base import Body, Model
-from mcp_operator.api.digests import tools_digest
+from mcp_operator.api.digests import short_digest, tools_digest
 from mcp_operator.api.server import Tools
+from mcp_operator.api.tool_policy import ToolPolicy, ToolState
+from mcp_operator.redaction.redactor import MASK
 
 DIGESTS_KEY = "digests.json"
 DEFINITIONS_KEY = "definitions.json.gz"
@@ -22,9 +25,16 @@ class ToolChanges:
     changed: tuple[str, ...] = ()
 
     @classmethod
-    def between(cls, old: dict[str, str], new: dict[str, str], tools: Tools) -> Self:
-        """Tools that `allow` and `deny` keep from agents can't mislead them, so they don't count."""
-        differing = sorted(name for name in {*old, *new} if old.get(name) != new.get(name) and tools.allows(name))
+    def between(
+        cls, old: dict[str, str], new: dict[str, str], tools: Tools, masked: Mapping[str, bool] | None = None
+    ) -> Self:
+        """Tools that `allow` and `deny` keep from agents can't mislead them, so they don't count.
+
+        Tools are compared by digest, which covers the real name. So a change of redaction alone is no change.
+        """
+        policy, unchanged = tool_policy(tools, None), set(old.values()) & set(new.values())
+        old, new = ({name: digest for name, digest in each.items() if digest not in unchanged} for each in (old, new))
+        differing = sorted(name for name in {*old, *new} if _allowed(name, policy, masked or {}))
         return cls(
             added=tuple(name for name in differing if name not in old),
             removed=tuple(name for name in differing if name not in new),
@@ -45,10 +55,12 @@ def name_some(names: tuple[str, ...], most: int = 20) -> str:
 
 
 class ToolRecord(Model):
-    """Each tool's digest by name."""
+    """Each tool's digest by name. Names are redacted, like everything that a gateway reports."""
 
     baseline: dict[str, str]
     current: dict[str, str]
+    # A name with a secret's value in it can't be matched here, so this holds whether the gateway found it allowed.
+    masked: dict[str, bool] = {}
 
     @classmethod
     def from_config_map(cls, config_map: Body) -> Self:
@@ -62,13 +74,39 @@ class ToolRecord(Model):
         return tools.approved or self.baseline
 
     def changes(self, tools: Tools) -> ToolChanges:
-        return ToolChanges.between(self.approved(tools), self.current, tools)
+        return ToolChanges.between(self.approved(tools), self.current, tools, self.masked)
+
+    def states(self, tools: Tools) -> dict[str, ToolState]:
+        """What the gateway does with each current tool, sorted by name."""
+        policy = tool_policy(tools, self)
+        return {
+            name: policy.state(_allowed(name, policy, self.masked), digest)
+            for name, digest in sorted(self.current.items())
+        }
+
+    def with_verdicts(self, allowed: Mapping[str, bool], earlier: "ToolRecord | None") -> Self:
+        """`allowed` is the gateway's verdict on each current name. A tool that is gone keeps its last one."""
+        known = (earlier.masked if earlier else {}) | dict(allowed)
+        names = sorted(name for name in {*self.baseline, *self.current} if MASK in name and name in known)
+        return self.model_copy(update={"masked": {name: known[name] for name in names}})
 
     def contents(self, definitions: dict[str, Body]) -> Body:
         """The ConfigMap's data. Definitions only serve people's review, so they are left out when they don't fit."""
         packed = gzip.compress(json.dumps(definitions, sort_keys=True).encode(), mtime=0)
         fitting = {DEFINITIONS_KEY: base64.b64encode(packed).decode()} if len(packed) <= MAX_DEFINITION_BYTES else {}
-        return {"data": {DIGESTS_KEY: self.model_dump_json()}, "binaryData": fitting}
+        return {"data": {DIGESTS_KEY: self.model_dump_json(exclude_defaults=True)}, "binaryData": fitting}
+
+
+def tool_policy(tools: Tools, record: ToolRecord | None) -> ToolPolicy:
+    """Under `Withhold`, nothing is approved before there is a baseline."""
+    digests = record.approved(tools) if record else tools.approved
+    approved = tuple(sorted(map(short_digest, digests.values()))) if tools.policy == "Withhold" else None
+    return ToolPolicy(allow=tools.allow, deny=tools.deny, approved=approved)
+
+
+def _allowed(name: str, policy: ToolPolicy, masked: Mapping[str, bool]) -> bool:
+    """Without a verdict, a redacted name counts as allowed, so that its changes are reported."""
+    return masked.get(name, True) if MASK in name else policy.allows(name)
 
 
 def stored_definitions(config_map: Body) -> dict[str, Body]:

@@ -66,7 +66,7 @@ def call(
 
 
 def _find(review: "Review", name: str) -> "Tool":
-    tool = next((each for each in review.tools if each.name == name), None)
+    tool = review.find(name)
     command = f"kubectl mcp tools {review.server.name}{repeated_flags()}"
     if tool is None:
         raise Failure(f"{review.server.name} has no tool {name}. To see those that it has, run: {command}")

@@ -10,6 +10,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from mcp_operator.api.tool_policy import ToolPolicy as ToolPolicy
+
 CONFIG_FILE = "config.json.gz"
 
 # A relay computes `Upstream.revision` from the fields that it knows. These were added after the first release and are
@@ -64,17 +66,6 @@ class BridgeTarget(Config):
     url: str  # the bridge's origin, without a path
     token: str
     revision: str
-
-
-class ToolPolicy(Config):
-    allow: tuple[str, ...] = ()
-    deny: tuple[str, ...] = ()
-    # None serves whatever the server lists. Otherwise only tools whose `short_digest` is here are served.
-    approved: tuple[str, ...] | None = None
-
-    @property
-    def restricts(self) -> bool:
-        return bool(self.allow or self.deny) or self.approved is not None
 
 
 class Upstream(Config):

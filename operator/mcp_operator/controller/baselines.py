@@ -5,10 +5,9 @@ from pydantic import ValidationError
 from mcp_operator.api import names
 from mcp_operator.api.base import Body
 from mcp_operator.api.conditions import Reason, ReasonedError
-from mcp_operator.api.digests import short_digest
-from mcp_operator.api.server import McpServer, Tools
-from mcp_operator.api.tools import ToolChanges, ToolRecord, stored_definitions
-from mcp_operator.contract.config import ToolPolicy
+from mcp_operator.api.server import McpServer
+from mcp_operator.api.tool_policy import ToolPolicy
+from mcp_operator.api.tools import ToolChanges, ToolRecord, stored_definitions, tool_policy
 from mcp_operator.contract.report import ListedTool
 from mcp_operator.controller.heal.receipts import has_receipt, with_receipt
 from mcp_operator.controller.ownership import annotations_of, is_own, owned_by
@@ -39,11 +38,14 @@ class Baseline:
         tools, old = self._server.spec.tools, self.record
         current = {tool.name: tool.digest for tool in listed}
         baseline = current if old is None or tools.policy == "Accept" else old.baseline
-        self.record = ToolRecord(baseline=baseline, current=current)
+        self.record = ToolRecord(baseline=baseline, current=current).with_verdicts(
+            {tool.name: tool.allowed for tool in listed}, old
+        )
         if self.record == old and _owner_uid(self._found) == self._server.metadata.uid:
             return
         await self._save({tool.digest: tool.definition for tool in listed})
-        if old and tools.policy == "Accept" and (changes := ToolChanges.between(old.baseline, current, tools)):
+        masked = (old.masked if old else {}) | self.record.masked
+        if old and tools.policy == "Accept" and (changes := ToolChanges.between(old.baseline, current, tools, masked)):
             await events.normal(self._server, "ToolsChanged", f"The tools changed, and are accepted. {changes}")
 
     async def accept(self, reviewed_digest: str, receipt: str) -> str:
@@ -60,15 +62,12 @@ class Baseline:
         if self.record.baseline == self.record.current:
             return ""
         changes = self.record.changes(tools)
-        self.record = ToolRecord(baseline=self.record.current, current=self.record.current)
+        self.record = self.record.model_copy(update={"baseline": self.record.current})
         await self._save({}, receipt)
         return f"The tools of {name} were approved. {changes}".strip()
 
     def policy(self) -> ToolPolicy:
-        """Under `Withhold`, nothing is approved before there is a baseline."""
-        tools = self._server.spec.tools
-        approved = _approved(tools, self.record) if tools.policy == "Withhold" else None
-        return ToolPolicy(allow=tools.allow, deny=tools.deny, approved=approved)
+        return tool_policy(self._server.spec.tools, self.record)
 
     async def _save(self, listed: dict[str, Body], receipt: str = "") -> None:
         assert self.record
@@ -102,11 +101,6 @@ def _record_in(found: Body | None) -> ToolRecord | None:
 
 def _owner_uid(found: Body | None) -> str | None:
     return next((owner["uid"] for owner in found["metadata"].get("ownerReferences", [])), None) if found else None
-
-
-def _approved(tools: Tools, record: ToolRecord | None) -> tuple[str, ...]:
-    digests = record.approved(tools) if record else tools.approved
-    return tuple(sorted(map(short_digest, digests.values())))
 
 
 def _refusal(message: str) -> ReasonedError:

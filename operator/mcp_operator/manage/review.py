@@ -1,10 +1,12 @@
 """Reviewing a server's tools: what was approved against what it lists now. It needs no gateway."""
 
+import glob
 import json
 import re
 import secrets
 import zlib
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Literal
 
 from mcp_operator.api import names
@@ -12,6 +14,7 @@ from mcp_operator.api.base import Body
 from mcp_operator.api.digests import tools_digest
 from mcp_operator.api.heal import Heal, HealMode
 from mcp_operator.api.server import McpServer
+from mcp_operator.api.tool_policy import ToolState
 from mcp_operator.api.tools import ToolRecord, stored_definitions
 from mcp_operator.kube.client import KubeClient
 from mcp_operator.kube.kinds import CONFIG_MAPS
@@ -19,6 +22,7 @@ from mcp_operator.manage.errors import ManageError
 from mcp_operator.manage.heal import Healed, HealRefusedError, heal
 from mcp_operator.manage.resources import headline, read_server
 from mcp_operator.manage.text import diff_lines
+from mcp_operator.redaction.redactor import MASK
 
 Change = Literal["changed", "added", "removed"]
 
@@ -30,7 +34,7 @@ class Tool:
     name: str
     digest: str
     definition: Body  # redacted; empty if the definitions were too large to store
-    state: Literal["served", "withheld", "denied"]
+    state: ToolState
 
     @property
     def parameters(self) -> Body:
@@ -62,6 +66,13 @@ class Review:
     digest: str  # names exactly this list of tools, for `accept_tools`
     tools: tuple[Tool, ...]
     changes: tuple[ToolDiff, ...]
+
+    def find(self, name: str) -> Tool | None:
+        """The tool of this real name. A stored name may be redacted, and any text fits in place of its mask."""
+        fitting = [tool for tool in self.tools if tool.name == name] or [
+            tool for tool in self.tools if MASK in tool.name and _fits(name, tool.name)
+        ]
+        return min(fitting, key=lambda tool: tool.state != "served", default=None)
 
     def pins(self) -> dict[str, str]:
         """The value of `tools.approved` that approves this list."""
@@ -103,6 +114,12 @@ async def _stored(kube: KubeClient, server: McpServer) -> tuple[ToolRecord, dict
         raise ManageError(f"The ConfigMap {name} is not as the operator wrote it. Undo the edit to it.") from error
 
 
+def _fits(name: str, redacted: str) -> bool:
+    """Names that redact to the same text are told apart by a number after it."""
+    unnumbered = re.sub(r" \(\d+\)$", "", redacted)
+    return fnmatchcase(name, "?*".join(map(glob.escape, unnumbered.split(MASK))))
+
+
 def _changed_again(name: str) -> HealRefusedError:
     return HealRefusedError(
         f"The tools of {name} are no longer the ones that were reviewed, so nothing was approved. Review them again."
@@ -112,15 +129,9 @@ def _changed_again(name: str) -> HealRefusedError:
 def _review(server: McpServer, record: ToolRecord, definitions: dict[str, Body]) -> Review:
     policy = server.spec.tools
     approved, changes = record.approved(policy), record.changes(policy)
-    withheld = {*changes.added, *changes.changed} if policy.policy == "Withhold" else set()
     tools = tuple(
-        Tool(
-            name,
-            digest,
-            definitions.get(digest, {}),
-            "withheld" if name in withheld else "served" if policy.allows(name) else "denied",
-        )
-        for name, digest in sorted(record.current.items())
+        Tool(name, record.current[name], definitions.get(record.current[name], {}), state)
+        for name, state in record.states(policy).items()
     )
     groups: dict[Change, tuple[str, ...]] = {
         "changed": changes.changed,

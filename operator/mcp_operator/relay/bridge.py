@@ -11,6 +11,7 @@ from mcp_operator.contract.config import (
     Upstream,
 )
 from mcp_operator.contract.report import Report
+from mcp_operator.relay.downstream.auth import Caller
 from mcp_operator.relay.downstream.profiles import ServedProfile
 from mcp_operator.relay.downstream.tunnel import Tunnel
 from mcp_operator.relay.programs import Program
@@ -57,10 +58,10 @@ class Bridge(Program):
         return bool(self._revision) or super()._is_ready()
 
     async def _tunnel(self, request: web.BaseRequest) -> web.StreamResponse:
-        route = self._route(request)
+        route, caller = self._admit(request)
         socket = web.WebSocketResponse(heartbeat=wire.HEARTBEAT_SECONDS, compress=False, timeout=1)
         await socket.prepare(request)
-        self._tunnels.add(tunnel := Tunnel(self._endpoint, route, socket, request.query.get("era") == "modern"))
+        self._tunnels.add(tunnel := Tunnel(self._endpoint, route, caller, socket, request.query.get("era") == "modern"))
         try:
             await tunnel.serve()
         finally:
@@ -75,5 +76,5 @@ class Bridge(Program):
     def _locate(self, path: str) -> tuple[ServedProfile | None, str | None]:
         return self._profiles.get("") if path in ("/mcp", "/mcp/", wire.PATH) else None, _BRIDGED
 
-    def _admits(self, profile: ServedProfile, request: web.BaseRequest) -> bool:
-        return self._open or super()._admits(profile, request)
+    def _authenticate(self, profile: ServedProfile, request: web.BaseRequest) -> Caller | None:
+        return Caller(profile.config.name) if self._open else super()._authenticate(profile, request)

@@ -1,4 +1,4 @@
-"""The relay as a whole: the servers of its configuration on one side, and one HTTP port for agents on the other."""
+"""The relay as a whole: the servers of its configuration on one side, and one HTTP port for clients on the other."""
 
 import asyncio
 import contextlib
@@ -13,6 +13,8 @@ from aiohttp import web
 from mcp_operator.contract.config import BridgeTarget, GatewayConfig, Upstream
 from mcp_operator.contract.report import Report
 from mcp_operator.relay.downstream import telemetry
+from mcp_operator.relay.downstream.audit import record_call
+from mcp_operator.relay.downstream.auth import Caller
 from mcp_operator.relay.downstream.endpoint import Endpoint, Rejection
 from mcp_operator.relay.downstream.per_client import PerClientSessions
 from mcp_operator.relay.downstream.profiles import ServedProfile
@@ -35,9 +37,9 @@ class Gateway:
         self.pages: dict[str, Page] = {}  # other paths to serve
         self._on_report = on_report
         self._runtime = RelayRuntime(environment)
-        self._endpoint = Endpoint(self._runtime.dialer)
-        self._private = PerClientSessions(self._endpoint.server_requests)
         self._call_log = telemetry.CallLog()
+        self._endpoint = Endpoint(self._runtime.dialer, [partial(record_call, self._call_log)])
+        self._per_client = PerClientSessions(self._endpoint.server_requests)
         self._servers: dict[str, dict[str, UpstreamSupervisor]] = {}  # by scope and key
         self._prefixes: dict[str, set[str]] = {}  # by scope
         self._profiles: dict[str, ServedProfile] = {}  # by prefix
@@ -78,14 +80,14 @@ class Gateway:
         self._prefixes[scope] = set(config.profiles)
         for prefix, profile in config.profiles.items():
             if prefix not in self._profiles:
-                self._profiles[prefix] = ServedProfile(profile, self._private, self._call_log)
+                self._profiles[prefix] = ServedProfile(profile, self._per_client)
             self._profiles[prefix].update(profile, servers)
 
         if not config.upstreams and not config.profiles:
             del self._servers[scope], self._prefixes[scope]
         if config.state_token:
             self._endpoint.server_requests.key = config.state_token
-        self._private.sweep()
+        self._per_client.sweep()
         self._end_streams_of_old_tokens()
 
     @property
@@ -96,16 +98,16 @@ class Gateway:
     def closing(self) -> bool:
         return self._endpoint.outbox.closing
 
-    def send_agents_elsewhere(self) -> None:
+    def begin_draining(self) -> None:
         """From now on each reply closes its connection."""
         self._endpoint.outbox.closing = True
 
     async def close(self, drain_seconds: float = 5.0) -> None:
         """Lets open calls finish, and returns once every child has ended."""
-        self.send_agents_elsewhere()
+        self.begin_draining()
         deadline = time.monotonic() + drain_seconds
         while self.open_calls and time.monotonic() < deadline:
-            await asyncio.sleep(0.02)  # still listening: a call may be waiting for its agent's answer
+            await asyncio.sleep(0.02)  # still listening: a call may be waiting for its client's answer
         if self._listener and self._http:
             self._listener.close()
             self._http.pre_shutdown()
@@ -131,10 +133,10 @@ class Gateway:
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
-            self._check_caller(request)
+            self._check_origin(request)
             if page := self.pages.get(request.path):
                 return await page(request)
-            response = await self._endpoint.serve(self._route(request), request)
+            response = await self._endpoint.serve(*self._admit(request), request)
         except Rejection as rejection:
             telemetry.REJECTED.labels(rejection.status).inc()
             response = rejection.response()
@@ -142,7 +144,7 @@ class Gateway:
             response.force_close()
         return response
 
-    def _check_caller(self, request: web.BaseRequest) -> None:
+    def _check_origin(self, request: web.BaseRequest) -> None:
         sent = request.headers
         if "Origin" in sent and not names_loopback(sent["Origin"]):
             raise Rejection(403, "Requests from a web page of another origin are refused.")
@@ -155,15 +157,16 @@ class Gateway:
             if self._on_loopback or not is_loopback(host):
                 server_requests.address = f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
 
-    def _route(self, request: web.BaseRequest) -> Route:
+    def _admit(self, request: web.BaseRequest) -> tuple[Route, Caller]:
+        """Raises Rejection."""
         profile, server_name = self._locate(request.path)
         if not profile:
             raise Rejection(404, "There is no profile here. Use status.gateway.url of the McpProfile, then /mcp.")
-        if not self._admits(profile, request):
+        if not (caller := self._authenticate(profile, request)):
             raise Rejection(401, "Send this profile's token, as Authorization: Bearer $MCP_GATEWAY_TOKEN.")
         if not (route := profile.route(server_name)):
             raise Rejection(404, "This profile has no server of that serverName.")
-        return route
+        return route, caller
 
     def _locate(self, path: str) -> tuple[ServedProfile | None, str | None]:
         base, found, rest = path.rpartition("/mcp")
@@ -174,8 +177,8 @@ class Gateway:
             return self._profiles[prefix], server_name
         return self._profiles.get(base), None
 
-    def _admits(self, profile: ServedProfile, request: web.BaseRequest) -> bool:
-        return profile.admits(request.headers.get("Authorization", ""))
+    def _authenticate(self, profile: ServedProfile, request: web.BaseRequest) -> Caller | None:
+        return profile.authenticator.authenticate(request.headers.get("Authorization", ""))
 
     def _end_streams(self) -> None:
         for reply in list(self._endpoint.outbox.streams):
@@ -184,19 +187,19 @@ class Gateway:
     def _end_streams_of_old_tokens(self) -> None:
         for reply, request in self._endpoint.streams.items():
             profile, _ = self._locate(request.path)
-            if not profile or not self._admits(profile, request):
+            if not profile or not self._authenticate(profile, request):
                 reply.finish(None)
 
     def _tick(self) -> None:
         self._ticker = asyncio.get_running_loop().call_later(_TICK_SECONDS, self._tick)
         self._endpoint.outbox.keep_alive()
         self._endpoint.sessions.forget_idle()
-        self._private.sweep()
+        self._per_client.sweep()
         self._end_streams_of_old_tokens()
 
 
 def _allow_many_sockets() -> None:
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError):  # macOS has a lower ceiling than it admits
+    with contextlib.suppress(ValueError):  # macOS refuses the hard limit that it reports
         soft = 65536 if hard == resource.RLIM_INFINITY else min(hard, 65536)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, resource.getrlimit(resource.RLIMIT_NOFILE)[0]), hard))

@@ -25,8 +25,8 @@ from mcp_operator.contract.config import (
 )
 from mcp_operator.contract.report import Report
 from mcp_operator.relay.downstream import telemetry
+from mcp_operator.relay.downstream.auth import bearer_matches
 from mcp_operator.relay.downstream.endpoint import Rejection
-from mcp_operator.relay.downstream.profiles import bearer_matches
 from mcp_operator.relay.gateway import Gateway
 from mcp_operator.relay.report_stream import ReportFeed
 from mcp_operator.relay.transports.stdio import subreapers
@@ -36,7 +36,7 @@ log = logging.getLogger("mcp_operator.relay")
 C = TypeVar("C", bound=Config)
 
 _POLL_SECONDS = 0.1
-_READY_PATIENCE = 5.0
+_READY_WAIT_SECONDS = 5.0
 _DRAIN_SECONDS = 20.0
 
 
@@ -53,15 +53,15 @@ class Program(Gateway):
 
     def load(self, config: GatewayConfig) -> None:
         self._config = config
-        self._ready_by = min(self._ready_by, time.monotonic() + _READY_PATIENCE)
+        self._ready_by = min(self._ready_by, time.monotonic() + _READY_WAIT_SECONDS)
         for key in self._feed.reports.keys() - config.upstreams.keys():
             del self._feed.reports[key]
         self.configure("", config)
 
     async def run(self, host: str, port: int, linger: float, poll: Callable[[], None]) -> None:
-        """`linger` is how long a Service may go on sending agents here after SIGTERM."""
+        """`linger` is how long a Service may go on sending clients here after SIGTERM."""
         for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, self.send_agents_elsewhere)
+            asyncio.get_running_loop().add_signal_handler(number, self.begin_draining)
         await self.start(host, port)
         log.info("Listening on %s:%d", host or "*", self.port)
         try:
@@ -82,7 +82,7 @@ class Program(Gateway):
         self._feed.publish(key, report)
 
     def _is_ready(self) -> bool:
-        """A new replica takes agents only once it has its servers' tools, unless some keep it waiting."""
+        """A new replica takes clients only once it has its servers' tools, unless some keep it waiting."""
         if self._config and time.monotonic() < self._ready_by:
             reports = (self._feed.reports.get(key) for key in self._config.upstreams)
             if all(report and report.reason is not Reason.CONNECTING for report in reports):
@@ -131,7 +131,7 @@ def config_poller(directory: Path, model: type[C], load: Callable[[C], None]) ->
 
 
 def _reap_orphans() -> None:
-    """As PID 1 it inherits what `kubectl exec` leaves behind. A server's own orphans go to its keeper."""
+    """As PID 1 it inherits what `kubectl exec` leaves behind. A server's own orphans go to its subreaper."""
     with contextlib.suppress(ChildProcessError):
         while (
             ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)

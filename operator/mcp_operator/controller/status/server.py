@@ -25,9 +25,9 @@ def server_status(
     """`rendered` and `drifted` have one condition for each of the server's profiles."""
     tools = server.spec.tools
     changes = record.changes(tools) if record and tools.policy != "Accept" else ToolChanges()
-    withheld = (*changes.changed, *changes.added) if tools.policy == "Withhold" and connection.connected else ()
-    listed = sorted(record.current) if record and connection.connected else []
-    served = [name for name in listed if tools.allows(name) and name not in withheld]
+    states = record.states(tools) if record and connection.connected else {}
+    withheld = tuple(name for name, state in states.items() if state == "withheld")
+    served = [name for name, state in states.items() if state == "served"]
 
     needed = [connection.condition(), _worst_rendered(admission, rendered)]
     well = Condition.of(ConditionType.READY, True, *_all_is_well(connection, len(served)))

@@ -1,1 +1,1 @@
-"""The side that faces agents: HTTP, sessions, routes, and translation between protocol eras."""
+"""The side that faces clients: HTTP, sessions, routes, and translation between protocol eras."""

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from mcp_operator.relay.downstream.backend import Backend, settle
-from mcp_operator.relay.downstream.call import Call
+from mcp_operator.relay.downstream.call import Call, Target
 from mcp_operator.relay.downstream.routes import EVERYTHING, LISTS, Route, required
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.protocol import frames
@@ -17,10 +17,10 @@ from mcp_operator.relay.upstream.multiplexer import IDENTITY
 
 _LONGEST_NAME = 64
 _LIST_SECONDS = 5.0
-Names = dict[str, tuple[Backend, str]]
+Names = dict[str, tuple[Backend, str]]  # a name on /mcp -> its server, and its name there
 
 
-def joint_names(pairs: Iterable[tuple[str, str]]) -> dict[tuple[str, str], str]:
+def prefixed_names(pairs: Iterable[tuple[str, str]]) -> dict[tuple[str, str], str]:
     """`<serverName>__<name>`, shortened with a hash where that is too long or could mean two things."""
     plain = {pair: "__".join(pair) for pair in pairs}
     uses = Counter(plain.values())
@@ -52,26 +52,26 @@ class AggregateRoute(Route):
     def description(self) -> ServerDescription:
         return ServerDescription("", IDENTITY, EVERYTHING, {})
 
-    def list_tools(self, agent: ClientSession) -> Json:
-        names = self._tool_names(agent)
-        return {"tools": [each.tools(agent)[name] | {"name": joint} for joint, (each, name) in names.items()]}
+    def list_tools(self, client: ClientSession) -> Json:
+        names = self._tool_names(client)
+        return {"tools": [each.tools(client)[name] | {"name": prefixed} for prefixed, (each, name) in names.items()]}
 
-    def find_tool(self, agent: ClientSession, name: str) -> tuple[Backend, str] | None:
-        if found := self._tool_names(agent).get(name):
-            return found
-        # Its server can say better why it isn't there.
+    def find_tool(self, client: ClientSession, name: str) -> Target | None:
+        if found := self._tool_names(client).get(name):
+            return Target(*found)
+        # The server that the prefix names can say why the tool isn't listed.
         owners = [each for each in self.backends if name.startswith(f"{each.name}__")]
-        return (owners[0], name[len(owners[0].name) + 2 :]) if len(owners) == 1 else None
+        return Target(owners[0], name[len(owners[0].name) + 2 :]) if len(owners) == 1 else None
 
-    async def owner(self, agent: ClientSession, uri: str) -> Backend:
+    async def owner(self, client: ClientSession, uri: str) -> Backend:
         if not self._known_owner(uri):
-            await asyncio.gather(self._list(agent, "resources/list"), self._list(agent, "resources/templates/list"))
+            await asyncio.gather(self._list(client, "resources/list"), self._list(client, "resources/templates/list"))
         if found := self._known_owner(uri):
             return found
-        code = frames.INVALID_PARAMS if agent.modern else frames.RESOURCE_NOT_FOUND
+        code = frames.INVALID_PARAMS if client.modern else frames.RESOURCE_NOT_FOUND
         raise RpcError(code, "No server of this profile lists that resource.", {"uri": uri})
 
-    async def pass_on(self, call: Call) -> None:
+    async def serve_other(self, call: Call) -> None:
         if call.method in LISTS:
             call.succeed({LISTS[call.method][1]: await self._list(call.client, call.method)})
             return
@@ -79,27 +79,28 @@ class AggregateRoute(Route):
             raise RpcError(frames.METHOD_NOT_FOUND, f"{call.method} names no server. Use /servers/<serverName>/mcp.")
         subject = member(call.params, "ref") if call.method == "completion/complete" else call.params
         if call.method == "prompts/get" or subject.get("type") == "ref/prompt":
-            owner, subject["name"] = await self._find_prompt(call.client, required(subject, "name"))
+            call.target = Target(*await self._find_prompt(call.client, required(subject, "name")))
+            subject["name"] = call.target.name
         else:
-            owner = await self.owner(call.client, required(subject, "uri"))
-        await owner.forward(call)
+            uri = required(subject, "uri")
+            call.target = Target(await self.owner(call.client, uri), uri)
 
-    def _tool_names(self, agent: ClientSession) -> Names:
-        if agent.on_end:  # it has processes of its own, whose tools may differ
-            return self._joined((each, name) for each in self.backends for name in each.tools(agent))
+    def _tool_names(self, client: ClientSession) -> Names:
+        if client.on_end:  # it has processes of its own, whose tools may differ
+            return self._prefixed((each, name) for each in self.backends for name in each.tools(client))
         if self._indexed != self.version:
-            self._tools = self._joined((each, name) for each in self.backends for name in each.tools(None))
+            self._tools = self._prefixed((each, name) for each in self.backends for name in each.tools(None))
             self._indexed = self.version
         return self._tools
 
     @staticmethod
-    def _joined(items: Iterable[tuple[Backend, str]]) -> Names:
+    def _prefixed(items: Iterable[tuple[Backend, str]]) -> Names:
         by_pair = {(each.name, name): (each, name) for each, name in items}
-        return {joint: by_pair[pair] for pair, joint in joint_names(by_pair).items()}
+        return {prefixed: by_pair[pair] for pair, prefixed in prefixed_names(by_pair).items()}
 
-    async def _find_prompt(self, agent: ClientSession, name: str) -> tuple[Backend, str]:
+    async def _find_prompt(self, client: ClientSession, name: str) -> tuple[Backend, str]:
         if name not in self._prompts:
-            await self._list(agent, "prompts/list")
+            await self._list(client, "prompts/list")
         if name not in self._prompts:
             raise RpcError(frames.INVALID_PARAMS, f"There is no prompt {name!r} in this profile.")
         return self._prompts[name]
@@ -110,11 +111,11 @@ class AggregateRoute(Route):
         stems = {template.partition("{")[0]: each for template, each in self._templates.items()}
         return stems.get(max((stem for stem in stems if uri.startswith(stem)), key=len, default=uri))
 
-    async def _list(self, agent: ClientSession, method: str) -> list[Json]:
+    async def _list(self, client: ClientSession, method: str) -> list[Json]:
         capability, key = LISTS[method]
         await settle([each.unsettled(None) for each in self.backends])
         offering = [each for each in self.backends if each.offers(capability)]
-        lists = await asyncio.gather(*(_items(each, agent, method, key) for each in offering))
+        lists = await asyncio.gather(*(_items(each, client, method, key) for each in offering))
         label = {"prompts": "name", "resources": "uri", "resourceTemplates": "uriTemplate"}[key]
         found = {
             (each, item[label]): item
@@ -123,8 +124,8 @@ class AggregateRoute(Route):
             if isinstance(item, dict) and isinstance(item.get(label), str)
         }
         if key == "prompts":
-            self._prompts = self._joined(found)
-            return [found[pair] | {"name": joint} for joint, pair in self._prompts.items()]
+            self._prompts = self._prefixed(found)
+            return [found[pair] | {"name": prefixed} for prefixed, pair in self._prompts.items()]
         owners: dict[str, Backend] = {}
         for each, uri in found:
             owners.setdefault(uri, each)  # a URI can't be renamed, as results refer to it
@@ -135,8 +136,8 @@ class AggregateRoute(Route):
         return [found[each, uri] for uri, each in owners.items()]
 
 
-async def _items(source: Backend, agent: ClientSession, method: str, key: str) -> list[object]:
-    if not (connection := source.connection_for_listing(agent)):
+async def _items(source: Backend, client: ClientSession, method: str, key: str) -> list[object]:
+    if not (connection := source.connection_for_listing(client)):
         return []
     try:
         async with asyncio.timeout(_LIST_SECONDS):

@@ -1,23 +1,23 @@
-"""Streamable HTTP towards agents, in both eras."""
+"""Streamable HTTP towards clients, in both eras."""
 
 import contextlib
+from collections.abc import Sequence
 
 import aiohttp
 from aiohttp import web
 
 from mcp_operator.relay import limits
 from mcp_operator.relay.downstream import validation
-from mcp_operator.relay.downstream.backend import Unavailable
-from mcp_operator.relay.downstream.call import Call
-from mcp_operator.relay.downstream.deadlines import Deadlines
+from mcp_operator.relay.downstream.auth import Caller
+from mcp_operator.relay.downstream.call import ExitHook
 from mcp_operator.relay.downstream.listeners import Listener
+from mcp_operator.relay.downstream.pipeline import Pipeline
 from mcp_operator.relay.downstream.replies import HttpReply, Outbox
 from mcp_operator.relay.downstream.routes import Route
-from mcp_operator.relay.downstream.server_requests import TICKET_PREFIX, PendingServerRequests
-from mcp_operator.relay.downstream.sessions import ClientSession, SessionStore, new_session_id
+from mcp_operator.relay.downstream.server_requests import PendingServerRequests
+from mcp_operator.relay.downstream.sessions import ClientSession, SessionStore
 from mcp_operator.relay.protocol import frames, headers
 from mcp_operator.relay.protocol.frames import Json, RpcError, ensure, member
-from mcp_operator.relay.transports.base import UpstreamError
 from mcp_operator.relay.transports.dialer import Dialer
 from mcp_operator.relay.transports.http_client import read_body
 from mcp_operator.relay.upstream.handshake import ANY_AGENT
@@ -39,18 +39,20 @@ class Rejection(Exception):
 
 
 class Endpoint:
-    def __init__(self, dialer: Dialer) -> None:
+    """Turns HTTP requests into calls for the pipeline, and serves sessions' streams."""
+
+    def __init__(self, dialer: Dialer, exit_hooks: Sequence[ExitHook]) -> None:
         self.outbox = Outbox()
         self.sessions = SessionStore()
         self.server_requests = PendingServerRequests()
-        self.deadlines = Deadlines()
+        self.pipeline = Pipeline(self.server_requests, exit_hooks)
         self.streams: dict[HttpReply, web.BaseRequest] = {}
         self._dialer = dialer
 
-    async def serve(self, route: Route, request: web.BaseRequest) -> web.StreamResponse:
+    async def serve(self, route: Route, caller: Caller, request: web.BaseRequest) -> web.StreamResponse:
         """Raises Rejection."""
         if request.method != "POST":
-            return await self._serve_session(route, request)
+            return await self._serve_session(route, caller, request)
         body = await self._read(request)
         try:
             frame = validation.parse(body)
@@ -58,27 +60,17 @@ class Endpoint:
             raise Rejection(400, error) from None
         if "method" not in frame:
             if holder := self.server_requests.holder(frame["id"]):
-                return await self._hand_over(holder, request, body)
+                return await self._forward_to_replica(holder, request, body)
             self.server_requests.answer(str(frame["id"]), frame)
             return web.Response(status=202)
         if "id" not in frame:
-            self._notify(route, self._legacy_agent(route, request), frame)
+            self._notify(route, self._legacy_client(route, caller, request), frame)
             return web.Response(status=202)
-        agent = self._agent(route, request, frame)
-        if agent.modern and (holder := self.server_requests.holder(frame["params"].get("requestState"))):
-            return await self._hand_over(holder, request, body)
+        client = self._client(route, caller, request, frame)
+        if client.modern and (holder := self.server_requests.holder(frame["params"].get("requestState"))):
+            return await self._forward_to_replica(holder, request, body)
         del body
-        return await self._call(route, request, frame, agent)
-
-    async def dispatch(self, route: Route, call: Call) -> None:
-        """Returns once the call is answered or on its way."""
-        try:
-            if not (call.client.modern and self._resumes(call)):
-                await route.serve(call)
-        except RpcError as error:
-            call.refuse(error, "unavailable" if isinstance(error, Unavailable) else "refused")
-        except UpstreamError as failure:
-            call.fail(failure)
+        return await self._call(route, request, frame, client)
 
     async def _read(self, request: web.BaseRequest) -> bytes:
         if not request.headers.get("Content-Type", "").lower().startswith("application/json"):
@@ -93,89 +85,81 @@ class Endpoint:
                 return body
         raise Rejection(413, limits.too_large("The request"))
 
-    def _agent(self, route: Route, request: web.BaseRequest, frame: Json) -> ClientSession:
+    def _client(self, route: Route, caller: Caller, request: web.BaseRequest, frame: Json) -> ClientSession:
         sent = request.headers
-        if validation.is_modern(frame, sent.get(headers.VERSION)) and not _is_legacy_hello(frame):
+        if validation.is_modern(frame, sent.get(headers.VERSION)) and not _is_initialize(frame):
             try:
-                agent = validation.modern_agent(frame, sent)
-                if frame["method"] == "tools/call" and (mirrors := route.mirrors(agent, frame["params"].get("name"))):
+                client = validation.modern_client(caller, frame, sent)
+                if frame["method"] == "tools/call" and (mirrors := route.mirrors(client, frame["params"].get("name"))):
                     validation.check_mirrors(mirrors, member(frame["params"], "arguments"), sent)
             except RpcError as error:
                 raise Rejection(400, error, frame["id"]) from None
-            return agent
+            return client
         if frame["method"] == "initialize":
-            agent = self._session(route, new_session_id(member(member(frame, "params"), "capabilities")))
-            agent.listed = None
-            return agent
-        return self._legacy_agent(route, request)
+            try:
+                return self.sessions.create(route, caller, member(member(frame, "params"), "capabilities"))
+            except RpcError as error:
+                raise Rejection(503, error) from None
+        return self._legacy_client(route, caller, request)
 
-    def _legacy_agent(self, route: Route, request: web.BaseRequest) -> ClientSession:
+    def _legacy_client(self, route: Route, caller: Caller, request: web.BaseRequest) -> ClientSession:
         session_id = request.headers.get(headers.SESSION)
-        return self._session(route, session_id) if session_id else ClientSession("", ANY_AGENT)
+        return self._session(route, caller, session_id) if session_id else ClientSession(caller, "", ANY_AGENT)
 
-    def _session(self, route: Route, session_id: str) -> ClientSession:
+    def _session(self, route: Route, caller: Caller, session_id: str) -> ClientSession:
         try:
-            agent = self.sessions.find(route, session_id)
+            client = self.sessions.find(route, caller, session_id)
         except RpcError as error:
             raise Rejection(503, error) from None
-        if agent is None:
+        if client is None:
             raise Rejection(404, "The session has ended. Start a new one with `initialize`.")
-        return agent
+        return client
 
     async def _call(
-        self, route: Route, request: web.BaseRequest, frame: Json, agent: ClientSession
+        self, route: Route, request: web.BaseRequest, frame: Json, client: ClientSession
     ) -> web.StreamResponse:
         if "traceparent" in request.headers:
             _carry_trace(request, frame)
         is_stream = frame["method"] == "subscriptions/listen"
         reply = self._open_stream(request) if is_stream else HttpReply(self.outbox, False)
         if frame["method"] == "initialize":
-            reply.headers = reply.headers | {headers.SESSION: agent.id}
-        call = Call(frame, agent, reply, self.server_requests, self.deadlines)
+            reply.headers = reply.headers | {headers.SESSION: client.id}
+        call = self.pipeline.open_call(frame, client, reply)
         try:
-            if not route.serve_now(call):
-                await self.dispatch(route, call)
+            if rest := self.pipeline.submit(route, call):
+                await rest
             return await reply.respond(request)
         finally:
             reply.drop()
             self.streams.pop(reply, None)
-            if (unfinished := agent.calls.get(call.id)) and unfinished.reply is reply:
-                unfinished.hang_up()
-            if agent.uris and not agent.id:
-                agent.unsubscribe_all()
+            if (unfinished := client.calls.get(call.id)) and unfinished.reply is reply:
+                unfinished.on_response_closed()
+            if client.uris and not client.id:
+                client.unsubscribe_all()
 
-    def _resumes(self, call: Call) -> bool:
-        """Whether a modern agent is back with the answers that a legacy server is waiting for."""
-        ticket = call.params.get("requestState")
-        if type(ticket) is not str or not ticket.startswith(TICKET_PREFIX):
-            return False
-        if not self.server_requests.answer(ticket, {"retry": call}):
-            raise RpcError(frames.INVALID_PARAMS, "The requestState has expired or was already used. Call again.")
-        return True
-
-    def _notify(self, route: Route, agent: ClientSession, frame: Json) -> None:
+    def _notify(self, route: Route, client: ClientSession, frame: Json) -> None:
         if frame["method"] == frames.CANCELLED:
             request_id = member(frame, "params").get("requestId")
-            if frames.is_id(request_id) and (call := agent.calls.get(request_id)):
+            if frames.is_id(request_id) and (call := client.calls.get(request_id)):
                 call.cancel()
         elif not frame["method"].startswith("notifications/"):
             # A lax server would run a tools/call that has no id, past every policy.
             raise Rejection(400, "A request needs an id, and a notification's method starts with notifications/.")
         else:
-            route.notify(agent, frame)
+            route.notify(client, frame)
 
-    async def _serve_session(self, route: Route, request: web.BaseRequest) -> web.StreamResponse:
+    async def _serve_session(self, route: Route, caller: Caller, request: web.BaseRequest) -> web.StreamResponse:
         if request.method not in ("GET", "DELETE") or headers.SESSION not in request.headers:
             raise Rejection(405, "This is an MCP endpoint: POST to it. GET and DELETE need an Mcp-Session-Id.")
-        agent = self._session(route, request.headers[headers.SESSION])
+        client = self._session(route, caller, request.headers[headers.SESSION])
         if request.method == "DELETE":
-            self.sessions.end(route, agent)
+            self.sessions.end(route, client)
             return web.Response()
         reply = self._open_stream(request)
         try:
             reply.begin_stream()
-            Listener(route.listeners, agent, reply)
-            if agent.listed not in (None, route.version):
+            Listener(route.listeners, client, reply)
+            if client.listed not in (None, route.version):
                 reply.send(frames.message(frames.TOOLS_CHANGED))
             return await reply.respond(request)
         finally:
@@ -189,8 +173,8 @@ class Endpoint:
         self.streams[reply] = request
         return reply
 
-    async def _hand_over(self, address: str, request: web.BaseRequest, body: bytes) -> web.StreamResponse:
-        """To the replica that asked the question."""
+    async def _forward_to_replica(self, address: str, request: web.BaseRequest, body: bytes) -> web.StreamResponse:
+        """Passes an answer to the replica whose server request it answers."""
         if _FORWARDED in request.headers:
             raise Rejection(410, "The gateway replica that asked is gone. Call again.")
         kept = ("authorization", "content-type", "accept", "mcp-", *headers.TRACE)
@@ -210,7 +194,7 @@ class Endpoint:
         return response
 
 
-def _is_legacy_hello(frame: Json) -> bool:
+def _is_initialize(frame: Json) -> bool:
     """Some clients put the version that they wish for in the header of `initialize`."""
     return frame["method"] == "initialize" and "protocolVersion" in member(frame, "params")
 

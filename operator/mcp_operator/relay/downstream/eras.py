@@ -1,4 +1,4 @@
-"""Rewrites a request or its reply where the agent and the server are of different eras."""
+"""Rewrites a request or its reply where the client and the server are of different eras."""
 
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.protocol import frames
@@ -12,13 +12,13 @@ _CACHEABLE = frozenset(
 )
 
 
-def request_for_modern(request: Json, agent: ClientSession) -> None:
+def request_for_modern(request: Json, client: ClientSession) -> None:
     meta = ensure(ensure(request, "params"), "_meta")
     meta[frames.VERSION_KEY] = frames.MODERN_VERSION
-    meta[frames.CAPABILITIES_KEY] = agent.capabilities
+    meta[frames.CAPABILITIES_KEY] = client.capabilities
     meta[frames.CLIENT_INFO_KEY] = IDENTITY
-    if agent.level:
-        meta[frames.LOG_LEVEL_KEY] = agent.level
+    if client.level:
+        meta[frames.LOG_LEVEL_KEY] = client.level
 
 
 def request_for_legacy(request: Json) -> None:

@@ -1,4 +1,4 @@
-"""The streams on which agents wait for news: a legacy session's GET, and a modern `subscriptions/listen`."""
+"""The streams on which clients wait for notifications: a legacy session's GET, and a modern `subscriptions/listen`."""
 
 from mcp_operator.relay.downstream.replies import Reply
 from mcp_operator.relay.downstream.sessions import ClientSession
@@ -7,41 +7,43 @@ from mcp_operator.relay.protocol.frames import Json, member
 
 
 class Listener:
+    """One such stream. `granted` is what a modern client subscribed to, and None for a legacy one."""
+
     def __init__(
         self,
-        among: set["Listener"],
-        agent: ClientSession,
+        listeners: set["Listener"],
+        client: ClientSession,
         reply: Reply,
         granted: Json | None = None,
         request_id: object = None,
     ) -> None:
-        self.agent = agent
-        self._among = among
+        self.client = client
+        self._listeners = listeners
         self._reply = reply
         self._granted = granted
         self._request_id = request_id
         if reply.done:
             return
-        among.add(self)
-        if agent.stream:
-            agent.stream.finish(None)  # a message goes on one stream only, and the older one is most likely dead
-        agent.stream = reply
+        listeners.add(self)
+        if client.stream:
+            client.stream.finish(None)  # a message goes on one stream only, and the older one is most likely dead
+        client.stream = reply
         reply.on_drop = self._leave
         if granted is not None:
             self._send(frames.message(frames.ACKNOWLEDGED, {"notifications": granted}))
 
-    def hear(self, notification: Json) -> None:
+    def notify(self, notification: Json) -> None:
         method, params = notification["method"], member(notification, "params")
         if method == frames.RESOURCE_UPDATED:
             uri = params.get("uri")
             # An update may name a part of the resource that was subscribed to.
-            wanted = isinstance(uri, str) and any(f"{uri}/".startswith(f"{u.rstrip('/')}/") for u in self.agent.uris)
+            wanted = isinstance(uri, str) and any(f"{uri}/".startswith(f"{u.rstrip('/')}/") for u in self.client.uris)
         elif self._granted is not None:
             wanted = frames.LIST_CHANGES.get(method) in self._granted
         else:
-            wanted = method != frames.LOG_MESSAGE or self.agent.wants_log(params.get("level"))
+            wanted = method != frames.LOG_MESSAGE or self.client.wants_log(params.get("level"))
         if wanted and not self._send(notification):
-            self._reply.finish(None)  # an agent that misses a change has to know it: it lists again on reconnecting
+            self._reply.finish(None)  # a client that misses a change has to know it: it lists again on reconnecting
 
     def end(self) -> None:
         result = {"resultType": "complete", "_meta": {frames.SUBSCRIPTION_KEY: self._request_id}}
@@ -56,6 +58,6 @@ class Listener:
         return self._reply.send(notification)
 
     def _leave(self) -> None:
-        self._among.discard(self)
-        if self.agent.stream is self._reply:
-            self.agent.stream = None
+        self._listeners.discard(self)
+        if self.client.stream is self._reply:
+            self.client.stream = None

@@ -1,4 +1,4 @@
-"""The way back to an agent, which holds a bounded amount for one that reads slowly."""
+"""The way back to a client, which holds a bounded amount for one that reads slowly."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -25,12 +25,12 @@ class Outbox:
         self.calls: set[Reply] = set()
         self.streams: set[Reply] = set()
         self.unread_bytes = 0
-        self.closing = False  # asks agents to make their next request on a new connection, to another replica
+        self.closing = False  # asks clients to make their next request on a new connection, to another replica
 
     def keep_alive(self) -> None:
         """Proxies cut a response that stays silent."""
         for reply in self.calls | self.streams:
-            reply.nudge()
+            reply.keep_alive()
 
 
 class Reply(ABC):
@@ -48,13 +48,13 @@ class Reply(ABC):
 
     @abstractmethod
     def send(self, frame: Json) -> bool:
-        """False if it was dropped, because the agent is gone or far behind."""
+        """False if it was dropped, because the client is gone or far behind."""
 
     @abstractmethod
     def finish(self, frame: Json | None, status: int = 200) -> None: ...
 
-    def nudge(self) -> None:  # noqa: B027
-        """Shows that it is alive, if nothing was sent since the last nudge."""
+    def keep_alive(self) -> None:  # noqa: B027
+        """Shows that it is alive, if nothing was sent since the last keep_alive."""
 
     def drop(self) -> None:
         self.done = True
@@ -85,7 +85,7 @@ class HttpReply(Reply):
     def begin_stream(self) -> None:
         self._queue(b": open\n\n")
 
-    def nudge(self) -> None:
+    def keep_alive(self) -> None:
         if self._quiet:
             self.begin_stream()
         self._quiet = True
@@ -96,7 +96,7 @@ class HttpReply(Reply):
         if frame is not None:
             self._last, self._status = encode(frame), status
             if len(self._last) > _SMALL and self._outbox.unread_bytes + len(self._last) > limits.UNREAD_REPLY_BYTES:
-                problem = "The result was dropped: agents have left too many large results unread. Try again."
+                problem = "The result was dropped: clients have left too many large results unread. Try again."
                 self._last = encode(RpcError(frames.INTERNAL_ERROR, problem).frame(frame.get("id")))
             self._outbox.unread_bytes += len(self._last)
         self.done = True

@@ -1,5 +1,7 @@
-"""What an agent finds at one URL. The gateway answers the handshake, the tool list and subscriptions itself, so they
-work while a server is down and never collide on a shared one. Everything else is forwarded as it came.
+"""What is served at one URL.
+
+The gateway answers the handshake, the tool list and subscriptions itself, so they work while a server is down and never
+collide on a shared one. For every other request a route only finds the target, and the pipeline does the rest.
 """
 
 from abc import ABC, abstractmethod
@@ -7,7 +9,7 @@ from collections.abc import Iterable
 
 from mcp_operator.relay.downstream import eras
 from mcp_operator.relay.downstream.backend import Backend, settle
-from mcp_operator.relay.downstream.call import Call
+from mcp_operator.relay.downstream.call import Call, Target
 from mcp_operator.relay.downstream.listeners import Listener
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.protocol import frames, headers
@@ -16,7 +18,7 @@ from mcp_operator.relay.upstream.handshake import ServerDescription
 from mcp_operator.relay.upstream.multiplexer import IDENTITY
 from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
 
-# For a server that isn't known yet: an agent can't learn of a capability after its handshake.
+# For a server that isn't known yet: a client can't learn of a capability after its handshake.
 EVERYTHING: Json = {
     "tools": {"listChanged": True},
     "prompts": {"listChanged": True},
@@ -36,6 +38,8 @@ _OWN = frozenset((*_LEGACY_ONLY, *_MODERN_ONLY, "tools/list"))
 
 
 class Route(ABC):
+    """The servers behind one URL, and the clients that listen to them."""
+
     def __init__(self) -> None:
         self.backends: list[Backend] = []
         self.listeners: set[Listener] = set()
@@ -45,57 +49,54 @@ class Route(ABC):
     def description(self) -> ServerDescription: ...
 
     @abstractmethod
-    def list_tools(self, agent: ClientSession) -> Json: ...
+    def list_tools(self, client: ClientSession) -> Json: ...
 
     @abstractmethod
-    def find_tool(self, agent: ClientSession, name: str) -> tuple[Backend, str] | None:
-        """Who has it, and under which name."""
+    def find_tool(self, client: ClientSession, name: str) -> Target | None: ...
 
     @abstractmethod
-    async def owner(self, agent: ClientSession, uri: str) -> Backend: ...
+    async def owner(self, client: ClientSession, uri: str) -> Backend: ...
 
     @abstractmethod
-    async def pass_on(self, call: Call) -> None: ...
+    async def serve_other(self, call: Call) -> None:
+        """`serve`, for the methods that routes treat differently."""
 
     def bind(self, backends: list[Backend]) -> None:
         if backends == self.backends:
             return
         for server in _servers(self.backends):
-            server.audience.discard(self._hear)
+            server.audience.discard(self._broadcast)
         self.backends = backends
         for server in _servers(backends):
-            server.audience.add(self._hear)
+            server.audience.add(self._broadcast)
         for method in frames.LIST_CHANGES:
-            self._hear(frames.message(method))
+            self._broadcast(frames.message(method))
 
     def close(self) -> None:
         for server in _servers(self.backends):
-            server.audience.discard(self._hear)
+            server.audience.discard(self._broadcast)
         for listener in list(self.listeners):  # one in a tunnel leaves at once
             listener.end()
 
-    def serve_now(self, call: Call) -> bool:
-        """The common case, with nothing to wait for: a call of a listed tool on a shared connection that is up."""
+    def find_target(self, call: Call) -> Target | None:
+        """The target of a call to a known tool, whose name it rewrites to the server's. None leaves it to `serve`."""
         name = call.params.get("name")
-        if call.method != "tools/call" or type(name) is not str or "requestState" in call.params:
-            return False
-        found = self.find_tool(call.client, name)
-        return found is not None and found[0].forward_now(call, found[1])
+        if call.method != "tools/call" or type(name) is not str or not (target := self.find_tool(call.client, name)):
+            return None
+        call.params["name"] = target.name
+        return target
 
     async def serve(self, call: Call) -> None:
-        """Returns once the call is answered or on its way. Raises RpcError or Failure."""
+        """Answers the request, or sets its target. Raises RpcError or UpstreamError."""
         if call.method == "tools/call":
-            name = call.params.get("name")
-            if type(name) is not str:
+            if type(call.params.get("name")) is not str:
                 raise RpcError(frames.INVALID_PARAMS, "tools/call needs the name of a tool.")
-            if not (found := self.find_tool(call.client, name)):
-                await settle([member.unsettled(call.client) for member in self.backends])
-                if not (found := self.find_tool(call.client, name)):
-                    raise RpcError(frames.INVALID_PARAMS, f"There is no tool {name!r} in this profile.")
-            call.params["name"] = call.tool = found[1]
-            await found[0].forward(call)
+            await settle([backend.unsettled(call.client) for backend in self.backends])
+            call.target = self.find_target(call)
+            if not call.target:
+                raise RpcError(frames.INVALID_PARAMS, f"There is no tool {call.request.name!r} in this profile.")
         elif call.method not in _OWN:
-            await self.pass_on(call)
+            await self.serve_other(call)
         elif call.method in (_LEGACY_ONLY if call.client.modern else _MODERN_ONLY):
             raise RpcError(frames.METHOD_NOT_FOUND, f"{call.method} is not part of this protocol version.")
         elif call.method == "subscriptions/listen":
@@ -103,16 +104,16 @@ class Route(ABC):
         else:
             call.succeed(await self._answer(call))
 
-    def notify(self, agent: ClientSession, frame: Json) -> None:
-        """An agent's notification. A shared server is not told what concerns one agent's own session."""
+    def notify(self, client: ClientSession, frame: Json) -> None:
+        """A client's notification. A shared server is not told what concerns one client's own session."""
         for each in self.backends if frame["method"] != "notifications/initialized" else ():
-            if connection := each.connection_for_notification(agent, frame["method"]):
-                connection.transport.send(frame, agent.id)
+            if connection := each.connection_for_notification(client, frame["method"]):
+                connection.transport.send(frame, client.id)
 
-    def mirrors(self, agent: ClientSession, name: object) -> headers.Mirrors:
-        found = self.find_tool(agent, name) if type(name) is str else None
-        catalog = found and found[0].catalog(agent)
-        return catalog.mirrors(found[1]) if found and catalog else ()
+    def mirrors(self, client: ClientSession, name: object) -> headers.Mirrors:
+        target = self.find_tool(client, name) if type(name) is str else None
+        catalog = target and target.backend.catalog(client)
+        return catalog.mirrors(target.name) if target and target.name and catalog else ()
 
     def versions(self) -> list[str]:
         """A PerClient server needs sessions. Clients that know both eras fall back when the modern one is absent."""
@@ -121,11 +122,12 @@ class Route(ABC):
         return [frames.MODERN_VERSION]
 
     async def _answer(self, call: Call) -> Json:
-        params, agent = call.params, call.client
+        params, client = call.params, call.client
         match call.method:
             case "initialize":
                 description, asked = self.description(), params.get("protocolVersion")
                 version = asked if asked in frames.LEGACY_VERSIONS else frames.LEGACY_VERSIONS[-1]
+                client.initialize(version, member(params, "capabilities"))
                 known = {
                     "protocolVersion": version,
                     "capabilities": description.capabilities,
@@ -138,37 +140,37 @@ class Route(ABC):
                 known = {"supportedVersions": self.versions(), "capabilities": capabilities}
                 return description.extras | known | {"_meta": {frames.SERVER_INFO_KEY: description.info}}
             case "tools/list":
-                await settle([member.unsettled(agent) for member in self.backends])
-                agent.listed = self.version
-                listed = self.list_tools(agent)
-                if agent.modern or call.reply.to_gateway:  # which compares the digests of the server's own words
+                await settle([backend.unsettled(client) for backend in self.backends])
+                client.listed = self.version
+                listed = self.list_tools(client)
+                if client.modern or call.reply.to_gateway:  # which compares the digests of the server's own definitions
                     return listed
                 return listed | {"tools": list(map(eras.tool_for_legacy, listed["tools"]))}
             case "logging/setLevel":
                 if params.get("level") not in frames.LOG_LEVELS:
                     raise RpcError(frames.INVALID_PARAMS, f"The level must be one of {', '.join(frames.LOG_LEVELS)}.")
-                agent.level = params["level"]
-            case "resources/subscribe" if agent.id:
+                client.level = params["level"]
+            case "resources/subscribe" if client.id:
                 uri = required(params, "uri")
-                await (await self.owner(agent, uri)).subscribe(agent, uri)
-            case "resources/unsubscribe" if end := agent.uris.pop(required(params, "uri"), None):
+                await (await self.owner(client, uri)).subscribe(client, uri)
+            case "resources/unsubscribe" if end := client.uris.pop(required(params, "uri"), None):
                 end()
         return {}
 
     async def _listen(self, call: Call) -> None:
-        wanted, agent = member(call.params, "notifications"), call.client
+        wanted, client = member(call.params, "notifications"), call.client
         granted: Json = {key: True for key in frames.LIST_CHANGES.values() if wanted.get(key) is True}
         for uri in frames.array(wanted, "resourceSubscriptions"):
-            await (await self.owner(agent, str(uri))).subscribe(agent, str(uri))
-        if agent.uris:
-            granted["resourceSubscriptions"] = list(agent.uris)
-        Listener(self.listeners, agent, call.reply, granted, call.id)
+            await (await self.owner(client, str(uri))).subscribe(client, str(uri))
+        if client.uris:
+            granted["resourceSubscriptions"] = list(client.uris)
+        Listener(self.listeners, client, call.reply, granted, call.id)
 
-    def _hear(self, notification: Json) -> None:
+    def _broadcast(self, notification: Json) -> None:
         if notification["method"] == frames.TOOLS_CHANGED:
             self.version += 1
         for listener in list(self.listeners):
-            listener.hear(notification)
+            listener.notify(notification)
 
 
 class ServerRoute(Route):
@@ -180,7 +182,7 @@ class ServerRoute(Route):
         if not known:
             return ServerDescription("", IDENTITY | {"name": only.name}, EVERYTHING, {})
         capabilities = known.capabilities | {"tools": member(known.capabilities, "tools") | {"listChanged": True}}
-        if "tasks" in capabilities and not self._is_private():
+        if "tasks" in capabilities and not self._is_per_client():
             capabilities["tasks"] = {
                 key: value for key, value in member(capabilities, "tasks").items() if key != "list"
             }
@@ -188,32 +190,33 @@ class ServerRoute(Route):
             known.version, {"name": only.name, "version": ""} | known.info, capabilities, known.extras
         )
 
-    def list_tools(self, agent: ClientSession) -> Json:
-        catalog = self.backends[0].catalog(agent)
+    def list_tools(self, client: ClientSession) -> Json:
+        catalog = self.backends[0].catalog(client)
         ours = ("resultType", "ttlMs", "cacheScope")  # the gateway may withdraw a tool at any moment
         extras = {key: value for key, value in catalog.extras.items() if key not in ours} if catalog else {}
-        return extras | {"tools": list(self.backends[0].tools(agent).values())}
+        return extras | {"tools": list(self.backends[0].tools(client).values())}
 
-    def find_tool(self, agent: ClientSession, name: str) -> tuple[Backend, str] | None:
-        return self.backends[0], name
+    def find_tool(self, client: ClientSession, name: str) -> Target | None:
+        return Target(self.backends[0], name)
 
-    async def owner(self, agent: ClientSession, uri: str) -> Backend:
+    async def owner(self, client: ClientSession, uri: str) -> Backend:
         return self.backends[0]
 
-    async def pass_on(self, call: Call) -> None:
+    async def serve_other(self, call: Call) -> None:
         only = self.backends[0]
         if call.method in LISTS:
             await settle([only.unsettled(None)])
             capability, key = LISTS[call.method]
-            # An agent that was greeted while the server was down has been promised every list.
+            # A client that connected while the server was down has been promised every list.
             if not only.offers(capability) and not (call.client.modern and only.server and only.server.connection):
                 call.succeed({key: []})
                 return
-        elif call.method == "tasks/list" and not self._is_private():
-            raise RpcError(frames.METHOD_NOT_FOUND, "On a shared server, tasks/list would show other agents' tasks.")
-        await only.forward(call)
+        elif call.method == "tasks/list" and not self._is_per_client():
+            raise RpcError(frames.METHOD_NOT_FOUND, "On a shared server, tasks/list would show other clients' tasks.")
+        name = call.request.name
+        call.target = Target(only, name if type(name) is str else None)
 
-    def _is_private(self) -> bool:
+    def _is_per_client(self) -> bool:
         return any(server.per_client for server in _servers(self.backends))
 
 

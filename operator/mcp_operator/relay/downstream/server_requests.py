@@ -1,7 +1,7 @@
-"""A server's requests to an agent (sampling, elicitation, roots), and how the answers find their way back.
+"""A server's requests to a client (sampling, elicitation, roots), and how the answers find their way back.
 
-The answer is a new HTTP request, which a Service may hand to any replica. So a question's ticket names the replica
-that waits for it, under a signature: an agent can't make a gateway dial an address of its choosing.
+The answer is a new HTTP request, which a Service may hand to any replica. So a request's id, its ticket, names the
+replica that waits for it, under a signature: a client can't make a gateway dial an address of its choosing.
 """
 
 import asyncio
@@ -18,21 +18,23 @@ TICKET_PREFIX = "mcp-operator~"
 _NEEDS = {"sampling/createMessage": "sampling", "elicitation/create": "elicitation", "roots/list": "roots"}
 
 
-def check_can_answer(agent: ClientSession, method: object) -> None:
+def check_can_answer(client: ClientSession, method: object) -> None:
     needed = _NEEDS.get(method) if isinstance(method, str) else None
-    if needed not in agent.capabilities and (needed or agent.modern):
+    if needed not in client.capabilities and (needed or client.modern):
         raise RpcError(frames.METHOD_NOT_FOUND, f"The client that made this call does not support {needed or method}.")
 
 
 class PendingServerRequests:
+    """The server requests of one relay that clients have yet to answer, by ticket."""
+
     def __init__(self) -> None:
         self.address = ""  # at which other replicas reach this one
         self.key = ""  # that all replicas share
         self._open: dict[str, tuple[Callable[[Json], None], asyncio.TimerHandle]] = {}
 
     def issue(self, on_answer: Callable[[Json], None]) -> str:
-        """`on_answer` gets an error if the agent stays silent. Raises RpcError at the limit."""
-        if len(self._open) >= limits.QUESTIONS:
+        """`on_answer` gets an error if the client stays silent. Raises RpcError at the limit."""
+        if len(self._open) >= limits.SERVER_REQUESTS:
             raise RpcError(frames.INTERNAL_ERROR, "Too many requests are waiting for clients to answer.")
         body = f"{TICKET_PREFIX}{self.address}~{secrets.token_hex(16)}"
         ticket = f"{body}~{self._signature(body)}"

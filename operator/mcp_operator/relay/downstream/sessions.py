@@ -1,32 +1,41 @@
-"""Agents, as the gateway knows them.
+"""Client sessions.
 
-A legacy session's id says what its agent can do, so any replica can adopt it, and so can this one after a restart.
-A modern agent has no session: it is a stranger with each request.
+A legacy session's id encodes its client's capabilities, so any replica can adopt it, and so can this one after a
+restart. A modern client has no session: each of its requests gets a ClientSession of its own, with an empty id.
 """
 
 import re
 import secrets
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from mcp_operator.relay import limits
+from mcp_operator.relay.downstream.auth import Caller
 from mcp_operator.relay.downstream.replies import Reply
 from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.frames import Json, RpcError
 from mcp_operator.relay.upstream.handshake import ANY_AGENT
 
-if TYPE_CHECKING:
-    from mcp_operator.relay.downstream.call import Call
-
 _LETTERS = {"s": "sampling", "e": "elicitation", "r": "roots"}
 _OUR_ID = re.compile(r"[0-9a-f]{32}-([seru]*)")
 _LONGEST_ID = 128
+_MAX_CAPABILITY_BYTES = 4096
+
+
+class OpenCall(Protocol):
+    """What a session needs of its calls."""
+
+    reply: Reply
+
+    def cancel(self) -> None: ...
+    def on_response_closed(self) -> None: ...
 
 
 class ClientSession:
     __slots__ = (
         "active_at",
+        "caller",
         "calls",
         "capabilities",
         "ended",
@@ -37,20 +46,31 @@ class ClientSession:
         "on_end",
         "stream",
         "uris",
+        "version",
     )
 
-    def __init__(self, session_id: str, capabilities: Json, modern: bool = False, level: object = None) -> None:
+    def __init__(
+        self, caller: Caller, session_id: str, capabilities: Json, modern: bool = False, level: object = None
+    ) -> None:
+        self.caller = caller
         self.id = session_id
         self.capabilities = capabilities
         self.modern = modern
+        self.version = frames.MODERN_VERSION if modern else ""  # empty in an adopted session
         self.level = level if level in frames.LOG_LEVELS else None
-        self.calls: dict[object, Call] = {}
+        self.calls: dict[object, OpenCall] = {}
         self.stream: Reply | None = None
         self.uris: dict[str, Callable[[], None]] = {}  # its subscriptions, each with the way to end it
         self.on_end: list[Callable[[], None]] = []
         self.listed: int | None = None  # the route's version when it last listed the tools
         self.active_at = 0.0
-        self.ended = False  # a request that was waiting at the time must take hold of nothing more
+        self.ended = False  # a request that was waiting then must not open anything more
+
+    def initialize(self, version: str, capabilities: Json) -> None:
+        """Keeps all capabilities, extensions too. The session's id holds only the main ones."""
+        self.version = version
+        if len(frames.encode(capabilities)) <= _MAX_CAPABILITY_BYTES:
+            self.capabilities = capabilities
 
     def wants_log(self, level: object) -> bool:
         if self.level is None or level not in frames.LOG_LEVELS:
@@ -58,7 +78,7 @@ class ClientSession:
         return frames.LOG_LEVELS.index(level) >= frames.LOG_LEVELS.index(self.level)
 
     def send(self, frame: Json) -> bool:
-        """For what belongs to no call. It still takes a call's response if the agent has no stream open."""
+        """Sends a message that belongs to no call: on the client's stream, or else on a call's response."""
         if self.stream and self.stream.send(frame):
             return True
         return any(call.reply.send(frame) for call in self.calls.values())
@@ -78,7 +98,7 @@ class ClientSession:
             self.on_end.pop()()
 
 
-def new_session_id(capabilities: Json) -> str:
+def _new_session_id(capabilities: Json) -> str:
     letters = "".join(letter for letter, name in _LETTERS.items() if name in capabilities)
     return f"{secrets.token_hex(16)}-{letters}{'u' if 'url' in frames.member(capabilities, 'elicitation') else ''}"
 
@@ -91,45 +111,52 @@ def _capabilities(session_id: str) -> Json:
 
 
 class SessionStore:
-    """Forgetting an idle session costs its agent nothing, as its id is adopted again."""
+    """Legacy sessions, by route, caller and id. An idle one can be forgotten, as its id is adopted again."""
 
     def __init__(self) -> None:
-        self._agents: dict[tuple[object, str], ClientSession] = {}
-        self._ended: dict[tuple[object, str], None] = {}
+        self._sessions: dict[tuple[object, Caller, str], ClientSession] = {}
+        self._ended: dict[tuple[object, Caller, str], None] = {}
 
     def __len__(self) -> int:
-        return len(self._agents)
+        return len(self._sessions)
 
-    def find(self, route: object, session_id: str) -> ClientSession | None:
-        """None if the agent ended it. Raises RpcError at the limit."""
-        key = (route, session_id)
-        agent = self._agents.get(key)
-        if agent is None:
+    def create(self, route: object, caller: Caller, capabilities: Json) -> ClientSession:
+        """For an `initialize`. Raises RpcError at the limit."""
+        client = self.find(route, caller, _new_session_id(capabilities))
+        assert client
+        client.listed = None
+        return client
+
+    def find(self, route: object, caller: Caller, session_id: str) -> ClientSession | None:
+        """None if the client ended it. Raises RpcError at the limit."""
+        key = (route, caller, session_id)
+        client = self._sessions.get(key)
+        if client is None:
             if key in self._ended or len(session_id) > _LONGEST_ID or not session_id.isascii():
                 return None
-            if len(self._agents) >= limits.SESSIONS:
+            if len(self._sessions) >= limits.SESSIONS:
                 self._make_room()
-            agent = self._agents[key] = ClientSession(session_id, _capabilities(session_id))
-            agent.listed = -1  # whatever it knows, it learnt elsewhere
-        agent.active_at = time.monotonic()
-        return agent
+            client = self._sessions[key] = ClientSession(caller, session_id, _capabilities(session_id))
+            client.listed = -1  # it may have listed the tools on another replica
+        client.active_at = time.monotonic()
+        return client
 
-    def end(self, route: object, agent: ClientSession) -> None:
-        self._agents.pop((route, agent.id)).end()
-        self._ended[route, agent.id] = None
+    def end(self, route: object, client: ClientSession) -> None:
+        self._sessions.pop((route, client.caller, client.id)).end()
+        self._ended[route, client.caller, client.id] = None
         if len(self._ended) > limits.SESSIONS:
             del self._ended[next(iter(self._ended))]
 
     def forget_idle(self) -> None:
         before = time.monotonic() - limits.IDLE_SESSION_SECONDS
-        for key, agent in list(self._agents.items()):
-            if agent.active_at < before and not (agent.calls or agent.stream or agent.on_end):
-                self._agents.pop(key).end()
+        for key, client in list(self._sessions.items()):
+            if client.active_at < before and not (client.calls or client.stream or client.on_end):
+                self._sessions.pop(key).end()
 
     def _make_room(self) -> None:
-        for key, agent in self._agents.items():
-            if not (agent.calls or agent.stream or agent.on_end or agent.uris):
-                del self._agents[key]
+        for key, client in self._sessions.items():
+            if not (client.calls or client.stream or client.on_end or client.uris):
+                del self._sessions[key]
                 return
         raise RpcError(
             frames.INTERNAL_ERROR, f"The gateway has reached its limit of {limits.SESSIONS} active sessions."

@@ -1,19 +1,21 @@
-"""A log line and two metrics for each call. Arguments and results never get here."""
+"""The gateway's metrics, and the writer of its call log."""
 
 import asyncio
 import logging
 import sys
-from datetime import UTC, datetime
+from typing import Literal
 
 import orjson
 from prometheus_client import Counter, Gauge, Histogram
 
 log = logging.getLogger("mcp_operator.relay.calls")
 
+Outcome = Literal["ok", "tool_error", "error", "refused", "unavailable", "timeout", "cancelled"]
+
 CALLS = Counter("mcp_gateway_calls", "Requests of agents to servers.", ["profile", "server", "outcome"])
 SECONDS = Histogram(
     "mcp_gateway_call_duration_seconds",
-    "From an agent's request until its reply.",
+    "From a client's request until its reply.",
     ["profile", "server"],
     buckets=(0.005, 0.025, 0.1, 0.5, 2.5, 10, 60),
 )
@@ -36,7 +38,7 @@ class CallLog:
             asyncio.get_running_loop().call_later(_FLUSH_SECONDS, self.flush)
         try:
             self._lines.append(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
-        except TypeError:  # half an emoji in a name that the agent made up
+        except TypeError:  # a lone surrogate in a name that the client sent
             self.add(
                 {
                     key: ascii(value) if type(value) is str and not value.isascii() else value
@@ -52,15 +54,14 @@ class CallLog:
 
 
 class Meter:
-    """For one server of one profile."""
+    """The metrics of one server of one profile."""
 
-    def __init__(self, call_log: CallLog, profile: str, server: str) -> None:
-        self._call_log = call_log
+    def __init__(self, profile: str, server: str) -> None:
         self._labels = (profile, server)
         self._seconds: Histogram | None = None
         self._counters: dict[str, Counter] = {}
 
-    def record(self, method: str, tool: str | None, seconds: float, outcome: str, trace: object) -> None:
+    def record(self, seconds: float, outcome: Outcome) -> None:
         profile, server = self._labels
         if self._seconds is None:
             self._seconds = SECONDS.labels(profile, server)
@@ -68,22 +69,6 @@ class Meter:
             self._counters[outcome] = CALLS.labels(profile, server, outcome)
         self._counters[outcome].inc()
         self._seconds.observe(seconds)
-        if log.isEnabledFor(logging.INFO):
-            line: dict[str, object] = {
-                "time": datetime.now(UTC),
-                "level": "info",
-                "logger": log.name,
-                "message": "call",
-                "profile": profile,
-                "server": server,
-                "method": method[:128],
-                "tool": tool and tool[:128],
-                "duration_ms": int(seconds * 100_000) / 100,
-                "outcome": outcome,
-            }
-            if type(trace) is str:
-                line["trace_id"] = trace[3:35]
-            self._call_log.add(line)
 
     def retire(self) -> None:
         if self._seconds:

@@ -1,7 +1,10 @@
 """A bridge's end of a gateway's tunnel: the same calls and sessions as over HTTP, without a request for each."""
 
+from collections.abc import Awaitable
+
 from aiohttp import web
 
+from mcp_operator.relay.downstream.auth import Caller
 from mcp_operator.relay.downstream.call import Call
 from mcp_operator.relay.downstream.endpoint import Endpoint
 from mcp_operator.relay.downstream.listeners import Listener
@@ -40,13 +43,16 @@ class _TunnelReply(Reply):
 
 
 class Tunnel:
-    def __init__(self, endpoint: Endpoint, route: Route, socket: web.WebSocketResponse, modern: bool) -> None:
+    def __init__(
+        self, endpoint: Endpoint, route: Route, caller: Caller, socket: web.WebSocketResponse, modern: bool
+    ) -> None:
         self.wire = wire.Wire(socket)
         self.calls: dict[object, Call] = {}
         self._endpoint = endpoint
         self._route = route
+        self._caller = caller
         self._modern = modern
-        self._gateway = ClientSession("gateway", ANY_AGENT)
+        self._gateway = ClientSession(self._caller, "gateway", ANY_AGENT)
         self._level: str | None = None
         self._stream: Reply | None = None
         self._tasks = Tasks()
@@ -68,40 +74,40 @@ class Tunnel:
             if method is None:
                 self._endpoint.server_requests.answer(str(frame["id"]), frame)
             elif "id" in frame:
-                self._call(self._agent(session, frame), frame)
+                self._call(self._client(session, frame), frame)
             elif method == frames.CANCELLED:
                 self._cancel(member(frame, "params").get("requestId"))
             else:
-                self._notify(self._agent(session, frame), frame)
+                self._notify(self._client(session, frame), frame)
         except RpcError as error:
             if "id" in frame:
                 self.wire.send(frame["id"], error.frame(frame["id"]))
 
-    def _agent(self, session: str | None, frame: Json) -> ClientSession:
+    def _client(self, session: str | None, frame: Json) -> ClientSession:
         if self._modern:
             meta = member(member(frame, "params"), "_meta")
-            return ClientSession("", member(meta, frames.CAPABILITIES_KEY), True, meta.get(frames.LOG_LEVEL_KEY))
+            return ClientSession(
+                self._caller, "", member(meta, frames.CAPABILITIES_KEY), True, meta.get(frames.LOG_LEVEL_KEY)
+            )
         if not session:
-            return self._gateway if session is None else ClientSession("", ANY_AGENT)
-        if agent := self._endpoint.sessions.find(self._route, session):
-            return agent
+            return self._gateway if session is None else ClientSession(self._caller, "", ANY_AGENT)
+        if client := self._endpoint.sessions.find(self._route, self._caller, session):
+            return client
         raise RpcError(frames.INVALID_REQUEST, "The session has ended. Start a new one with `initialize`.")
 
-    def _call(self, agent: ClientSession, frame: Json) -> None:
-        # A gateway asks once, for the most verbose of its agents, and filters for each of them itself.
-        if agent is self._gateway and frame["method"] == "logging/setLevel":
+    def _call(self, client: ClientSession, frame: Json) -> None:
+        # A gateway asks once, for the most verbose of its clients, and filters for each of them itself.
+        if client is self._gateway and frame["method"] == "logging/setLevel":
             self._level = member(frame, "params").get("level")
         elif self._level:
-            agent.level = self._level
+            client.level = self._level
         reply = _TunnelReply(self._endpoint.outbox, self, frame["id"], frame["method"] == "subscriptions/listen")
-        call = self.calls[frame["id"]] = Call(
-            frame, agent, reply, self._endpoint.server_requests, self._endpoint.deadlines
-        )
-        if not self._route.serve_now(call):
-            self._tasks.start(self._serve(call))
+        call = self.calls[frame["id"]] = self._endpoint.pipeline.open_call(frame, client, reply)
+        if rest := self._endpoint.pipeline.submit(self._route, call):
+            self._tasks.start(self._finish(call, rest))
 
-    async def _serve(self, call: Call) -> None:
-        await self._endpoint.dispatch(self._route, call)
+    async def _finish(self, call: Call, rest: Awaitable[None]) -> None:
+        await rest
         if call.done and not call.client.id:  # cancelled while it was subscribing
             call.client.unsubscribe_all()
 
@@ -111,11 +117,11 @@ class Tunnel:
             if not call.client.id:
                 call.client.unsubscribe_all()
 
-    def _notify(self, agent: ClientSession, frame: Json) -> None:
+    def _notify(self, client: ClientSession, frame: Json) -> None:
         if frame["method"] == wire.END_SESSION:
-            self._endpoint.sessions.end(self._route, agent)
+            self._endpoint.sessions.end(self._route, client)
         elif frame["method"] != wire.LISTEN:
-            self._route.notify(agent, frame)
+            self._route.notify(client, frame)
         elif not self._stream or self._stream.done:
             self._stream = _TunnelReply(self._endpoint.outbox, self, None, True)
-            Listener(self._route.listeners, agent, self._stream)
+            Listener(self._route.listeners, client, self._stream)

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from multidict import MultiMapping
 
+from mcp_operator.relay.downstream.auth import Caller
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.protocol import frames, headers
 from mcp_operator.relay.protocol.codec import is_object
@@ -43,7 +44,7 @@ def is_modern(frame: Json, version: str | None) -> bool:
     return version not in frames.LEGACY_VERSIONS
 
 
-def modern_agent(request: Json, sent: MultiMapping[str]) -> ClientSession:
+def modern_client(caller: Caller, request: Json, sent: MultiMapping[str]) -> ClientSession:
     """The checks of 2026-07-28, in the order in which it wants their errors."""
     params, method = member(request, "params"), request["method"]
     meta = member(params, "_meta")
@@ -59,7 +60,7 @@ def modern_agent(request: Json, sent: MultiMapping[str]) -> ClientSession:
     if version != frames.MODERN_VERSION:
         data = {"supported": [frames.MODERN_VERSION], "requested": version}
         raise RpcError(frames.UNSUPPORTED_VERSION, "Unsupported protocol version", data)
-    return ClientSession("", member(meta, frames.CAPABILITIES_KEY), True, meta.get(frames.LOG_LEVEL_KEY))
+    return ClientSession(caller, "", member(meta, frames.CAPABILITIES_KEY), True, meta.get(frames.LOG_LEVEL_KEY))
 
 
 def check_mirrors(mirrors: headers.Mirrors, arguments: Json, sent: MultiMapping[str]) -> None:

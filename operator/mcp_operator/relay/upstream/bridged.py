@@ -10,7 +10,6 @@ from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.report_stream import ReportStreamError, follow_reports
 from mcp_operator.relay.transports.base import Transport
 from mcp_operator.relay.transports.tunnel import TunnelTransport
-from mcp_operator.relay.upstream.catalog import allows
 from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
 
 _RETRY_SECONDS = 0.5
@@ -108,7 +107,8 @@ class BridgeSupervisor(UpstreamSupervisor):
             report = told.model_copy(update={"revision": report.revision})
         elif told and report.reason is Reason.CONNECTED:
             # The bridge's text, as only it knows all of the server's secrets.
-            policy = self.upstream.tools
-            tools = tuple(tool.model_copy(update={"allowed": allows(policy, tool.name)}) for tool in told.tools or ())
+            # Its names are redacted, so the verdicts on them come from the gateway's own list, by digest.
+            denied = {tool.digest for tool in report.tools or () if not tool.allowed}
+            tools = tuple(tool.model_copy(update={"allowed": tool.digest not in denied}) for tool in told.tools or ())
             report = told.model_copy(update={"revision": report.revision, "tools": tools})
         super()._send(report)

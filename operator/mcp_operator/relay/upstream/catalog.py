@@ -1,13 +1,14 @@
 """One complete list of a server's tools. Agents are served from it, so they see nothing that wasn't checked."""
 
 import hashlib
-from fnmatch import fnmatchcase
+import itertools
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 from mcp_operator.api.conditions import Reason
-from mcp_operator.api.digests import short_digest, tool_digest
-from mcp_operator.contract.config import ToolPolicy
+from mcp_operator.api.digests import tool_digest
+from mcp_operator.api.tool_policy import ToolPolicy
 from mcp_operator.contract.report import ListedTool
 from mcp_operator.redaction.redactor import Redactor
 from mcp_operator.relay.protocol.frames import Json, encode, member
@@ -20,12 +21,6 @@ _DEEPEST = 100
 class BadList(UpstreamError):
     def __init__(self, problem: str) -> None:
         super().__init__(Reason.PROTOCOL_ERROR, f"{problem} Try another version of it, or tell its maintainers.")
-
-
-def allows(policy: ToolPolicy, name: str) -> bool:
-    if policy.deny and any(fnmatchcase(name, glob) for glob in policy.deny):
-        return False
-    return not policy.allow or any(fnmatchcase(name, glob) for glob in policy.allow)
 
 
 class Catalog:
@@ -47,12 +42,11 @@ class Catalog:
 
     def served(self, policy: ToolPolicy) -> dict[str, Json]:
         if policy is not self._policy:
-            approved = None if policy.approved is None else set(policy.approved)
             self._policy = policy
             self._served = {
                 name: tool
                 for name, tool in self.tools.items()
-                if allows(policy, name) and (approved is None or short_digest(self.digests[name]) in approved)
+                if not policy.restricts or policy.state(policy.allows(name), self.digests[name]) == "served"
             }
         return self._served
 
@@ -62,15 +56,28 @@ class Catalog:
         return self._mirrors.get(name, ())
 
     def listed(self, policy: ToolPolicy, redact: Redactor) -> tuple[ListedTool, ...]:
+        shown = _redacted_names(self.tools, redact)
         return tuple(
             ListedTool(
-                name=redact.values_only(name),
+                name=shown[name],
                 digest=self.digests[name],
                 definition=_redacted(tool, redact, 0),
-                allowed=allows(policy, name),
+                allowed=policy.allows(name),
             )
             for name, tool in self.tools.items()
         )
+
+
+def _redacted_names(names: Iterable[str], redact: Redactor) -> dict[str, str]:
+    """Names that redact to the same text get a number, as the operator keeps one digest for each name."""
+    shown = {name: redact.values_only(name) for name in sorted(names)}
+    taken = {name for name, text in shown.items() if name == text}
+    for name, text in shown.items():
+        if name != text:
+            numbered = (f"{text} ({number})" for number in itertools.count(2))
+            shown[name] = next(each for each in itertools.chain([text], numbered) if each not in taken)
+            taken.add(shown[name])
+    return shown
 
 
 def _redacted(value: Any, redact: Redactor, depth: int) -> Any:

@@ -1,0 +1,86 @@
+"""The steps that every request takes, whether it came over HTTP or through a tunnel.
+
+    authenticate -> caller -> route -> access -> limits -> upstream session -> server
+
+The first two happen for each HTTP request, and a Call arrives here with its caller. The steps themselves never wait,
+so a call to a connected server needs no task of its own. A step that can't decide yet names what to wait for, and
+afterwards the steps run again from the top. A call is therefore always judged by the policy of the moment it is sent.
+"""
+
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from typing import Any
+
+from mcp_operator.relay import limits
+from mcp_operator.relay.downstream.access import check_access
+from mcp_operator.relay.downstream.backend import Backend, Unavailable
+from mcp_operator.relay.downstream.call import Call, CallContext, ExitHook
+from mcp_operator.relay.downstream.deadlines import Deadlines
+from mcp_operator.relay.downstream.replies import Reply
+from mcp_operator.relay.downstream.routes import Route
+from mcp_operator.relay.downstream.server_requests import PendingServerRequests
+from mcp_operator.relay.downstream.sessions import ClientSession
+from mcp_operator.relay.protocol.frames import Json, RpcError
+from mcp_operator.relay.transports.base import UpstreamError
+from mcp_operator.relay.upstream.session import UpstreamSession
+
+_Wait = Callable[[Call], Awaitable[None]]
+
+
+class Pipeline:
+    def __init__(self, server_requests: PendingServerRequests, exit_hooks: Sequence[ExitHook]) -> None:
+        """Each hook is called once for each call, however that ends."""
+        self._context = CallContext(server_requests, Deadlines(), exit_hooks)
+
+    def open_call(self, frame: Json, client: ClientSession, reply: Reply) -> Call:
+        return Call(frame, client, reply, self._context)
+
+    def submit(self, route: Route, call: Call) -> Coroutine[Any, Any, None] | None:
+        """None if the call is answered or with its server. Otherwise, the rest of the work, for the caller to await."""
+        wait = _advance(route, call)
+        return _wait_and_advance(route, call, wait) if wait else None
+
+
+def _advance(route: Route, call: Call) -> _Wait | None:
+    try:
+        if call.target is None:
+            if call.client.modern and call.resume_earlier_call():
+                return None
+            call.target = route.find_target(call)
+        if (target := call.target) is None:
+            return route.serve
+        backend = target.backend
+        session = call.session or backend.ready_session()
+        check_access(call, target, session)
+        _check_limits(backend, session)
+        if session is None:
+            return _connect
+        call.start(session, backend.timeout)
+    except RpcError as error:
+        _refuse(call, error)
+    return None
+
+
+async def _wait_and_advance(route: Route, call: Call, wait: _Wait | None) -> None:
+    while wait:
+        try:
+            await wait(call)
+        except RpcError as error:
+            _refuse(call, error)
+        except UpstreamError as failure:
+            call.fail(failure)
+        # Without a target, the route has served the request itself.
+        wait = _advance(route, call) if call.target and not call.done else None
+
+
+def _check_limits(backend: Backend, session: UpstreamSession | None) -> None:
+    if session and len(session.pending) >= limits.CALLS_PER_SERVER:
+        raise Unavailable(f"{backend.name} is at the limit of {limits.CALLS_PER_SERVER} open calls. Try again.")
+
+
+async def _connect(call: Call) -> None:
+    assert call.target
+    call.session = await call.target.backend.session_for_call(call.client, call.method == "tools/call")
+
+
+def _refuse(call: Call, error: RpcError) -> None:
+    call.refuse(error, "unavailable" if isinstance(error, Unavailable) else "refused")
