@@ -1,12 +1,12 @@
 """Which of a server's tools agents get. The gateway, the operator and the CLI all decide it with this one class."""
 
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from mcp_operator.api.digests import short_digest
+from mcp_operator.api.globs import passes
 
 ToolState = Literal["served", "withheld", "denied"]
 
@@ -27,9 +27,7 @@ class ToolPolicy(BaseModel):
 
     def allows(self, name: str) -> bool:
         """`name` must be the server's own, never a redacted or a prefixed one."""
-        if any(fnmatchcase(name, glob) for glob in self.deny):
-            return False
-        return not self.allow or any(fnmatchcase(name, glob) for glob in self.allow)
+        return passes(name, self.allow, self.deny)
 
     def state(self, allowed: bool, digest: str) -> ToolState:
         """`allowed` is what `allows` said of the tool's name. The digest covers the name too."""

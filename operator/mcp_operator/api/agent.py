@@ -1,0 +1,72 @@
+"""The McpAgent kind. A field's docstring is its description in `kubectl explain` and in the docs."""
+
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from mcp_operator.api.access import AccessRule, Limits
+from mcp_operator.api.base import ObjectName, Resource, Rule, Spec, Status, given
+from mcp_operator.api.names import DEFAULT_PROFILE, DNS_LABEL
+
+# Keys fetched over plain HTTP could be anyone's, so that is allowed on loopback only.
+ISSUER = r"^(https://[^/\s?#]+|http://(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?)(/[^\s?#]*)?$"
+Text = Annotated[str, Field(min_length=1, max_length=1024)]
+
+
+class Oidc(Spec):
+    issuer: Annotated[str, Field(max_length=1024, pattern=ISSUER)]
+    """The token's `iss`, an https URL. The gateway finds the keys through its discovery document."""
+    audience: Annotated[str, Field(max_length=1024)]
+    """A value that the token's `aud` must have."""
+    claims: Annotated[dict[str, Text], Field(max_length=32)] = {}
+    """Values that the token's claims must be equal to, or contain if they are lists."""
+
+
+class McpAgentSpec(Spec):
+    profile: Annotated[ObjectName, Field(max_length=DNS_LABEL)] = DEFAULT_PROFILE
+    """The McpProfile whose gateway it uses."""
+    enabled: bool = True
+    """False cuts it off at once, open calls and streams included."""
+    access: Annotated[tuple[AccessRule, ...], Field(min_length=1, max_length=128)]
+    """What it may use. Rules add up, as in RBAC, and a server's own filters still apply."""
+    limits: Limits = Limits()
+    """How much it may call."""
+    service_account: ObjectName | None = None
+    """It proves itself with a projected token of this ServiceAccount, for the audience in `status.audience`."""
+    oidc: Oidc | None = None
+    """It proves itself with a JWT. With neither this nor `serviceAccount`, the operator generates a token."""
+
+    rules: ClassVar = (
+        Rule(
+            "oidc",
+            "set serviceAccount or oidc, not both",
+            f"!({given('serviceAccount')} && {given('oidc.issuer')})",
+            lambda spec: not (spec.service_account and spec.oidc),
+        ),
+    )
+
+    @property
+    def has_generated_token(self) -> bool:
+        return not (self.service_account or self.oidc)
+
+
+class McpAgentStatus(Status):
+    authentication: str = ""
+    """How it proves itself: `Token`, `ServiceAccount` or `OIDC`."""
+    secret_name: str = ""
+    """The Secret for its pod's `envFrom`."""
+    audience: str = ""
+    """The audience that its token must be issued for."""
+    url: str = ""
+    """Where it reaches the gateway."""
+
+
+class McpAgent(Resource):
+    """A caller of a profile's gateway: how it proves itself, what it may use, and how much."""
+
+    kind: ClassVar = "McpAgent"
+
+    spec: McpAgentSpec
+    """Who it is, and what it may do."""
+    status: McpAgentStatus = McpAgentStatus()
+    """What the operator has found."""
