@@ -68,7 +68,7 @@ class Ruled(Model):
 
 
 # In these, unlike in a group of fields, a key with an empty value says something.
-_MAPS = frozenset({"env", "headers", "approved", "config", "podTemplate", "gateway", "metadata", "spec"})
+_MAPS = frozenset({"env", "headers", "approved", "claims", "config", "podTemplate", "gateway", "metadata", "spec"})
 
 
 def _is_empty(value: object, *, is_map: bool = False) -> bool:

@@ -10,6 +10,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from mcp_operator.api.base import Body
 from mcp_operator.api.tool_policy import ToolPolicy as ToolPolicy
 
 CONFIG_FILE = "config.json.gz"
@@ -101,18 +102,39 @@ class Token(Config):
     expires_at: float | None = None  # seconds since the epoch
 
 
+class JwtIdentity(Config):
+    """The JWTs that prove an agent. A ServiceAccount is the cluster's issuer with a claim on `sub`."""
+
+    issuer: str
+    audience: str
+    claims: dict[str, str] = {}
+
+
+class AgentConfig(Config):
+    enabled: bool = True
+    tokens: tuple[Token, ...] = ()
+    jwt: JwtIdentity | None = None
+    # As in the manifest. The gateway validates each rule, so one with a field that it doesn't know grants nothing.
+    access: tuple[Body, ...] = ()
+    calls_per_minute: int | None = None
+    open_calls: int | None = None
+
+
 class ProfileConfig(Config):
     name: str
     tokens: tuple[Token, ...]
     servers: dict[str, str] = {}  # serverName -> its key in GatewayConfig.upstreams
     # serverName -> why it isn't running. Its route still answers the handshake, with no tools.
     stopped: dict[str, str] = {}
+    agents: dict[str, AgentConfig] = {}  # by the McpAgent's metadata.name
+    external_url: str = ""
 
 
 class GatewayConfig(Config):
     upstreams: dict[str, Upstream] = {}  # by the McpServer's metadata.name
     profiles: dict[str, ProfileConfig] = {}  # by path prefix: "" in a cluster, "/<namespace>/<profile>" locally
     state_token: str = ""  # opens the stream of reports; agents don't have it
+    issuer_keys: dict[str, Body] = {}  # the cluster's issuer -> its JWKS. The gateway fetches other issuers' itself
 
 
 class BridgeConfig(Config):
