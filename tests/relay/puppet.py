@@ -43,6 +43,8 @@ class Puppet:
             self.do_wait(self.journal.with_name("latch"), None, None)
         for line in sys.stdin.buffer:
             frame = json.loads(line)
+            if "echoes" in self.quirks:
+                self.write(f"Received: {line.decode()}{line.decode().rstrip()}")
             with self.journal.open("a") as journal:
                 journal.write(json.dumps(frame | {"pid": os.getpid()}) + "\n" if len(line) < 10_000 else "")
             if "method" not in frame:
@@ -116,6 +118,9 @@ class Puppet:
 
     def do_print(self, text, params, result):
         self.write(text)
+
+    def do_garble(self, prefix, params, result):
+        self.write(f'{prefix}{{"jsonrpc": "2.0", "id": {result["request"]["id"]}, "result": {{"cont...')
 
     def do_stderr(self, lines, params, result):
         sys.stderr.write(f"{'noise ' * 20}\n" * lines)

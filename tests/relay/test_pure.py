@@ -17,8 +17,9 @@ from yarl import URL
 from mcp_operator.redaction.redactor import Redactor
 from mcp_operator.relay.downstream.aggregate import prefixed_names
 from mcp_operator.relay.protocol import frames, headers
-from mcp_operator.relay.transports.decoders import LineDecoder, SseDecoder, reply_id
+from mcp_operator.relay.transports.decoders import LineDecoder, SseDecoder
 from mcp_operator.relay.transports.dialer import Dialer
+from mcp_operator.relay.transports.inbound import reply_id
 from mcp_operator.relay.upstream import multiplexer
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
@@ -83,7 +84,7 @@ def test_lines_do_not_depend_on_how_the_bytes_arrive(lines, cuts):
 
 
 @quick
-@given(st.sampled_from([b"\n", b"\r\n"]), st.lists(st.integers(0, 80)))
+@given(st.sampled_from([b"\n", b"\r\n", b"\r"]), st.lists(st.integers(0, 80)))
 def test_events_do_not_depend_on_how_the_bytes_arrive(newline, cuts):
     got = []
     events = SseDecoder(lambda *event: got.append(event), got.append)
@@ -100,6 +101,7 @@ def test_events_do_not_depend_on_how_the_bytes_arrive(newline, cuts):
         (b'{"id": 7, "result": {', 7),
         (b'{"jsonrpc":"2.0","method":"x","params":{"id":8}}', None),
         (b'{"jsonrpc":"2.0","id":7,"method":"x","params":{}}', None),
+        (b'Received: {"jsonrpc":"2.0","method":"x","params":{"result":1},"id":7}', None),
     ],
 )
 def test_an_unreadable_reply_is_traced_to_its_own_request_only(text, found):

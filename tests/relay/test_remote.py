@@ -16,34 +16,10 @@ from mcp_operator.demo.processes import free_port
 from tests.relay.agents import until
 from tests.relay.puppet import LEGACY, MODERN
 from tests.relay.stage import remote
+from tests.relay.vendor import Vendor, rpc_error
 from tests.support.servers import write_tools
 
 PATIENT = {"reconnect_max_attempts": 9999}
-
-
-class Vendor:
-    """A legacy server with sessions. `requests` has the headers of each one."""
-
-    def __init__(self, unknown_session=404):
-        self.sessions, self.requests, self.unknown_session = [], [], unknown_session
-
-    def reply(self, frame):
-        results = {
-            "initialize": {"protocolVersion": LEGACY, "capabilities": {"tools": {}}, "serverInfo": {"name": "vendor"}},
-            "tools/list": {"tools": [{"name": "echo", "inputSchema": {"type": "object"}}]},
-        }
-        result = results.get(frame["method"], {"content": [{"type": "text", "text": "done"}]})
-        return {"jsonrpc": "2.0", "id": frame["id"], "result": result}
-
-    async def __call__(self, request):
-        self.requests.append(request.headers)
-        frame = await request.json() if request.method == "POST" else {}
-        if frame.get("method") == "initialize":
-            self.sessions.append(f"session-{len(self.requests)}")
-            return web.json_response(self.reply(frame), headers={"Mcp-Session-Id": self.sessions[-1]})
-        if request.headers.get("Mcp-Session-Id") not in self.sessions:
-            return web.Response(status=self.unknown_session, text="No valid session ID provided")
-        return web.json_response(self.reply(frame)) if "id" in frame else web.Response(status=202)
 
 
 def tls_context(certificate):
@@ -121,16 +97,6 @@ async def test_trust_is_per_server_and_a_certificate_fault_is_named(stage, site,
     stage.configure(**working, a=remote(good), b=remote(misnamed, tls_ca=pem), c=remote(expired, tls_ca=pem))
     for name, advice in {"a": "Set spec.tlsCa", "b": "a name that it is valid for", "c": "has expired"}.items():
         assert advice in (await stage.report(name, "TlsError")).message
-
-
-@pytest.mark.parametrize("status", [404, 400])
-async def test_a_forgotten_session_is_replaced_once_and_no_call_fails(stage, site, status):
-    await stage.serve(a=remote(await site(vendor := Vendor(status))))
-    agent = await stage.agent()
-    vendor.sessions.clear()
-    assert await asyncio.gather(*(agent.text("echo") for _ in range(5))) == ["done"] * 5
-    assert len(vendor.sessions) == 1
-    assert [report.reason for report in stage.reports["a"]] == ["Connecting", "Connected"]
 
 
 async def test_no_call_overtakes_the_handshake_of_a_replaced_session(stage, site):
@@ -245,6 +211,28 @@ async def test_an_oauth_token_is_reused_and_renewed_once_after_a_401(stage, site
     provider.valid.clear()
     assert await asyncio.gather(*(agent.text("echo") for _ in range(5))) == ["done"] * 5
     assert len(provider.issued) == 2
+
+
+async def test_an_oauth_token_outlives_a_connection(stage, site, hurried):
+    provider, down = Provider(3600, True), []
+
+    async def flaky(request):
+        return web.Response(status=502) if down else await provider(request)
+
+    await stage.serve(a=with_oauth(await site(flaky), **PATIENT))
+    down.append(True)
+    await stage.report(reason="Unreachable")
+    down.clear()
+    await stage.report()
+    assert (len(provider.vendor.sessions), len(provider.issued)) == (2, 1)
+
+
+async def test_a_call_that_ran_and_ended_in_a_401_is_not_repeated_with_a_new_token(stage, site):
+    provider = Provider(3600, True)
+    provider.vendor.on_call = lambda frame: rpc_error(frame["id"], "The API refused access-0", status=401)
+    await stage.serve(a=with_oauth(await site(provider)))
+    assert (await (await stage.agent()).call("echo"))["error"]["message"] == "The API refused [redacted]"
+    assert provider.vendor.calls == 1
 
 
 async def test_an_oauth_token_is_renewed_before_it_expires(stage, site, hurried):

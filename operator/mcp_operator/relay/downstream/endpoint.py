@@ -18,8 +18,8 @@ from mcp_operator.relay.downstream.server_requests import PendingServerRequests
 from mcp_operator.relay.downstream.sessions import ClientSession, SessionStore
 from mcp_operator.relay.protocol import frames, headers
 from mcp_operator.relay.protocol.frames import Json, RpcError, ensure, member
+from mcp_operator.relay.transports.decoders import read_body
 from mcp_operator.relay.transports.dialer import Dialer
-from mcp_operator.relay.transports.http_client import read_body
 from mcp_operator.relay.upstream.handshake import ANY_AGENT
 
 _FORWARDED = "Mcp-Operator-Forwarded"

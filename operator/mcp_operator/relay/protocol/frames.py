@@ -15,6 +15,7 @@ Json = dict[str, Any]
 # The two eras: a handshake and a session up to 2025-11-25, self-contained requests since.
 LEGACY_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 MODERN_VERSION = "2026-07-28"
+OLDEST_VERSION = "2024-10-07"  # never offered, but the TypeScript SDK accepts it from a server
 
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"

@@ -3,6 +3,7 @@ outbound, because it may have renamed the tool or changed the era in between.
 """
 
 import base64
+import re
 from collections.abc import Iterator
 
 from mcp_operator.relay.protocol.frames import Json, member
@@ -22,6 +23,15 @@ NAMED_BY = {
     "tasks/update": "taskId",
     "tasks/cancel": "taskId",
 }
+
+_ANNOTATION = "x-mcp-header"
+_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+# The keywords of JSON Schema 2020-12, apart from `properties`, that hold schemas: one or a list, and a map.
+_SUBSCHEMAS = (
+    *("items", "prefixItems", "contains", "unevaluatedItems", "additionalProperties", "unevaluatedProperties"),
+    *("propertyNames", "contentSchema", "not", "if", "then", "else", "allOf", "anyOf", "oneOf"),
+)
+_SCHEMA_MAPS = ("patternProperties", "dependentSchemas", "$defs", "definitions")
 
 # Each Mcp-Param-* header of a tool, with the path to the argument that it repeats.
 Mirrors = tuple[tuple[str, tuple[str, ...]], ...]
@@ -46,9 +56,37 @@ def find_mirrors(schema: Json, path: tuple[str, ...] = ()) -> Iterator[tuple[str
     properties = member(schema, "properties")
     for name in properties:
         child = member(properties, name)
-        if isinstance(token := child.get("x-mcp-header"), str):
+        if isinstance(token := child.get(_ANNOTATION), str):
             yield f"Mcp-Param-{token}", (*path, name)
         yield from find_mirrors(child, (*path, name))
+
+
+def mirror_problem(input_schema: object) -> str:
+    """Why a client of 2026-07-28 must leave out the tool with this parsed schema, or "" if it need not."""
+    taken = set()
+    # With each schema: whether only `properties` lead to it.
+    unvisited: list[tuple[object, bool]] = [(input_schema, True)]
+    while unvisited:
+        schema, is_direct = unvisited.pop()
+        if not isinstance(schema, dict):
+            continue
+        if _ANNOTATION in schema:
+            token = schema[_ANNOTATION]
+            if not is_direct or schema is input_schema:
+                return f"{_ANNOTATION} is not on a property that only `properties` lead to"
+            if not isinstance(token, str) or not _TOKEN.fullmatch(token):
+                return f"{_ANNOTATION} is not a header name"
+            if schema.get("type") not in ("string", "integer", "boolean"):
+                return f"{_ANNOTATION} is on a property that is not a string, an integer or a boolean"
+            if token.lower() in taken:
+                return f"two properties have the same {_ANNOTATION}"
+            taken.add(token.lower())
+        for keyword, value in schema.items():
+            if keyword in _SUBSCHEMAS:
+                unvisited += ((child, False) for child in (value if isinstance(value, list) else [value]))
+            elif isinstance(value, dict) and keyword in ("properties", *_SCHEMA_MAPS):
+                unvisited += ((child, is_direct and keyword == "properties") for child in value.values())
+    return ""
 
 
 def mirrored(arguments: Json, path: tuple[str, ...]) -> str | None:

@@ -11,6 +11,9 @@ from mcp_operator.relay.protocol.headers import Mirrors
 class UpstreamError(ReasonedError):
     """`message` says what to do, and `detail` is the error itself. Both are already redacted."""
 
+    status = 0  # of the HTTP response, if that is what failed
+    retry_after: float | None = None  # the seconds that its Retry-After asks for
+
     def __init__(self, reason: Reason, message: str, detail: str = "") -> None:
         super().__init__(reason, message)
         self.detail = detail
@@ -21,11 +24,13 @@ class UpstreamRefusal(UpstreamError):
 
 
 def is_agents_request(frame: Json, session: str | None) -> bool:
-    """These are what a congested link turns away. A probe that it turned away would end everyone's calls."""
+    """Only these are refused by a congested transport: refusing a probe would end everyone's calls."""
     return session is not None and "method" in frame and "id" in frame
 
 
 class Receiver(Protocol):
+    """The session above a transport, as the transport sees it."""
+
     def receive(self, frame: object, origin: int | None = None) -> bool:
         """False if it isn't JSON-RPC. `origin` is the request on whose HTTP response it came."""
 
@@ -35,7 +40,7 @@ class Receiver(Protocol):
         """One request is lost."""
 
     def on_disconnect(self, failure: UpstreamError) -> None:
-        """The whole link is lost."""
+        """The whole connection is lost."""
 
     def request_probe(self) -> None:
         """Something suggests that the server is gone or has changed."""
@@ -47,10 +52,17 @@ class Receiver(Protocol):
 
 
 class Transport(ABC):
+    """Carries JSON-RPC frames to one server, and hands what comes back to `receiver`."""
+
     receiver: Receiver
     version = ""  # of the protocol, once it is agreed
     speaks_modern = True
     is_process = False
+
+    @property
+    def keeps_sessions(self) -> bool:
+        """Whether the server can hold state for this connection. Known once the handshake is done."""
+        return True
 
     @abstractmethod
     async def open(self) -> None: ...
@@ -73,10 +85,10 @@ class Transport(ABC):
         """Asks for what a legacy server sends outside any request, where that takes asking."""
 
     def end_session(self) -> None:  # noqa: B027
-        """The agent is done. Where its process lives in another pod, closing the link doesn't say so."""
+        """The agent is done. Where its process lives in another pod, closing the connection doesn't say so."""
 
     def masked(self, text: str) -> str:
-        """Without the secrets that only the link knows, such as an access token."""
+        """Without the secrets that only the transport knows, such as an access token."""
         return text
 
     def stderr_tail(self) -> str:

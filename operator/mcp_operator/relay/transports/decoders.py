@@ -1,20 +1,26 @@
-"""Cuts byte streams into lines and server-sent events, holding no more than one message of a stated size."""
+"""Cuts byte streams into bodies, lines and server-sent events, holding no more than one message of a stated size."""
 
-import re
+import codecs
 from collections.abc import Callable
+
+import aiohttp
 
 from mcp_operator.relay import limits
 
+ERROR_BYTES = 64 * 1024  # the most of an error's body that is searched for secrets, and so can be shown
 _EDGE = 200
-_VERSION = rb'"jsonrpc"\s*:\s*"2\.0"'
-_LEADING_ID = re.compile(rb"(?:data:)?\s*\{\s*(?:" + _VERSION + rb'\s*,\s*)?"id"\s*:\s*(\d{1,15})\s*,(?!\s*"method")')
-_TRAILING_ID = re.compile(rb'"id"\s*:\s*(\d{1,15})\s*(?:,\s*' + _VERSION + rb"\s*)?\}\s*$")
+_LONGEST_RETRY = 30
 
 
-def reply_id(text: bytes) -> int | None:
-    """Which request a reply that can't be parsed was for. Serializers put the id first or last."""
-    found = _LEADING_ID.match(text[:_EDGE]) or _TRAILING_ID.search(text[-_EDGE:])
-    return int(found[1]) if found else None
+async def read_body(content: aiohttp.StreamReader, limit: int = limits.MESSAGE_BYTES) -> bytes | None:
+    """None if it is past the limit."""
+    parts, size = [], 0
+    while not content.at_eof():
+        parts.append(await content.readany())
+        size += len(parts[-1])
+        if size > limit:
+            return None
+    return b"".join(parts)
 
 
 class LineDecoder:
@@ -58,20 +64,38 @@ class LineDecoder:
 
 
 class SseDecoder:
-    """A text/event-stream. `last_id` and `retry` say how to resume it."""
+    """A text/event-stream, as the HTML standard defines it. `last_id` and `retry` say how to resume it."""
 
-    def __init__(self, on_event: Callable[[bytes, bytes], None], on_overflow: Callable[[bytes], None]) -> None:
-        self.last_id = ""
-        self.retry = 1.0
-        self.feed = LineDecoder(limits.MESSAGE_BYTES, self._line, on_overflow).feed
+    def __init__(
+        self, on_event: Callable[[bytes, bytes], None], on_overflow: Callable[[bytes], None], last_id: str = ""
+    ) -> None:
+        self.last_id = self._id = last_id
+        self.retry: float | None = None
+        self._lines = LineDecoder(limits.MESSAGE_BYTES, self._line, on_overflow)
         self._on_event = on_event
         self._on_overflow = on_overflow
+        self._after_cr = False
         self._name = b""
         self._data: list[bytes] = []
         self._size = 0
 
+    def feed(self, chunk: bytes) -> None:
+        """A line ends with LF, CR or both, and a chunk may end between the two."""
+        if chunk:
+            rest = chunk.removeprefix(b"\n") if self._after_cr else chunk
+            self._after_cr = chunk.endswith(b"\r")
+            self._lines.feed(rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in rest else rest)
+
+    def unfinished(self) -> bytes:
+        """At the end of the stream: the data of a message that no blank line followed."""
+        self._lines.flush()
+        return b"\n".join(self._data) if self._name in (b"", b"message") else b""
+
     def _line(self, line: bytes) -> None:
-        field, _, value = line.removesuffix(b"\r").partition(b":")
+        if not line:
+            self._dispatch()
+            return
+        field, _, value = line.removeprefix(codecs.BOM_UTF8).partition(b":")
         value = value.removeprefix(b" ")
         if field == b"data":
             self._size += len(line)
@@ -79,14 +103,13 @@ class SseDecoder:
                 self._data.append(value)
         elif field == b"event":
             self._name = value
-        elif field == b"id":
-            self.last_id = value.decode(errors="replace")
+        elif field == b"id" and b"\0" not in value:
+            self._id = value.decode(errors="replace")
         elif field == b"retry" and value.isdigit():
-            self.retry = min(int(value[:9]) / 1000, 30)
-        elif line in (b"", b"\r"):
-            self._dispatch()
+            self.retry = min(int(value[:9]) / 1000, _LONGEST_RETRY)
 
     def _dispatch(self) -> None:
+        self.last_id = self._id  # only now: resuming after an event that was cut short would skip it
         name, data, size = self._name or b"message", b"\n".join(self._data), self._size
         self._name, self._data, self._size = b"", [], 0
         if size > limits.MESSAGE_BYTES:

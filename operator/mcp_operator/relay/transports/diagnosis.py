@@ -10,6 +10,8 @@ from mcp_operator.api.conditions import Reason
 from mcp_operator.redaction.redactor import Redactor
 from mcp_operator.relay.transports.base import UpstreamError, UpstreamRefusal
 
+NETWORK_ERRORS = (aiohttp.ClientError, OSError, ValueError)
+
 # OpenSSL's X509_V_ERR_* codes.
 _OUT_OF_DATE = (9, 10)
 _WRONG_NAME = (62, 64)
@@ -57,7 +59,7 @@ def _certificate_advice(fault: ssl.SSLCertVerificationError, origin: str, field:
     return f"The certificate of {origin} was rejected: {problem}. {advice}, or set spec.tlsInsecure to skip the check."
 
 
-def status_failure(status: int, body: str, origin: str, redact: Redactor) -> UpstreamRefusal:
+def explain_status(status: int) -> tuple[Reason, str]:
     if status in (401, 403):
         reason, advice = Reason.UNAUTHORIZED, "Check the credentials in spec.headers or spec.oauth."
     elif status in (404, 405):
@@ -65,11 +67,13 @@ def status_failure(status: int, body: str, origin: str, redact: Redactor) -> Ups
         advice = "Check the path in spec.url, and spec.transport: an old server needs sse, others streamable-http."
     elif status == 413:
         reason, advice = Reason.PROTOCOL_ERROR, "The request is larger than it accepts."
-    elif status >= 500 or status in (407, 408, 429):
+    elif status == 429:
+        reason, advice = Reason.UNREACHABLE, "The server at spec.url, or a proxy before it, is limiting requests."
+    elif status >= 500 or status in (407, 408):
         reason, advice = Reason.UNREACHABLE, "The server at spec.url, or a proxy before it, is down or overloaded."
     else:
         reason, advice = Reason.PROTOCOL_ERROR, "Check that spec.url is an MCP endpoint."
-    return UpstreamRefusal(reason, f"{origin} answered HTTP {status}. {advice}", redact.brief(f"HTTP {status} {body}"))
+    return reason, advice
 
 
 def not_mcp(origin: str, what: str) -> UpstreamRefusal:

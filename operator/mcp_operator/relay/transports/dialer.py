@@ -1,4 +1,4 @@
-"""What all HTTP links share, so that ten thousand of them stay cheap: one pool, and one TLS context per CA."""
+"""What all HTTP connections share, so that ten thousand of them stay cheap: one pool, and one TLS context per CA."""
 
 import ipaddress
 import ssl
@@ -15,6 +15,7 @@ from mcp_operator.relay.transports.base import UpstreamError
 
 # Node and uvicorn close an idle connection after 5 s. A POST that races with that is lost, and unsafe to repeat.
 _KEEP_ALIVE_SECONDS = 4
+_HEADER_BYTES = 64 * 1024  # aiohttp's 8 KiB is less than the SDKs accept, and than some Content-Security-Policy
 
 
 class Dialer:
@@ -29,6 +30,8 @@ class Dialer:
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(),
             headers={"User-Agent": "mcp-operator"},
+            max_field_size=_HEADER_BYTES,
+            max_headers=256,
         )
 
     async def close(self) -> None:
@@ -43,6 +46,19 @@ class Dialer:
         if any(_exempts(entry, host, url.port) for entry in self._proxies.get("no", "").replace(",", " ").split()):
             return None
         return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def parse_url(text: str, field: str) -> URL:
+    """Raises UpstreamError."""
+    try:
+        url = URL(text.strip())
+        if url.scheme in ("http", "https") and url.host and url.port:
+            return url
+    except ValueError:
+        pass  # its text would quote the URL
+    raise UpstreamError(
+        Reason.INVALID_INPUT, f"{field} is not an http:// or https:// URL. Check it, and what it refers to."
+    )
 
 
 def is_loopback(host: str) -> bool:

@@ -1,79 +1,118 @@
-"""Requests to one remote server: its credentials, its TLS settings, and redirects that never leave its origin."""
+"""The HTTP requests of one session with a remote server: credentials, cookies, TLS, and redirects within its origin."""
 
-import asyncio
-import base64
 import time
 from collections.abc import Mapping
-from urllib.parse import quote_plus, urlencode
+from email.utils import mktime_tz, parsedate_tz
+from functools import cached_property
 
 import aiohttp
 from multidict import CIMultiDict
-from pydantic import BaseModel, Field, ValidationError
 from yarl import URL
 
 from mcp_operator.api.conditions import Reason
-from mcp_operator.contract.config import HttpTarget, OAuthConfig
+from mcp_operator.contract.config import HttpTarget
 from mcp_operator.redaction.redactor import Redactor
-from mcp_operator.relay import limits
-from mcp_operator.relay.transports.base import UpstreamError
-from mcp_operator.relay.transports.diagnosis import network_failure, status_failure
-from mcp_operator.relay.transports.dialer import Dialer, tls_for
+from mcp_operator.relay.protocol.frames import Json
+from mcp_operator.relay.transports.auth import Auth, basic
+from mcp_operator.relay.transports.base import UpstreamError, UpstreamRefusal
+from mcp_operator.relay.transports.decoders import ERROR_BYTES, read_body
+from mcp_operator.relay.transports.diagnosis import explain_status, network_failure
+from mcp_operator.relay.transports.dialer import Dialer, parse_url, tls_for
+from mcp_operator.relay.transports.inbound import error_reply
 
-NETWORK_ERRORS = (aiohttp.ClientError, OSError, ValueError)
 _REDIRECTS = 5
-_ERROR_BYTES = 64 * 1024
+_PERMANENT = (301, 308)
+_TEMPORARY = (302, 307)
+_LONGEST_RETRY_AFTER = 3600
 
 
-class _Grant(BaseModel):
-    access_token: str = Field(min_length=1)
-    expires_in: float | None = None
+class HttpRefusal(UpstreamRefusal):
+    """A response whose status is not 2xx. Its `body` and `reply` are as they came, and may hold secrets."""
+
+    body = b""
+    reply: Json | None = None  # the body, if it is a JSON-RPC error
+    challenge = ""  # WWW-Authenticate
+
+    @property
+    def preceded_the_request(self) -> bool:
+        """Whether it shows that the request did not run.
+
+        A 5xx can come at any time, and a reply with the request's id may be the tool's own.
+        """
+        return 400 <= self.status < 500 and (self.reply is None or type(self.reply.get("id")) is not int)
 
 
 class HttpClient:
-    def __init__(self, target: HttpTarget, dialer: Dialer, redact: Redactor) -> None:
-        self.url = _parse(target.url, "spec.url")
-        self.origin = redact(str(self.url.origin()))
-        private = (self.url.raw_path_qs, self.url.path, self.url.raw_query_string, self.url.password or "")
-        self.redact = self._redact_given = redact.including(*(part for part in private if len(part) > 1))
-        self._target = target
+    def __init__(self, target: HttpTarget, dialer: Dialer, redact: Redactor, auth: Auth | None) -> None:
+        """Raises UpstreamError."""
+        self.url = self._configured_url = parse_url(target.url, "spec.url")
         self._dialer = dialer
+        self._auth = auth
+        self._redact_config = redact
+        self._redactor: tuple[tuple[str, ...], Redactor] | None = None  # with the tokens that it was made for
+        self._direct = target.direct
         self._tls = tls_for(target)
+        self._cookies: aiohttp.CookieJar | None = None
         self._headers = CIMultiDict((name, value.strip()) for name, value in target.headers.items())
         if self.url.user is not None:
-            self._headers.setdefault("Authorization", _basic(self.url.user, self.url.password or ""))
+            self._headers.setdefault("Authorization", basic(self.url.user, self.url.password or ""))
             self.url = self.url.with_user(None)
-        self._proxy = None if target.direct else dialer.proxy_for(self.url)
-        self._token = ""
-        self._renew_at = 0.0
-        self._renewing = asyncio.Lock()
+        self._proxies: dict[str, str | None] = {}  # by scheme, which is all that a redirect can change
+
+    @cached_property
+    def origin(self) -> str:
+        return self._redact_config(str(self._configured_url.origin()))
+
+    @property
+    def redact(self) -> Redactor:
+        """Also masks the private parts of the URL, and access tokens."""
+        tokens, url = self._auth.secrets if self._auth else (), self._configured_url
+        if self._redactor is None or self._redactor[0] != tokens:
+            private = (url.raw_path_qs, url.path, url.raw_query_string, url.password or "")
+            self._redactor = tokens, self._redact_config.including(*tokens, *(p for p in private if len(p) > 1))
+        return self._redactor[1]
+
+    @property
+    def has_cookies(self) -> bool:
+        return bool(self._cookies)
 
     async def request(
-        self, method: str, headers: Mapping[str, str], body: bytes | None = None, url: URL | None = None
+        self,
+        method: str,
+        headers: Mapping[str, str],
+        body: bytes | None = None,
+        url: URL | None = None,
+        read_only: bool = False,
     ) -> aiohttp.ClientResponse:
-        """Raises UpstreamError, or one of NETWORK_ERRORS for `failure` to explain."""
+        """Returns a 2xx response. Raises HttpRefusal, UpstreamError, or one of NETWORK_ERRORS for `failure` to explain.
+
+        After a 401 it is sent once more with a new token, if it did not run or is `read_only`.
+        """
         merged = self._headers.copy()
         merged.update(headers)
-        if oauth := self._target.oauth:
-            merged["Authorization"] = used = await self._authorization(oauth)
-            response = await self._follow(method, url, merged, body)
-            if response.status != 401:
-                return response
-            response.release()
-            merged["Authorization"] = await self._authorization(oauth, rejected=used)
+        if not (auth := self._auth):
+            return await self._follow(method, url, merged, body)
+        merged["Authorization"] = used = await auth.authorization()
+        try:
+            return await self._follow(method, url, merged, body)
+        except HttpRefusal as refusal:
+            renewable = refusal.status == 401 and auth.rejected(used, refusal.challenge)
+            if not (renewable and (read_only or refusal.preceded_the_request)):
+                raise
+        merged["Authorization"] = await auth.authorization()
         return await self._follow(method, url, merged, body)
 
     def failure(self, error: Exception) -> UpstreamError:
-        return (
-            error if isinstance(error, UpstreamError) else network_failure(error, self.origin, "spec.url", self.redact)
-        )
-
-    def refusal(self, status: int, body: bytes | None) -> UpstreamError:
-        text = body.decode(errors="replace") if body and len(body) <= _ERROR_BYTES else ""
-        return status_failure(status, text, self.origin, self.redact)
+        if isinstance(error, UpstreamError):
+            return error
+        return network_failure(error, self.origin, "spec.url", self.redact)
 
     def within_origin(self, reference: str, base: URL) -> URL:
+        """Resolves a redirect, or an SSE endpoint. Raises UpstreamError if credentials must not go there."""
         url = base.join(URL(reference))
-        if (url.scheme, url.host, url.port) != (self.url.scheme, self.url.host, self.url.port):
+        origin, target = ((each.scheme, each.host, each.port) for each in (base, url))
+        is_upgrade = origin == ("http", url.host, 80) and target == ("https", url.host, 443)
+        if target != origin and not is_upgrade:
             raise UpstreamError(
                 Reason.PROTOCOL_ERROR,
                 f"{self.origin} points to another origin, {self.redact.brief(str(url))}, "
@@ -84,87 +123,65 @@ class HttpClient:
     async def _follow(
         self, method: str, given: URL | None, headers: CIMultiDict[str], body: bytes | None
     ) -> aiohttp.ClientResponse:
-        url = given or self.url
-        for _ in range(_REDIRECTS):
+        url, moved = given or self.url, given is None
+        for hop in range(_REDIRECTS):
+            if url.scheme not in self._proxies:
+                self._proxies[url.scheme] = None if self._direct else self._dialer.proxy_for(url)
             response = await self._dialer.http.request(
-                method, url, headers=headers, data=body, ssl=self._tls, proxy=self._proxy, allow_redirects=False
+                method,
+                url,
+                headers=self._with_cookies(headers, url) if self._cookies else headers,
+                data=body,
+                ssl=self._tls,
+                proxy=self._proxies[url.scheme],
+                allow_redirects=False,
             )
-            if response.status not in (301, 302, 307, 308) or "Location" not in response.headers:
-                if given is None and response.status < 300:
-                    self.url = url  # spares every later call the detour
+            if "Set-Cookie" in response.headers:
+                self._cookies = self._cookies or aiohttp.CookieJar(unsafe=True, quote_cookie=False)
+                self._cookies.update_cookies_from_headers(response.headers.getall("Set-Cookie"), url)
+            if response.status < 300:
+                if hop and moved:
+                    self.url = url
                 return response
+            if response.status not in (*_PERMANENT, *_TEMPORARY) or "Location" not in response.headers:
+                raise await self._refusal(response)
             response.release()
             url = self.within_origin(response.headers["Location"], url)
+            moved = moved and response.status in _PERMANENT
         raise UpstreamError(Reason.PROTOCOL_ERROR, f"{self.origin} redirects in a loop. Check spec.url.")
 
-    async def _authorization(self, oauth: OAuthConfig, rejected: str = "") -> str:
-        async with self._renewing:
-            if self._token == rejected or time.monotonic() >= self._renew_at:
-                grant = await self._fetch_token(oauth)
-                lifetime = grant.expires_in or float("inf")
-                self._renew_at = time.monotonic() + lifetime - min(60, lifetime / 4)
-                self.redact = self._redact_given.including(grant.access_token, self._token.removeprefix("Bearer "))
-                self._token = f"Bearer {grant.access_token}"
-            return self._token
+    def _with_cookies(self, headers: CIMultiDict[str], url: URL) -> CIMultiDict[str]:
+        """The jar chooses the cookies. Each goes back as it was spelled, where the jar would add or drop quotes."""
+        assert self._cookies is not None
+        spelled = {(cookie.key, cookie.value): cookie.coded_value for cookie in self._cookies}
+        chosen = self._cookies.filter_cookies(url)
+        configured = (pair.strip() for pair in headers.get("Cookie", "").split(";"))
+        pairs = [pair for pair in configured if pair and pair.partition("=")[0] not in chosen]
+        pairs += (f"{name}={spelled[name, cookie.value]}" for name, cookie in chosen.items())
+        if pairs:
+            headers = headers.copy()
+            headers["Cookie"] = "; ".join(pairs)
+        return headers
 
-    async def _fetch_token(self, oauth: OAuthConfig) -> _Grant:
-        url = _parse(oauth.token_url, "spec.oauth.tokenUrl")
-        origin = self.redact(str(url.origin()))
-        form = {"grant_type": "client_credentials"} | ({"scope": " ".join(oauth.scopes)} if oauth.scopes else {})
-        client, secret = oauth.client_id.strip(), oauth.client_secret.strip()
-        try:
-            # RFC 6749 has every provider accept Basic. Some take the credentials only in the form.
-            status, body = await self._post_form(url, form, _basic(quote_plus(client), quote_plus(secret)))
-            if status in (400, 401):
-                status, body = await self._post_form(url, form | {"client_id": client, "client_secret": secret})
-        except NETWORK_ERRORS as error:
-            raise network_failure(error, origin, "spec.oauth.tokenUrl", self.redact) from None
-        try:
-            return _Grant.model_validate_json(body)
-        except ValidationError:
-            raise UpstreamError(
-                Reason.UNREACHABLE if status >= 500 else Reason.UNAUTHORIZED,
-                f"{origin} gave no access token (HTTP {status}). "
-                "Check tokenUrl, clientId, clientSecret and scopes in spec.oauth.",
-                self.redact.including(secret).brief(body.decode(errors="replace")) if status >= 400 else "",
-            ) from None
-
-    async def _post_form(self, url: URL, form: dict[str, str], authorization: str = "") -> tuple[int, bytes]:
-        headers = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
-        if authorization:
-            headers["Authorization"] = authorization
-        options = {"headers": headers, "proxy": self._dialer.proxy_for(url), "data": urlencode(form)}
-        try:
-            response = await self._dialer.http.post(url, ssl=self._tls, allow_redirects=False, **options)  # type: ignore[arg-type]
-        except aiohttp.ClientConnectorCertificateError:
-            # A server with a private CA often has a public identity provider.
-            response = await self._dialer.http.post(url, allow_redirects=False, **options)  # type: ignore[arg-type]
+    async def _refusal(self, response: aiohttp.ClientResponse) -> HttpRefusal:
         async with response:
-            return response.status, await read_body(response.content, _ERROR_BYTES) or b""
+            body = await read_body(response.content) or b""
+        status, wait = response.status, _retry_after(response.headers.get("Retry-After", ""))
+        text = body.decode(errors="replace") if len(body) <= ERROR_BYTES else ""
+        reason, advice = explain_status(status)
+        refusal = HttpRefusal(
+            reason, f"{self.origin} answered HTTP {status}. {advice}", self.redact.brief(f"HTTP {status} {text}")
+        )
+        refusal.status, refusal.retry_after, refusal.body, refusal.reply = status, wait, body, error_reply(body)
+        refusal.challenge = ", ".join(response.headers.getall("WWW-Authenticate", ()))
+        return refusal
 
 
-async def read_body(content: aiohttp.StreamReader, limit: int = limits.MESSAGE_BYTES) -> bytes | None:
-    """None if it is past the limit."""
-    parts, size = [], 0
-    while not content.at_eof():
-        parts.append(await content.readany())
-        size += len(parts[-1])
-        if size > limit:
-            return None
-    return b"".join(parts)
-
-
-def _basic(user: str, password: str) -> str:
-    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
-
-
-def _parse(text: str, field: str) -> URL:
+def _retry_after(header: str) -> float | None:
+    """The header is a number of seconds, or a date."""
     try:
-        url = URL(text.strip())
-        if url.scheme in ("http", "https") and url.host and url.port:
-            return url
-    except ValueError:
-        pass  # its text would quote the URL
-    raise UpstreamError(
-        Reason.INVALID_INPUT, f"{field} is not an http:// or https:// URL. Check it, and what it refers to."
-    )
+        date = parsedate_tz(header)
+        seconds = mktime_tz(date) - time.time() if date else float(header)
+    except (ValueError, OverflowError):
+        return None
+    return min(seconds, _LONGEST_RETRY_AFTER) if seconds > 0 else None

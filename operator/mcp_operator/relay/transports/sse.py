@@ -7,12 +7,15 @@ from yarl import URL
 
 from mcp_operator.api.conditions import Reason
 from mcp_operator.relay import limits
-from mcp_operator.relay.protocol.frames import Json, decode, encode
+from mcp_operator.relay.protocol.frames import Json, encode
 from mcp_operator.relay.tasks import Tasks
 from mcp_operator.relay.transports.base import Transport, UpstreamError
-from mcp_operator.relay.transports.decoders import SseDecoder, reply_id
-from mcp_operator.relay.transports.diagnosis import not_mcp
-from mcp_operator.relay.transports.http_client import NETWORK_ERRORS, HttpClient, read_body
+from mcp_operator.relay.transports.decoders import SseDecoder, read_body
+from mcp_operator.relay.transports.diagnosis import NETWORK_ERRORS, not_mcp
+from mcp_operator.relay.transports.event_stream import EVENTS, is_stream
+from mcp_operator.relay.transports.http_client import HttpClient, HttpRefusal
+from mcp_operator.relay.transports.inbound import fail_oversized, fail_unless_answered, read_frames
+from mcp_operator.relay.transports.refusals import report_refusal
 
 
 class SseTransport(Transport):
@@ -21,7 +24,8 @@ class SseTransport(Transport):
     def __init__(self, remote: HttpClient) -> None:
         self._remote = remote
         self._tasks = Tasks()
-        self._inbox: URL | None = None
+        self._stream_url = remote.url  # after redirects: the endpoint is relative to it
+        self._endpoint: URL | None = None
         self._opened = asyncio.Event()
 
     async def open(self) -> None:
@@ -30,18 +34,10 @@ class SseTransport(Transport):
 
     def send(self, frame: Json, session: str | None = None) -> None:
         if ("method" in frame and "id" in frame) or len(self._tasks) < limits.POSTS_PER_SERVER:
-            self._tasks.start(self.deliver(dict(frame)))
+            self._tasks.start(self._post(dict(frame), session is not None))
 
     async def deliver(self, frame: Json) -> None:
-        try:
-            sent = {"Content-Type": "application/json"}
-            async with await self._remote.request("POST", sent, encode(frame), self._inbox) as response:
-                body = await read_body(response.content)
-                if response.status >= 300:
-                    raise self._remote.refusal(response.status, body)
-        except (UpstreamError, *NETWORK_ERRORS) as error:
-            if "method" in frame and "id" in frame:
-                self.receiver.fail(frame["id"], self._remote.failure(error))
+        await self._post(frame, False)
 
     async def close(self) -> None:
         await self._tasks.cancel()
@@ -49,22 +45,34 @@ class SseTransport(Transport):
     def masked(self, text: str) -> str:
         return self._remote.redact(text)
 
+    async def _post(self, frame: Json, of_agent: bool) -> None:
+        is_request = "method" in frame and "id" in frame
+        try:
+            sent = {"Content-Type": "application/json"}
+            async with await self._remote.request("POST", sent, encode(frame), self._endpoint) as response:
+                await read_body(response.content)
+        except HttpRefusal as refusal:
+            if is_request:
+                report_refusal(self.receiver, frame["id"], refusal, self._remote.redact, of_agent)
+        except (UpstreamError, *NETWORK_ERRORS) as error:
+            if is_request:
+                self.receiver.fail(frame["id"], self._remote.failure(error))
+
     async def _read(self) -> None:
         try:
-            async with await self._remote.request("GET", {"Accept": "text/event-stream"}) as response:
+            async with await self._remote.request("GET", {"Accept": EVENTS}) as response:
                 await self._read_events(response)
         except (UpstreamError, *NETWORK_ERRORS) as error:
             self.receiver.on_disconnect(self._remote.failure(error))
         self._opened.set()
 
     async def _read_events(self, response: aiohttp.ClientResponse) -> None:
-        if response.status != 200:
-            raise self._remote.refusal(response.status, await read_body(response.content))
-        if response.content_type == "text/event-stream":
-            events = SseDecoder(self._event, self._overflow)
+        self._stream_url = response.url
+        if is_stream(response):
+            events = SseDecoder(self._event, lambda ends: fail_oversized(self.receiver, ends))
             async for chunk in response.content.iter_any():
                 events.feed(chunk)
-        if self._inbox is None:
+        if self._endpoint is None:
             raise not_mcp(self._remote.origin, "No endpoint event")
         raise UpstreamError(
             Reason.UNREACHABLE, f"{self._remote.origin} closed its event stream. Check that it is running."
@@ -72,17 +80,11 @@ class SseTransport(Transport):
 
     def _event(self, name: bytes, data: bytes) -> None:
         if name == b"endpoint":
-            self._inbox = self._remote.within_origin(data.decode(), self._remote.url)
+            self._endpoint = self._remote.within_origin(data.decode().strip(), self._stream_url)
             self._opened.set()
         elif name == b"message":
             try:
-                self.receiver.receive(decode(data))
+                for frame in read_frames(data):
+                    self.receiver.receive(frame)
             except ValueError:
-                self._spoil(data, "The server's reply is not valid JSON.")
-
-    def _overflow(self, ends: bytes) -> None:
-        self._spoil(ends, limits.too_large("The server's reply"))
-
-    def _spoil(self, text: bytes, problem: str) -> None:
-        if (request_id := reply_id(text)) is not None:
-            self.receiver.fail(request_id, UpstreamError(Reason.PROTOCOL_ERROR, problem))
+                fail_unless_answered(self.receiver, data)

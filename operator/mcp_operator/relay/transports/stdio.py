@@ -13,15 +13,17 @@ import termios
 
 from mcp_operator.api.conditions import Reason
 from mcp_operator.relay import limits
-from mcp_operator.relay.protocol.frames import Json, decode, encode
+from mcp_operator.relay.protocol.frames import Json, encode
 from mcp_operator.relay.transports import subreaper as subreaper_program
-from mcp_operator.relay.transports.base import Transport, UpstreamError, UpstreamRefusal, is_agents_request
-from mcp_operator.relay.transports.decoders import LineDecoder, reply_id
+from mcp_operator.relay.transports.base import Transport, UpstreamError, is_agents_request
+from mcp_operator.relay.transports.decoders import LineDecoder
+from mcp_operator.relay.transports.inbound import fail_oversized, fail_unless_answered, read_frames
 from mcp_operator.relay.transports.output import ServerOutput
 from mcp_operator.relay.transports.preflight import Launch
 
 _PIPE_BYTES = 256 * 1024  # at the default of 64 KiB, a message of that size takes two turns of the loop
 _BATCH_BYTES = 16 * 1024
+_SERVER_REQUESTS = ("sampling/", "elicitation/", "roots/")
 
 subreapers: set[int] = set()  # the children that are waited for here, and by nobody else
 
@@ -49,7 +51,7 @@ class StdioTransport(Transport):
     def __init__(self, launch: Launch, output: ServerOutput) -> None:
         self._launch = launch
         self._output = output
-        self._facts: dict[bytes, int] = {}  # what the keeper has said
+        self._facts: dict[bytes, int] = {}  # the pid, errno and exit code that the subreaper has reported
         self._stdin: asyncio.WriteTransport | None = None
         self._unsent: list[bytes] = []
         self._loop = asyncio.get_running_loop()
@@ -95,7 +97,7 @@ class StdioTransport(Transport):
         return self._output.tail()
 
     def _flush(self) -> None:
-        """One write for all frames of a turn of the loop: waking the server is the dearest part of a call."""
+        """One write for all frames of a turn of the loop: waking the server is the most expensive part of a call."""
         unsent, self._unsent = self._unsent, []
         if self._stdin and unsent:
             self._stdin.writelines(unsent)
@@ -147,7 +149,7 @@ class StdioTransport(Transport):
         if not said.ended.done():
             control.write_eof()
         await said.ended
-        if b"pid" in self._facts and b"exit" not in self._facts:  # someone killed the keeper itself
+        if b"pid" in self._facts and b"exit" not in self._facts:  # someone killed the subreaper itself
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._facts[b"pid"], signal.SIGKILL)
         await asyncio.wait([stdout.ended, stderr.ended], timeout=1)
@@ -161,21 +163,27 @@ class StdioTransport(Transport):
         self._facts[name] = int(number)
 
     def _line(self, line: bytes) -> None:
+        understood = False
         try:
-            if self.receiver.receive(decode(line)):
-                return
+            for frame in read_frames(line):
+                if "method" in frame and self._is_echo(frame):
+                    return  # and it is not logged, as it holds the call's arguments
+                understood |= self.receiver.receive(frame)
         except ValueError:
-            if (request_id := reply_id(line)) is not None:
-                self.receiver.fail(
-                    request_id, UpstreamRefusal(Reason.PROTOCOL_ERROR, "The server's reply is not valid JSON.")
-                )
-        self._output.note(line, "stdout")
+            fail_unless_answered(self.receiver, line)
+        if not understood:
+            self._output.note(line, "stdout")
+
+    def _is_echo(self, frame: Json) -> bool:
+        """Some servers print what they read. To refuse that as a request would have the refusal echoed as the reply."""
+        method, frame_id = str(frame["method"]), frame.get("id")
+        if type(frame_id) is int:
+            return self.receiver.awaits(frame_id) and not method.startswith(_SERVER_REQUESTS)
+        return method == "notifications/initialized"
 
     def _overflow(self, ends: bytes) -> None:
-        problem = limits.too_large("The server's reply")
-        self._output.note(problem.encode(), "stdout")
-        if (request_id := reply_id(ends)) is not None:
-            self.receiver.fail(request_id, UpstreamError(Reason.PROTOCOL_ERROR, problem))
+        self._output.note(limits.too_large("The server's reply").encode(), "stdout")
+        fail_oversized(self.receiver, ends)
 
     def _ending(self, kind: type[UpstreamError]) -> UpstreamError:
         if b"errno" in self._facts:

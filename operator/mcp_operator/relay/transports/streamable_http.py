@@ -1,46 +1,64 @@
-"""Streamable HTTP, in both eras: a POST for each frame, answered with JSON or with a stream of events."""
+"""Streamable HTTP, in both eras: a POST for each frame, answered with JSON or with a stream of events.
+
+A request is sent a second time only if it changes nothing, or if the server's answer shows that it did not run.
+"""
 
 import asyncio
 import contextlib
+import itertools
 import time
-from typing import Any
 
 import aiohttp
 
 from mcp_operator.api.conditions import Reason
 from mcp_operator.relay import limits
 from mcp_operator.relay.protocol import headers
-from mcp_operator.relay.protocol.frames import (
-    LEGACY_VERSIONS,
-    MODERN_VERSION,
-    VERSION_KEY,
-    Json,
-    decode,
-    encode,
-    member,
-    message,
-)
+from mcp_operator.relay.protocol.frames import MODERN_VERSION, VERSION_KEY, Json, encode, member, message
 from mcp_operator.relay.tasks import Tasks
-from mcp_operator.relay.transports.base import Transport, UpstreamError
-from mcp_operator.relay.transports.decoders import SseDecoder
-from mcp_operator.relay.transports.diagnosis import not_mcp
-from mcp_operator.relay.transports.http_client import NETWORK_ERRORS, HttpClient, read_body
+from mcp_operator.relay.transports.base import Transport, UpstreamError, UpstreamRefusal
+from mcp_operator.relay.transports.decoders import read_body
+from mcp_operator.relay.transports.diagnosis import NETWORK_ERRORS, not_mcp
+from mcp_operator.relay.transports.event_stream import EVENTS, EventStream, is_stream
+from mcp_operator.relay.transports.http_client import HttpClient, HttpRefusal
+from mcp_operator.relay.transports.inbound import NOT_JSON, is_reply, read_frames
+from mcp_operator.relay.transports.lost_session import suggests_lost_session
+from mcp_operator.relay.transports.refusals import report_refusal
 
-_EVENTS = "text/event-stream"
-_POST = {"Content-Type": "application/json", "Accept": f"application/json, {_EVENTS}"}
-_COURTESY_SECONDS = 1  # for what is polite but not needed: saying goodbye, reading to the end of a stream
+_POST = {"Content-Type": "application/json", "Accept": f"application/json, {EVENTS}"}
+_INITIALIZED = "notifications/initialized"
+_LISTS = ("tools/list", "prompts/list", "resources/list", "resources/templates/list")
+_READ_ONLY = frozenset({"server/discover", "initialize", "ping", *_LISTS})
+_FAILURES = (UpstreamError, *NETWORK_ERRORS)
+_FIRST_OWN_ID = 2**31 - 2**20  # above the receiver's ids, and within a 32-bit integer
+
+_DELETE_SECONDS = 1
 _NOTIFY_SECONDS = 30
+_CHECK_SECONDS = 10
+_OPEN_STREAM_SECONDS = 0.25  # some servers send the headers of the GET stream only with its first event
+_RESUME_SECONDS = 1.0
+_RESUME_ATTEMPTS = 3
+
+# What came of a POST: the reply, an HTTP error, or None if the server accepted the request and will reply elsewhere.
+Answer = Json | HttpRefusal | None
 
 
 class StreamableHttpTransport(Transport):
     def __init__(self, remote: HttpClient) -> None:
         self._remote = remote
-        self._session = ""
+        self._session_id = ""
+        self._generation = 0  # counts the sessions that were lost and replaced
         self._initialize: Json = {}
-        self._renewing = asyncio.Lock()
+        self._own_ids = itertools.count(_FIRST_OWN_ID)
+        self._recovery: asyncio.Task[UpstreamError | None] | None = None
         self._tasks = Tasks()
         self._requests: dict[int, asyncio.Task[None]] = {}
+        self._deferred: set[int] = set()  # requests whose replies are to come on the GET stream
         self._listening: asyncio.Task[None] | None = None
+        self._stream_answered = asyncio.Event()
+
+    @property
+    def keeps_sessions(self) -> bool:
+        return bool(self._session_id) or self._remote.has_cookies
 
     async def open(self) -> None:
         """The first request is the first contact."""
@@ -48,27 +66,21 @@ class StreamableHttpTransport(Transport):
     def send(self, frame: Json, session: str | None = None) -> None:
         if "method" in frame and "id" in frame:
             # Headers and body are fixed now: the caller may reuse the frame.
-            work = self._request(frame["id"], self._headers_for(frame), encode(frame))
-            if frame["method"] == "initialize":
+            method, request_id = frame["method"], frame["id"]
+            if method == "initialize":
                 self._initialize = frame
-            self._requests[frame["id"]] = self._tasks.start(work)
+            work = self._request(request_id, method, self._headers_for(frame), encode(frame), session is not None)
+            self._requests[request_id] = self._tasks.start(work)
         elif len(self._tasks) < limits.POSTS_PER_SERVER:
             self._tasks.start(self.deliver(frame))
 
     async def deliver(self, frame: Json) -> None:
-        await self._post(frame, self._session)
-
-    async def _post(self, frame: Json, session: str) -> None:
-        try:
-            async with asyncio.timeout(_NOTIFY_SECONDS):
-                sent = self._headers_for(frame) | ({headers.SESSION: session} if session else {})
-                async with await self._remote.request("POST", sent, encode(frame)) as response:
-                    await read_body(response.content)
-        except (UpstreamError, *NETWORK_ERRORS):
-            self.receiver.request_probe()
+        await self._notify(frame, self._session_id)
+        if frame.get("method") == _INITIALIZED:
+            await self._open_stream()
 
     def cancel(self, request_id: int, session: str | None = None) -> None:
-        if self.version in LEGACY_VERSIONS:  # since then, closing the response says it
+        if self._is_legacy:  # since then, closing the response says it
             super().cancel(request_id, session)
         if task := self._requests.pop(request_id, None):
             task.cancel()
@@ -79,19 +91,21 @@ class StreamableHttpTransport(Transport):
 
     async def close(self) -> None:
         await self._tasks.cancel()
-        if self._session:
-            with contextlib.suppress(UpstreamError, *NETWORK_ERRORS):
-                async with asyncio.timeout(_COURTESY_SECONDS):
-                    (await self._remote.request("DELETE", self._own_headers())).release()
+        if self._session_id:
+            with contextlib.suppress(*_FAILURES):
+                async with asyncio.timeout(_DELETE_SECONDS):
+                    (await self._remote.request("DELETE", self._in_session(_POST))).release()
 
     def masked(self, text: str) -> str:
         return self._remote.redact(text)
 
-    def _session_header(self) -> dict[str, str]:
-        return {headers.SESSION: self._session} if self._session else {}
+    @property
+    def _is_legacy(self) -> bool:
+        return self.version not in ("", MODERN_VERSION)
 
-    def _own_headers(self) -> dict[str, str]:
-        return {"Accept": _EVENTS, headers.VERSION: self.version} | self._session_header()
+    def _in_session(self, sent: dict[str, str]) -> dict[str, str]:
+        version = {headers.VERSION: self.version} if self.version else {}
+        return _with_session(sent | version, self._session_id)
 
     def _headers_for(self, frame: Json) -> dict[str, str]:
         params = member(frame, "params")
@@ -99,7 +113,7 @@ class StreamableHttpTransport(Transport):
         sent = _POST.copy()
         if version := self.version or (MODERN_VERSION if VERSION_KEY in meta else ""):
             sent[headers.VERSION] = version
-        for key in headers.TRACE:
+        for key in headers.TRACE if meta else ():
             if isinstance(trace := meta.get(key), str) and trace.isascii() and trace.isprintable():
                 sent[key] = trace
         if version == MODERN_VERSION and (method := frame.get("method")):
@@ -111,121 +125,223 @@ class StreamableHttpTransport(Transport):
                         sent[header] = headers.wrap(value)
         return sent
 
-    async def _request(self, request_id: int, sent: dict[str, str], body: bytes) -> None:
+    async def _notify(self, frame: Json, session_id: str) -> None:
         try:
-            used = self._session
-            response = await self._remote.request("POST", sent | self._session_header(), body)
-            if used and response.status in (400, 404):
-                refusal = await read_body(response.content)
-                response.release()
-                # For a session that it has forgotten the protocol says 404, and the TypeScript SDK's example 400.
-                if response.status == 400 and b"session id" not in (refusal or b"").lower():
-                    return self._take(response, refusal, request_id)
-                # The server did not run the request, so it is safe to repeat.
-                await self._renew(used)
-                response = await self._remote.request("POST", sent | self._session_header(), body)
-            if request_id == self._initialize.get("id"):
-                self._session = response.headers.get(headers.SESSION, "")
-            await self._read_reply(response, request_id)
-        except (UpstreamError, *NETWORK_ERRORS) as error:
+            async with asyncio.timeout(_NOTIFY_SECONDS):
+                sent = _with_session(self._headers_for(frame), session_id)
+                async with await self._remote.request("POST", sent, encode(frame)) as response:
+                    if not is_stream(response):  # which may never end
+                        await read_body(response.content)
+        except HttpRefusal:
+            pass  # nobody waits for an answer, and the next request meets the same refusal
+        except _FAILURES:
+            self.receiver.request_probe()
+
+    # Requests
+
+    async def _request(self, request_id: int, method: str, sent: dict[str, str], body: bytes, of_agent: bool) -> None:
+        try:
+            generation = self._generation
+            answer = await self._post(request_id, method, sent, body)
+            if self._suggests_lost_session(answer, method):
+                may_repeat = method in _READ_ONLY or (isinstance(answer, HttpRefusal) and answer.preceded_the_request)
+                failure = await self._recover(generation)
+                if may_repeat and failure:
+                    raise failure
+                if may_repeat and generation != self._generation:
+                    answer = await self._post(request_id, method, sent, body)
+            if answer is None:
+                self._defer(request_id)
+            elif isinstance(answer, HttpRefusal):
+                report_refusal(self.receiver, request_id, answer, self._remote.redact, of_agent)
+            else:
+                answer["jsonrpc"], answer["id"] = "2.0", request_id
+                self.receiver.receive(answer, request_id)
+        except _FAILURES as error:
             self.receiver.fail(request_id, self._remote.failure(error))
         finally:
             self._requests.pop(request_id, None)
 
-    async def _read_reply(self, response: aiohttp.ClientResponse, request_id: int) -> None:
-        events = None
-        while response.status == 200 and _is_stream(response):
-            events = await self._read_events(response, request_id, events)
-            if not self.receiver.awaits(request_id):
-                return
-            if not events.last_id or self.version == MODERN_VERSION:
-                raise UpstreamError(Reason.UNREACHABLE, f"{self._remote.origin} ended its response without a result.")
-            await asyncio.sleep(events.retry)  # the server asks to be polled for the rest
-            response = await self._remote.request("GET", self._own_headers() | {"Last-Event-ID": events.last_id})
+    async def _post(self, request_id: int, method: str, sent: dict[str, str], body: bytes) -> Answer:
+        used = self._session_id
+        try:
+            response = await self._remote.request("POST", _with_session(sent, used), body, None, method in _READ_ONLY)
+        except HttpRefusal as refusal:
+            return refusal
+        # The id comes with `initialize`. A server may also send it late, or replace it.
+        given = response.headers.get(headers.SESSION, used)
+        if given != used and given and used == self._session_id and (method == "initialize" or self._is_legacy):
+            self._session_id = given
+        return await self._read_reply(response, request_id)
+
+    async def _read_reply(self, response: aiohttp.ClientResponse, request_id: int) -> Json | None:
+        if is_stream(response) and response.status != 202:
+            return await self._read_stream(response, request_id)
         try:
             body = await read_body(response.content)
         finally:
             response.release()
-        self._take(response, body, request_id)
-
-    def _take(self, response: aiohttp.ClientResponse, body: bytes | None, request_id: int) -> None:
         if body is None:
             raise UpstreamError(Reason.PROTOCOL_ERROR, limits.too_large("The server's reply"))
-        frame = _decoded(body)
-        is_reply = isinstance(frame, dict) and ("result" in frame or "code" in member(frame, "error"))
-        if is_reply and (response.status == 200 or (response.status in (400, 404) and frame.get("id") == request_id)):
-            self.receiver.receive(frame | {"id": request_id}, request_id)
-        elif response.status >= 300:
-            raise self._remote.refusal(response.status, body)
-        else:
-            kind = self._remote.redact.brief(response.content_type)
-            raise not_mcp(self._remote.origin, f"HTTP {response.status} with {kind}, and no JSON-RPC reply")
-
-    async def _read_events(
-        self, response: aiohttp.ClientResponse, origin: int | None, resumed: SseDecoder | None = None
-    ) -> SseDecoder:
-        def overflow(_: bytes) -> None:
-            if origin is not None:
-                self.receiver.fail(origin, UpstreamError(Reason.PROTOCOL_ERROR, limits.too_large("The server's reply")))
-
-        def event(name: bytes, data: bytes) -> None:
-            if name == b"message":
-                self.receiver.receive(_decoded(data), origin)
-
-        events = SseDecoder(event, overflow)
-        if resumed:
-            events.last_id, events.retry = resumed.last_id, resumed.retry
         try:
-            while (origin is None or self.receiver.awaits(origin)) and (chunk := await response.content.readany()):
-                events.feed(chunk)
-            if not response.content.is_eof():  # only a response that was read to its end leaves a reusable connection
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_COURTESY_SECONDS):
-                        await response.content.readany()
-        finally:
-            response.release()
-        return events
+            frames = read_frames(body)
+        except ValueError:
+            frames = []
+        reply = None
+        for frame in frames:
+            if not is_reply(frame):
+                self.receiver.receive(frame, request_id)
+            elif (len(frames) == 1 or frame.get("id") == request_id) and _is_json_rpc(frame, response.status):
+                reply = frame
+        if reply or (response.status == 202 and self._is_legacy):
+            return reply
+        kind = self._remote.redact.brief(response.content_type)
+        raise not_mcp(self._remote.origin, f"HTTP {response.status} with {kind}, and no JSON-RPC reply")
 
-    async def _renew(self, expired: str) -> None:
-        async with self._renewing:
-            if self._session != expired:
-                return
-            async with await self._remote.request("POST", _POST, encode(self._initialize)) as response:
-                if response.status != 200:
-                    raise self._remote.refusal(response.status, await read_body(response.content))
-                await response.content.readany()  # by its first bytes, the server has dealt with it
-            # Other requests get the session only once its handshake is whole.
-            session = response.headers.get(headers.SESSION, "")
-            await self._post(message("notifications/initialized"), session)
-            self._session = session
-            if self._listening:
-                self._listening.cancel()
-                self._listening = None
-            self.receiver.restore()
+    async def _read_stream(self, first: aiohttp.ClientResponse, request_id: int) -> Json | None:
+        """A stream that ends early, or is cut, is resumed if its events have ids. That doesn't repeat the request."""
+        stream = EventStream(self.receiver, request_id)
+        response: aiohttp.ClientResponse | None = first
+        failures, generation = 0, self._generation
+        while True:
+            position = stream.last_id
+            try:
+                await stream.read(response or await self._get(stream))
+                failures = 0
+            except (HttpRefusal, *NETWORK_ERRORS) as error:
+                failures = failures + 1 if position == stream.last_id else 0
+                is_final = isinstance(error, HttpRefusal) and not _may_pass(error)
+                if is_final or failures >= _RESUME_ATTEMPTS or not self._can_resume(stream):
+                    raise self._without_result(self._remote.failure(error).detail) from None
+            if stream.reply or not self.receiver.awaits(request_id):
+                return stream.reply
+            if stream.garbled:
+                raise UpstreamRefusal(Reason.PROTOCOL_ERROR, NOT_JSON)
+            if not self._can_resume(stream):
+                raise self._without_result()
+            response = None
+            await asyncio.sleep(_RESUME_SECONDS if stream.retry is None else stream.retry)
+            if generation != self._generation:  # in the new session, the same event id means something else
+                raise self._without_result("The session was lost")
+
+    def _can_resume(self, stream: EventStream) -> bool:
+        return bool(stream.last_id) and self.version != MODERN_VERSION
+
+    def _without_result(self, detail: str = "") -> UpstreamError:
+        problem = f"{self._remote.origin} ended its response without a result. The request may have run."
+        return UpstreamError(Reason.UNREACHABLE, problem, detail)
+
+    # A lost session
+
+    def _suggests_lost_session(self, answer: Answer, method: str) -> bool:
+        if answer is None or (isinstance(answer, dict) and "error" not in answer):
+            return False
+        return self._is_legacy and suggests_lost_session(answer, method, bool(self._session_id))
+
+    async def _recover(self, generation: int) -> UpstreamError | None:
+        """Replaces the session if it is really lost. Returns why that failed. Concurrent callers share one attempt."""
+        if generation != self._generation:
+            return None
+        if self._recovery is None or self._recovery.done():
+            self._recovery = self._tasks.start(self._check_and_renew())
+        return await asyncio.shield(self._recovery)
+
+    async def _check_and_renew(self) -> UpstreamError | None:
+        # Not `ping`, which some servers answer in any session.
+        check = message("tools/list", {}) | {"id": next(self._own_ids)}
+        try:
+            async with asyncio.timeout(_CHECK_SECONDS):
+                answer = await self._post(check["id"], "tools/list", self._headers_for(check), encode(check))
+        except _FAILURES:
+            return None
+        try:
+            if self._suggests_lost_session(answer, "tools/list"):
+                async with asyncio.timeout(_NOTIFY_SECONDS):
+                    await self._renew()
+        except _FAILURES as error:
+            return self._remote.failure(error)
+        return None
+
+    async def _renew(self) -> None:
+        response = await self._remote.request("POST", _POST, encode(self._initialize), None, True)
+        reply = await self._read_reply(response, self._initialize["id"])
+        if not reply or "result" not in reply:
+            raise UpstreamError(Reason.UNREACHABLE, f"{self._remote.origin} lost the session, and refused a new one.")
+        # Other requests get the session only once its handshake is whole.
+        session_id = response.headers.get(headers.SESSION, "")
+        await self._notify(message(_INITIALIZED), session_id)
+        self._session_id = session_id
+        self._generation += 1
+        self._fail_deferred(self._without_result("The session was lost"))
+        if self._listening:
+            self._listening.cancel()
+            self._listening = None
+        await self._open_stream()
+        self.receiver.restore()
+
+    # The GET stream
+
+    async def _get(self, stream: EventStream) -> aiohttp.ClientResponse:
+        response = await self._remote.request("GET", self._in_session({"Accept": EVENTS}) | stream.resumption())
+        if not is_stream(response):
+            response.release()
+            raise not_mcp(self._remote.origin, f"HTTP {response.status} to a GET, and no event stream")
+        return response
+
+    async def _open_stream(self) -> None:
+        """Any legacy server may send requests on it, whatever its capabilities, and drops them while it is closed."""
+        self._stream_answered.clear()
+        self.listen()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_OPEN_STREAM_SECONDS):
+                await self._stream_answered.wait()
 
     async def _listen(self) -> None:
-        pause = 0.5
+        stream, pause, was_open = EventStream(self.receiver, None), 0.25, False
         while True:
-            began = time.monotonic()
-            with contextlib.suppress(UpstreamError, *NETWORK_ERRORS):
-                response = await self._remote.request("GET", self._own_headers())
-                if response.status == 200 and _is_stream(response):
-                    await self._read_events(response, None)
-                else:
-                    response.release()
-                    if response.status < 500 and response.status not in (409, 429):
-                        return  # it offers no such stream
+            began, position, asked = time.monotonic(), stream.last_id, None
+            try:
+                try:
+                    response = await self._get(stream)
+                finally:
+                    self._stream_answered.set()
+                was_open = True
+                await stream.read(response)
+            except UpstreamRefusal as refusal:
+                if not _may_pass(refusal) and not stream.last_id:
+                    break
+                asked = refusal.retry_after
+                if not _may_pass(refusal):
+                    stream.last_id = ""  # it can't resume from there, but may open a new stream
+            except _FAILURES:
+                if was_open:
+                    self.receiver.request_probe()
+            was_useful = time.monotonic() - began > 10 or stream.last_id not in (position, "")
+            pause = 0.5 if was_useful else min(pause * 2, 60)
+            await asyncio.sleep(asked or (stream.retry if was_useful and stream.retry is not None else pause))
+        if was_open:
             self.receiver.request_probe()
-            pause = 0.5 if time.monotonic() - began > 10 else min(pause * 2, 60)
-            await asyncio.sleep(pause)
+        self._fail_deferred(self._without_result("It accepted the request with HTTP 202, and has no GET stream"))
+
+    def _defer(self, request_id: int) -> None:
+        self._deferred = {each for each in (*self._deferred, request_id) if self.receiver.awaits(each)}
+        if self._deferred:
+            self.listen()
+
+    def _fail_deferred(self, failure: UpstreamError) -> None:
+        while self._deferred:
+            self.receiver.fail(self._deferred.pop(), failure)
 
 
-def _is_stream(response: aiohttp.ClientResponse) -> bool:
-    return response.headers.get("Content-Type", "").lower().startswith(_EVENTS)
+def _with_session(sent: dict[str, str], session_id: str) -> dict[str, str]:
+    return sent | {headers.SESSION: session_id} if session_id else sent
 
 
-def _decoded(data: bytes) -> Any:
-    try:
-        return decode(data)
-    except ValueError:
-        return None
+def _may_pass(refusal: UpstreamError) -> bool:
+    """409 is how a server refuses a stream while it still holds the one that was cut."""
+    return refusal.status in (408, 409, 429) or (refusal.status >= 500 and refusal.status != 501)
+
+
+def _is_json_rpc(reply: Json, status: int) -> bool:
+    """Other APIs have a `result` or an `error` too, and so has the body of many a 202."""
+    return (status != 202 or "id" in reply) and ("result" in reply or "code" in member(reply, "error"))

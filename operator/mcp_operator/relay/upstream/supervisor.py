@@ -14,6 +14,7 @@ from mcp_operator.contract.report import Report
 from mcp_operator.redaction.redactor import Redactor
 from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.frames import Json
+from mcp_operator.relay.transports.auth import Auth, auth_for
 from mcp_operator.relay.transports.base import Transport, UpstreamError
 from mcp_operator.relay.transports.http_client import HttpClient
 from mcp_operator.relay.transports.output import ServerOutput
@@ -55,6 +56,7 @@ class UpstreamSupervisor:
         self.waiting = 0  # calls, for a connection
         self._on_report = on_report
         self._launch: Launch | None = None
+        self._auth: Auth | None = None
         self._speaks_modern = True
         self._stopped = False
         self._task = runtime.tasks.start(self._run())
@@ -67,6 +69,7 @@ class UpstreamSupervisor:
         previous, self.upstream = self.upstream, upstream
         if self._needs_restart(previous):
             self.redact, self._speaks_modern = Redactor(upstream.secrets), True
+            self._auth = None
             self._interrupt()
             self._task = self.runtime.tasks.start(self._run())
         elif previous != upstream:
@@ -89,7 +92,8 @@ class UpstreamSupervisor:
             transport.speaks_modern = self._speaks_modern
             return transport
         assert isinstance(target, HttpTarget)
-        remote = HttpClient(target, self.runtime.dialer, self.redact)
+        self._auth = self._auth or auth_for(target, self.runtime.dialer, self.redact)
+        remote = HttpClient(target, self.runtime.dialer, self.redact, self._auth)
         return SseTransport(remote) if target.kind == "sse" else StreamableHttpTransport(remote)
 
     def _needs_restart(self, previous: Upstream) -> bool:
