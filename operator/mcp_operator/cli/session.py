@@ -19,37 +19,39 @@ FIELD_MANAGER = "kubectl-mcp"
 
 _ADVICE = {
     0: "Check the kubeconfig and --context.",
-    401: "The cluster doesn't accept your credentials: log in again.",
+    401: "Check your credentials, and log in again.",
     403: "For the rights that each command needs, run: kubectl mcp doctor",
     409: "Someone else changed it just now: try again.",
 }
 
 
 class Failure(click.ClickException):
+    """An error for the user, with its control characters escaped."""
+
     def __init__(self, message: str, exit_code: int = 1) -> None:
         super().__init__(harmless(message))
         self.exit_code = exit_code  # type: ignore[misc]
 
 
 def in_cluster(work: Work[T], *, chosen: Target | None = None, exit_code: int = 1) -> T:
-    """The result of `await work(kube, namespace)`."""
+    """Connects to the chosen cluster, and returns the result of `await work(kube, namespace)`."""
     import asyncio
 
     from mcp_operator.kube.client import ApiError, KubeClient
     from mcp_operator.kube.config import ClusterConfigError, load_cluster_config
 
-    async def logged_in(where: Target) -> T:
+    async def connect_and_run(where: Target) -> T:
         cluster_config = await load_cluster_config(where.kubeconfig, where.context)
         async with KubeClient(cluster_config, manager=FIELD_MANAGER) as kube:
             return await work(kube, where.namespace or cluster_config.namespace)
 
     try:
-        return asyncio.run(logged_in(chosen or target()))
+        return asyncio.run(connect_and_run(chosen or target()))
     except (ManageError, ClusterConfigError) as error:
         raise Failure(str(error), exit_code) from error
     except ApiError as error:
-        raise Failure(_advise(error), exit_code) from error
+        raise Failure(_with_advice(error), exit_code) from error
 
 
-def _advise(error: "ApiError") -> str:
+def _with_advice(error: "ApiError") -> str:
     return f"{error.message.rstrip('.')}. {_ADVICE.get(error.status, '')}".rstrip()

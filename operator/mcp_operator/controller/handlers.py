@@ -12,7 +12,6 @@ from contextlib import suppress
 from itertools import chain, repeat
 from typing import Any
 
-import aiohttp
 import kopf
 import uvloop
 
@@ -21,6 +20,7 @@ from mcp_operator.kube.client import PAGE_SIZE, WATCH_SECONDS
 from mcp_operator.kube.config import ClusterConfig
 from mcp_operator.kube.informer import Informer
 from mcp_operator.kube.scope import ALL, NamespaceScope
+from mcp_operator.kube.session import open_session
 
 log = logging.getLogger(__name__)
 
@@ -94,20 +94,8 @@ class Handlers:
         self._in_our_loop(ended.set)
 
     async def _log_in(self, **_: Any) -> kopf.AiohttpSession:
-        """kopf shares our login, with its refreshed tokens."""
-
-        async def authorize(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-            headers = asyncio.run_coroutine_threadsafe(self._cluster_config.authorization(), self._loop)
-            request.headers.update(await asyncio.wrap_future(headers))
-            request.server_hostname = self._cluster_config.configuration.tls_server_name
-            return await send(request)
-
-        session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=self._cluster_config.tls(), limit=0),
-            headers={"User-Agent": MANAGER},
-            proxy=self._cluster_config.proxy,
-            middlewares=[authorize],
-        )
+        """Gives kopf a session with the same credentials as ours, which renew themselves."""
+        session = open_session(self._cluster_config, MANAGER)
         return kopf.AiohttpSession(server=self._cluster_config.server, aiohttp_session=session)
 
 

@@ -1,7 +1,7 @@
-"""Requests to the API server, on plain bodies.
+"""An asynchronous client for the API server, on plain dictionaries.
 
-The client's typed API classes cost 80 MB to import and spell some characters in a way that server-side apply
-refuses, so only its login is used.
+The Kubernetes client's typed API classes are not used: they cost 80 MB to import, and encode some characters in a way
+that server-side apply refuses.
 """
 
 import re
@@ -18,7 +18,9 @@ import orjson
 from mcp_operator.api.base import Body
 from mcp_operator.api.names import MANAGER
 from mcp_operator.kube.config import ClusterConfig
+from mcp_operator.kube.credentials import CredentialError
 from mcp_operator.kube.kinds import Kind
+from mcp_operator.kube.session import open_session
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
@@ -34,7 +36,7 @@ NO_ANSWER = 0
 
 
 class ApiError(Exception):
-    """The API server's refusal, or with the status NO_ANSWER, its silence."""
+    """A failed request. The status is the HTTP status, or NO_ANSWER if no response arrived."""
 
     def __init__(self, status: int, message: str, *, causes: list[Body] | None = None, retry_after: float = 0) -> None:
         super().__init__(message)
@@ -53,28 +55,31 @@ class ApiError(Exception):
 
     @property
     def overloaded(self) -> bool:
-        """Not 500: a failing admission webhook gives that, for some objects only."""
+        """Whether the whole API server is in trouble. A 500 may come from one object's admission webhook."""
         return self.status in (NO_ANSWER, 429, 502, 503, 504)
 
     @property
     def transient(self) -> bool:
-        """Whether the same wish is likely to be granted when it is made again from fresh data."""
+        """Whether a retry with fresh data may succeed."""
         return self.overloaded or self.status == 409
 
 
 @dataclass(frozen=True)
 class Listing:
+    """One page of a list response."""
+
     items: list[Body]
     resource_version: str
 
 
 class KubeClient:
+    """Reads, writes and watches objects. `manager` is the field manager and the User-Agent."""
+
     def __init__(self, cluster_config: ClusterConfig, *, manager: str = MANAGER) -> None:
         self.cluster_config = cluster_config
         self.manager = manager
         self.before_write: Callable[[], None] = lambda: None  # raises to forbid the write
-        connector = aiohttp.TCPConnector(ssl=cluster_config.tls(), limit=0)
-        self._session = aiohttp.ClientSession(connector=connector, headers={"User-Agent": manager}, read_bufsize=2**22)
+        self._session = open_session(cluster_config, manager, lambda: self.before_write())
 
     async def __aenter__(self) -> Self:
         return self
@@ -112,17 +117,19 @@ class KubeClient:
 
     async def create(self, kind: Kind, body: Body, *, dry_run: bool = False) -> Body:
         path = kind.path(body["metadata"].get("namespace", ""))
-        return await self.request("POST", path, _typed(kind, body), query=self._writing(dry_run))
+        return await self.request("POST", path, _with_type_meta(kind, body), query=self._write_options(dry_run))
 
     async def replace(self, kind: Kind, body: Body, *, dry_run: bool = False) -> Body:
         """Conditional on the `uid` and `resourceVersion` in the body's metadata."""
-        return await self.request("PUT", _path_of(kind, body), _typed(kind, body), query=self._writing(dry_run))
+        return await self.request(
+            "PUT", _path_of(kind, body), _with_type_meta(kind, body), query=self._write_options(dry_run)
+        )
 
     async def apply(self, kind: Kind, body: Body) -> Body:
         """Server-side apply, taking over the fields that it sets."""
-        query = self._writing() | {"force": "true"}
+        query = self._write_options() | {"force": "true"}
         return await self.request(
-            "PATCH", _path_of(kind, body), _typed(kind, body), query=query, content_type=APPLY_PATCH
+            "PATCH", _path_of(kind, body), _with_type_meta(kind, body), query=query, content_type=APPLY_PATCH
         )
 
     async def patch(
@@ -131,10 +138,10 @@ class KubeClient:
         """A mapping is a merge patch, and a list is a JSON patch."""
         content_type = JSON_PATCH if isinstance(patch, list) else MERGE_PATCH
         path = kind.path(namespace, name, subresource)
-        return await self.request("PATCH", path, patch, query=self._writing(), content_type=content_type)
+        return await self.request("PATCH", path, patch, query=self._write_options(), content_type=content_type)
 
     async def delete(self, kind: Kind, namespace: str, name: str, *, preconditions: Body | None = None) -> None:
-        """What is gone already counts as deleted."""
+        """An object that doesn't exist counts as deleted."""
         try:
             await self.request("DELETE", kind.path(namespace, name), {"preconditions": preconditions or {}})
         except ApiError as error:
@@ -185,34 +192,32 @@ class KubeClient:
         seconds: float | None = REQUEST_SECONDS,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A successful reply, to read as a stream. Every failure is an ApiError."""
-        headers = {"Content-Type": content_type, "Accept": accept, **await self.cluster_config.authorization()}
-        if method != "GET":
-            self.before_write()
         try:
+            await self.cluster_config.credentials.get()  # a sign-in may take longer than `seconds`
             async with self._session.request(
                 method,
                 self.cluster_config.server + path,
                 params={key: value for key, value in (query or {}).items() if value},
                 data=None if body is None else _encode(body, content_type),
-                headers=headers,
+                headers={"Content-Type": content_type, "Accept": accept},
                 timeout=aiohttp.ClientTimeout(total=seconds),
-                server_hostname=self.cluster_config.configuration.tls_server_name,
-                proxy=self.cluster_config.proxy,
             ) as reply:
                 if not reply.ok:
-                    raise await _refusal(reply)
+                    raise await _api_error(reply)
                 yield reply
+        except CredentialError as error:
+            raise ApiError(401, str(error)) from error
         except (TimeoutError, aiohttp.ClientError) as error:
             cause = str(error) or "timed out"
             raise ApiError(
                 NO_ANSWER, f"No answer from the API server at {self.cluster_config.server}: {cause}"
             ) from error
 
-    def _writing(self, dry_run: bool = False) -> dict[str, str]:
+    def _write_options(self, dry_run: bool = False) -> dict[str, str]:
         return {"fieldManager": self.manager, "dryRun": "All" if dry_run else ""}
 
 
-def _typed(kind: Kind, body: Body) -> Body:
+def _with_type_meta(kind: Kind, body: Body) -> Body:
     return {"apiVersion": kind.api_version, "kind": kind.name} | body
 
 
@@ -224,11 +229,11 @@ def _encode(body: object, content_type: str) -> bytes:
     encoded = orjson.dumps(body)
     if content_type != APPLY_PATCH:
         return encoded
-    # This body meets a YAML parser, which refuses both surrogate pairs and raw control characters.
+    # The API server reads this body with a YAML parser, which refuses both surrogate pairs and raw control characters.
     return re.sub("[\x7f-\uffff]", lambda match: f"\\u{ord(match[0]):04x}", encoded.decode()).encode()
 
 
-async def _refusal(reply: aiohttp.ClientResponse) -> ApiError:
+async def _api_error(reply: aiohttp.ClientResponse) -> ApiError:
     text = await reply.text(errors="replace")
     if reply.content_type == JSON and '"Status"' in text:
         return ApiError.from_status({"code": reply.status} | orjson.loads(text))

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -25,7 +26,7 @@ from mcp_operator.manage.portforward import forward
 from mcp_operator.manage.resources import read_profile
 from mcp_operator.workloads.workload import RELAY_PORT
 
-SLACK_SECONDS = 30  # past the server's own timeout, so that the gateway's better message comes first
+TIMEOUT_MARGIN_SECONDS = 30  # added to the server's timeout, so that the gateway's own error arrives first
 
 # The SDK's warnings quote servers, and with no handler Python would print them on the terminal as they are.
 for sdk_logger in ("mcp", "client"):
@@ -36,19 +37,19 @@ async def call_tool(
     kube: KubeClient, server: McpServer, profile_name: str, tool: str, arguments: Body
 ) -> CallToolResult:
     profile = await read_profile(kube, server.namespace, profile_name)
-    headers = {"Authorization": f"Bearer {await _token(kube, profile)}"}
-    seconds = server.spec.tool_call_timeout_ms / 1000 + SLACK_SECONDS
+    headers = {"Authorization": f"Bearer {await _gateway_token(kube, profile)}"}
+    seconds = server.spec.tool_call_timeout_ms / 1000 + TIMEOUT_MARGIN_SECONDS
     try:
         async with (
             asyncio.timeout(seconds),
-            _reach(kube, profile) as url,
+            _connect_to_gateway(kube, profile) as url,
             httpx2.AsyncClient(headers=headers, timeout=None, trust_env=False) as http,
         ):
             route = f"{url}/servers/{server.server_name}/mcp"
             async with Client(streamable_http_client(route, http_client=http, max_sse_event_size=None)) as client:
                 return await client.call_tool(tool, arguments)
     except* (ManageError, ApiError, MCPError, RuntimeError, ValidationError, httpx2.HTTPError, TimeoutError) as group:
-        raise _explain(group, profile, tool) from group
+        raise _as_manage_error(group, profile, tool) from group
 
 
 def callable_profile(server: McpServer, wanted: str = "") -> str:
@@ -57,7 +58,7 @@ def callable_profile(server: McpServer, wanted: str = "") -> str:
         raise ManageError(f"{server.name} has runIn: Agent, so only the agent can call it.")
     if not server.spec.enabled:
         raise ManageError(f"{server.name} is disabled. To start it, run: kubectl mcp enable {server.name}")
-    # A refused server's route may belong to the rival that holds its serverName.
+    # If the server was refused, its route may belong to another server with the same serverName.
     admitted = server.status.profiles if server.status.server_name == server.server_name else ()
     if not admitted or not server.status.holds(ConditionType.CONNECTED):
         why = server.status.message or "To see why, run: kubectl mcp doctor"
@@ -67,16 +68,18 @@ def callable_profile(server: McpServer, wanted: str = "") -> str:
     return wanted or admitted[0]
 
 
-async def _token(kube: KubeClient, profile: McpProfile) -> str:
+async def _gateway_token(kube: KubeClient, profile: McpProfile) -> str:
     name = names.env_secret(profile.name)
-    token = secret_data(await kube.get(SECRETS, profile.namespace, name)).get(names.TOKEN_VARIABLE)
+    token = secret_data(await kube.get(SECRETS, profile.namespace, name)).get(names.TOKEN_VARIABLE, b"").strip()
     if not token:
         raise ManageError(f"The Secret {name} holds no gateway token yet. To see why, run: kubectl mcp doctor")
+    if not re.fullmatch(rb"[ -~]+", token):  # the HTTP client's own error would quote it
+        raise ManageError(f"The gateway token in the Secret {name} has a character that HTTP can't send.")
     return token.decode()
 
 
 @asynccontextmanager
-async def _reach(kube: KubeClient, profile: McpProfile) -> AsyncIterator[str]:
+async def _connect_to_gateway(kube: KubeClient, profile: McpProfile) -> AsyncIterator[str]:
     """The gateway's URL as seen from this machine."""
     if not runs_in_pods(profile):
         yield gateway_url(profile)
@@ -88,7 +91,7 @@ async def _reach(kube: KubeClient, profile: McpProfile) -> AsyncIterator[str]:
         yield f"http://127.0.0.1:{port}"
 
 
-def _explain(error: BaseException, profile: McpProfile, tool: str) -> ManageError:
+def _as_manage_error(error: BaseException, profile: McpProfile, tool: str) -> ManageError:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, ManageError | ApiError):

@@ -1,4 +1,4 @@
-"""A loopback port that leads to a pod, through the API server, as `kubectl port-forward` makes one.
+"""Forwards a loopback port to a pod through the API server, as `kubectl port-forward` does.
 
 The API server's Service proxy would be simpler, but it strips the Authorization header that a gateway needs.
 """
@@ -9,8 +9,10 @@ from contextlib import asynccontextmanager, suppress
 
 import aiohttp
 
+from mcp_operator.api.names import MANAGER
 from mcp_operator.kube.config import ClusterConfig
 from mcp_operator.kube.kinds import PODS
+from mcp_operator.kube.session import open_session
 from mcp_operator.manage.errors import ManageError
 
 PROTOCOL = "v4.channel.k8s.io"
@@ -23,11 +25,10 @@ async def forward(cluster_config: ClusterConfig, namespace: str, pod: str, port:
     """Yields the local port. If a tunnel fails, the block is cancelled, and the cause is raised in a group."""
     url = f"{cluster_config.server}{PODS.path(namespace, pod, 'portforward')}?ports={port}"
     tunnels: set[asyncio.Task[None]] = set()
-    connector = aiohttp.TCPConnector(ssl=cluster_config.tls())
-    async with aiohttp.ClientSession(connector=connector) as session, asyncio.TaskGroup() as group:
+    async with open_session(cluster_config, MANAGER) as session, asyncio.TaskGroup() as group:
 
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            tunnels.add(group.create_task(_tunnel(session, cluster_config, url, reader, writer)))
+            tunnels.add(group.create_task(_tunnel(session, url, reader, writer)))
 
         listener = await asyncio.start_server(accept, "127.0.0.1", 0)
         try:
@@ -40,19 +41,12 @@ async def forward(cluster_config: ClusterConfig, namespace: str, pod: str, port:
 
 async def _tunnel(
     session: aiohttp.ClientSession,
-    cluster_config: ClusterConfig,
     url: str,
     reader: asyncio.StreamReader,
     writer: asyncio.StreamWriter,
 ) -> None:
     try:
-        async with session.ws_connect(
-            url,
-            protocols=[PROTOCOL],
-            headers=await cluster_config.authorization(),
-            server_hostname=cluster_config.configuration.tls_server_name,
-            proxy=cluster_config.proxy,
-        ) as socket:
+        async with session.ws_connect(url, protocols=[PROTOCOL]) as socket:
             sending = asyncio.create_task(_send(reader, socket))
             try:
                 await _receive(socket, writer)
