@@ -1,6 +1,7 @@
 """`add`, `import` and the operator agree on what a literal credential is."""
 
 import json
+import sys
 
 import pytest
 
@@ -41,3 +42,14 @@ def test_a_password_in_a_connection_string_draws_a_warning_and_is_redacted(kube,
     assert event["message"].startswith("spec.env.DB: ")
     assert "no login with [redacted] in [redacted]" in status["failure"]
     assert "hunter2" not in json.dumps([status, kube.list("Event")]) + operator.log()
+
+
+def test_a_credential_that_a_server_wraps_reaches_neither_its_status_nor_the_log(kube, operator):
+    script = "import os, rich.console as c; c.Console(stderr=True, width=40).log('refused', os.environ['TOKEN']); 1 / 0"
+    kube.server("wraps", command=sys.executable, args=["-c", script], env={"TOKEN": "ZQXJ" * 30})
+
+    eventually(lambda: "ZeroDivisionError" in kube.get("McpServer", "wraps")["status"]["failure"])
+    eventually(lambda: "[redacted]" in operator.log())
+    status = kube.get("McpServer", "wraps")["status"]
+    assert "[redacted]" in status["failure"]
+    assert "ZQXJ" not in json.dumps(status) + operator.log()
