@@ -11,7 +11,7 @@ from mcp_operator.api.base import Body, Model
 from mcp_operator.api.digests import short_digest, tools_digest
 from mcp_operator.api.server import Tools
 from mcp_operator.api.tool_policy import ToolPolicy, ToolState
-from mcp_operator.redaction.redactor import MASK
+from mcp_operator.redaction.redactor import REDACTED
 
 DIGESTS_KEY = "digests.json"
 DEFINITIONS_KEY = "definitions.json.gz"
@@ -87,7 +87,7 @@ class ToolRecord(Model):
     def with_verdicts(self, allowed: Mapping[str, bool], earlier: "ToolRecord | None") -> Self:
         """`allowed` is the gateway's verdict on each current name. A tool that is gone keeps its last one."""
         known = (earlier.masked if earlier else {}) | dict(allowed)
-        names = sorted(name for name in {*self.baseline, *self.current} if MASK in name and name in known)
+        names = sorted(name for name in {*self.baseline, *self.current} if REDACTED in name and name in known)
         return self.model_copy(update={"masked": {name: known[name] for name in names}})
 
     def contents(self, definitions: dict[str, Body]) -> Body:
@@ -106,7 +106,7 @@ def tool_policy(tools: Tools, record: ToolRecord | None) -> ToolPolicy:
 
 def _allowed(name: str, policy: ToolPolicy, masked: Mapping[str, bool]) -> bool:
     """Without a verdict, a redacted name counts as allowed, so that its changes are reported."""
-    return masked.get(name, True) if MASK in name else policy.allows(name)
+    return masked.get(name, True) if REDACTED in name else policy.allows(name)
 
 
 def stored_definitions(config_map: Body) -> dict[str, Body]:

@@ -22,7 +22,7 @@ from mcp_operator.manage.errors import ManageError
 from mcp_operator.manage.heal import Healed, HealRefusedError, heal
 from mcp_operator.manage.resources import headline, read_server
 from mcp_operator.manage.text import diff_lines
-from mcp_operator.redaction.redactor import MASK
+from mcp_operator.redaction.redactor import REDACTED
 
 Change = Literal["changed", "added", "removed"]
 
@@ -70,7 +70,7 @@ class Review:
     def find(self, name: str) -> Tool | None:
         """The tool of this real name. A stored name may be redacted, and any text fits in place of its mask."""
         fitting = [tool for tool in self.tools if tool.name == name] or [
-            tool for tool in self.tools if MASK in tool.name and _fits(name, tool.name)
+            tool for tool in self.tools if REDACTED in tool.name and _fits(name, tool.name)
         ]
         return min(fitting, key=lambda tool: tool.state != "served", default=None)
 
@@ -117,7 +117,7 @@ async def _stored(kube: KubeClient, server: McpServer) -> tuple[ToolRecord, dict
 def _fits(name: str, redacted: str) -> bool:
     """Names that redact to the same text are told apart by a number after it."""
     unnumbered = re.sub(r" \(\d+\)$", "", redacted)
-    return fnmatchcase(name, "?*".join(map(glob.escape, unnumbered.split(MASK))))
+    return fnmatchcase(name, "?*".join(map(glob.escape, unnumbered.split(REDACTED))))
 
 
 def _changed_again(name: str) -> HealRefusedError:
