@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 VENV := .venv/installed
 
-.PHONY: demo test test-quick e2e lint generate bench bench-scale bench-cluster chaos lock compiled
+.PHONY: demo test test-quick e2e lint generate bench bench-memory bench-scale bench-cluster chaos lock compiled
 
 demo: $(VENV)  ## A real API server, the operator and a server, on loopback. ARGS=--once exits at the end
 	$(BIN)/mcp-operator demo $(ARGS)
@@ -27,6 +27,9 @@ generate: $(VENV)  ## The CRDs, the field tables in docs/, and deploy/kustomize
 
 bench: compiled  ## The relay beside other MCP proxies
 	$(BIN)/python -m benchmarks.relay $(ARGS)
+
+bench-memory: compiled  ## A gateway's peak memory under large requests, results and notifications
+	$(BIN)/python -m benchmarks.memory
 
 bench-scale: compiled  ## The operator with 1,000 and 10,000 servers
 	$(BIN)/python -m benchmarks.scale $(ARGS)

@@ -128,6 +128,12 @@ class Puppet:
     def do_pad(self, size, params, result):
         result["content"] = [{"type": "text", "text": "x" * size}]
 
+    def do_rows(self, count, params, result):
+        result["structuredContent"] = {"rows": [[1, 2]] * count}
+
+    def do_result(self, members, params, result):
+        result.update(members)
+
     def do_spawn(self, detached, params, result):
         result["spawned"].append(subprocess.Popen(SLEEPER, start_new_session=detached).pid)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 
-import aiohttp
 import psutil
 import pytest
 
@@ -91,17 +90,3 @@ async def test_a_flood_towards_an_agent_that_does_not_read_leaves_memory_flat(st
             await until((stage.folder / "done").exists)
             assert psutil.Process(child.pid).memory_info().rss - before < 40 * MIB
             assert b'"result"' in (await response.read())[-1000:]
-
-
-async def test_unread_results_are_bounded_and_their_reader_is_cut_off(stage, monkeypatch):
-    monkeypatch.setattr(limits, "UNREAD_REPLY_BYTES", 40 * MIB)
-    monkeypatch.setattr(limits, "UNREAD_SECONDS", 3)
-    await stage.serve(a=stage.puppet())
-    agent = await stage.agent()
-    async with agent.post(agent.script({"pad": 30 * MIB})) as unread:
-        assert "left too many large results unread" in (await agent.play({"pad": 11 * MIB}))["error"]["message"]
-        assert "result" in await agent.play()
-        await until(lambda: not stage.gateway.open_calls)
-        with pytest.raises(aiohttp.ClientError):
-            await unread.read()
-    assert "result" in await agent.play({"pad": 11 * MIB})

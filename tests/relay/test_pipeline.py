@@ -47,3 +47,19 @@ async def test_each_way_out_reaches_the_exit_hook_once_with_the_name_that_the_cl
         ("a__play", "cancelled"),
     ]
     assert {call.client.caller for call, _ in exits} == {Caller("default")}
+
+
+async def test_a_client_that_accepts_only_json_gets_json_and_is_asked_on_its_stream(stage):
+    await stage.serve(a=stage.puppet())
+    agent = await stage.agent()
+    log = {"notify": {"method": "notifications/message", "params": {"level": "error", "data": "noise"}}}
+
+    async def answers():
+        frame = agent.script(log, {"progress": "half"}, {"ask": {"method": "roots/list"}})
+        async with agent.post(frame, Accept="application/json") as response:
+            assert response.content_type == "application/json"
+            return (await response.json())["result"]["answers"]
+
+    assert "no stream open" in (await answers())[0]["error"]["message"]
+    async with agent.listening():
+        assert (await answers())[0]["result"] == agent.answer

@@ -15,9 +15,10 @@ from mcp_operator.contract.report import Report
 from mcp_operator.relay.downstream import telemetry
 from mcp_operator.relay.downstream.audit import record_call
 from mcp_operator.relay.downstream.auth import Caller
-from mcp_operator.relay.downstream.endpoint import Endpoint, Rejection
+from mcp_operator.relay.downstream.endpoint import Endpoint
 from mcp_operator.relay.downstream.per_client import PerClientSessions
 from mcp_operator.relay.downstream.profiles import ServedProfile
+from mcp_operator.relay.downstream.rejection import Rejection
 from mcp_operator.relay.downstream.routes import Route
 from mcp_operator.relay.downstream.validation import names_loopback
 from mcp_operator.relay.transports.dialer import is_loopback

@@ -15,10 +15,18 @@ LIST_PAGES = 1000
 LIST_BYTES = 32 * MIB
 
 STREAM_BACKLOG_BYTES = 4 * MIB  # notifications that one client has not read yet
-UNREAD_REPLY_BYTES = 128 * MIB  # results that all clients together have not read yet
 PIPE_BACKLOG_BYTES = 64 * MIB  # on the way to one process or bridge
 
-UNREAD_SECONDS = 60.0
+# The memory budget: request bodies, and the results and notifications that clients have not read yet.
+MEMORY_BYTES = 128 * MIB
+MEMORY_OVERDRAWN_BYTES = 192 * MIB
+SMALL_BYTES = 128 * 1024  # a request or a result up to this size is not counted
+ROOM_WAIT_SECONDS = 120.0
+# Without progress for this long, a client loses its part of the budget to one that waits for it.
+STALLED_READER_SECONDS = 2.0
+STALLED_UPLOAD_SECONDS = 10.0
+
+SILENCE_SECONDS = 60.0  # a client that neither sends nor reads the rest of a message is disconnected
 ANSWER_SECONDS = 300.0  # a person may have to fill in a form
 IDLE_SESSION_SECONDS = 900.0
 

@@ -26,7 +26,7 @@ from mcp_operator.contract.config import (
 from mcp_operator.contract.report import Report
 from mcp_operator.relay.downstream import telemetry
 from mcp_operator.relay.downstream.auth import bearer_matches
-from mcp_operator.relay.downstream.endpoint import Rejection
+from mcp_operator.relay.downstream.rejection import Rejection
 from mcp_operator.relay.gateway import Gateway
 from mcp_operator.relay.report_stream import ReportFeed
 from mcp_operator.relay.transports.stdio import subreapers

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from mcp_operator.relay.downstream import eras
 from mcp_operator.relay.downstream.backend import Backend
 from mcp_operator.relay.downstream.deadlines import Deadlines
+from mcp_operator.relay.downstream.memory import Lease
 from mcp_operator.relay.downstream.replies import Reply
 from mcp_operator.relay.downstream.server_request_relay import (
     RelayAsInputRequired,
@@ -62,6 +63,7 @@ class Call:
         "done",
         "frame",
         "id",
+        "lease",
         "method",
         "params",
         "reply",
@@ -82,6 +84,7 @@ class Call:
         self.reply = reply
         self.target: Target | None = None
         self.session: UpstreamSession | None = None
+        self.lease: Lease | None = None  # of a large request, once the call has outlasted its HTTP response
         self.done = False
         self._context = context
         self._progress_token = meta.get("progressToken")
@@ -148,6 +151,8 @@ class Call:
             return
         self.done = True
         self.client.calls.pop(self.id, None)
+        if self.lease:
+            self.lease.release()
         if reply is not None:
             reply["id"] = self.id
         self.reply.finish(reply, eras.status_for_modern(reply) if reply and self.client.modern else 200)

@@ -9,33 +9,22 @@ from aiohttp import web
 from mcp_operator.relay import limits
 from mcp_operator.relay.downstream import validation
 from mcp_operator.relay.downstream.auth import Caller
-from mcp_operator.relay.downstream.call import ExitHook
+from mcp_operator.relay.downstream.call import Call, ExitHook
 from mcp_operator.relay.downstream.listeners import Listener
 from mcp_operator.relay.downstream.pipeline import Pipeline
+from mcp_operator.relay.downstream.rejection import Rejection
 from mcp_operator.relay.downstream.replies import HttpReply, Outbox
 from mcp_operator.relay.downstream.routes import Route
 from mcp_operator.relay.downstream.server_requests import PendingServerRequests
 from mcp_operator.relay.downstream.sessions import ClientSession, SessionStore
+from mcp_operator.relay.downstream.uploads import read_upload
 from mcp_operator.relay.protocol import frames, headers
 from mcp_operator.relay.protocol.frames import Json, RpcError, ensure, member
-from mcp_operator.relay.transports.decoders import read_body
 from mcp_operator.relay.transports.dialer import Dialer
 from mcp_operator.relay.upstream.handshake import ANY_AGENT
 
+_LISTEN = "subscriptions/listen"
 _FORWARDED = "Mcp-Operator-Forwarded"
-
-
-class Rejection(Exception):
-    """An HTTP error, with a JSON-RPC error as its body so that clients show the sentence."""
-
-    def __init__(self, status: int, error: RpcError | str, request_id: object = None) -> None:
-        self.status = status
-        self.frame = (RpcError(frames.INVALID_REQUEST, error) if isinstance(error, str) else error).frame(request_id)
-
-    def response(self) -> web.Response:
-        extra = {401: {"WWW-Authenticate": "Bearer"}, 405: {"Allow": "GET, POST, DELETE"}}.get(self.status)
-        body = frames.encode(self.frame)
-        return web.Response(status=self.status, body=body, headers=extra, content_type="application/json")
 
 
 class Endpoint:
@@ -53,37 +42,31 @@ class Endpoint:
         """Raises Rejection."""
         if request.method != "POST":
             return await self._serve_session(route, caller, request)
-        body = await self._read(request)
+        body, lease = await read_upload(request, caller, self.outbox.budget)
+        call = None
         try:
-            frame = validation.parse(body)
-        except RpcError as error:
-            raise Rejection(400, error) from None
-        if "method" not in frame:
-            if holder := self.server_requests.holder(frame["id"]):
+            frame = _parse(body)
+            if "method" not in frame:
+                if holder := self.server_requests.holder(frame["id"]):
+                    return await self._forward_to_replica(holder, request, body)
+                self.server_requests.answer(str(frame["id"]), frame)
+                return web.Response(status=202)
+            if "id" not in frame:
+                self._notify(route, self._legacy_client(route, caller, request), frame)
+                return web.Response(status=202)
+            client = self._client(route, caller, request, frame)
+            if client.modern and (holder := self.server_requests.holder(frame["params"].get("requestState"))):
                 return await self._forward_to_replica(holder, request, body)
-            self.server_requests.answer(str(frame["id"]), frame)
-            return web.Response(status=202)
-        if "id" not in frame:
-            self._notify(route, self._legacy_client(route, caller, request), frame)
-            return web.Response(status=202)
-        client = self._client(route, caller, request, frame)
-        if client.modern and (holder := self.server_requests.holder(frame["params"].get("requestState"))):
-            return await self._forward_to_replica(holder, request, body)
-        del body
-        return await self._call(route, request, frame, client)
-
-    async def _read(self, request: web.BaseRequest) -> bytes:
-        if not request.headers.get("Content-Type", "").lower().startswith("application/json"):
-            raise Rejection(415, "Send the message as Content-Type: application/json.")
-        content = request.content
-        if content.is_eof():
-            return content.read_nowait()
-        if (request.content_length or 0) <= limits.MESSAGE_BYTES:
-            if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
-                request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            if (body := await read_body(content)) is not None:
-                return body
-        raise Rejection(413, limits.too_large("The request"))
+            if lease and frame["method"] == _LISTEN:  # it would hold its part of the budget for as long as it listens
+                raise Rejection(413, f"A {_LISTEN} request may have at most {limits.SMALL_BYTES // 1024} KiB.")
+            del body
+            call, reply = self._open_call(request, frame, client)
+            return await self._run_call(route, call, reply)
+        finally:
+            if lease and call and not call.done:
+                call.lease = lease
+            elif lease:
+                lease.release()
 
     def _client(self, route: Route, caller: Caller, request: web.BaseRequest, frame: Json) -> ClientSession:
         sent = request.headers
@@ -115,20 +98,23 @@ class Endpoint:
             raise Rejection(404, "The session has ended. Start a new one with `initialize`.")
         return client
 
-    async def _call(
-        self, route: Route, request: web.BaseRequest, frame: Json, client: ClientSession
-    ) -> web.StreamResponse:
+    def _open_call(self, request: web.BaseRequest, frame: Json, client: ClientSession) -> tuple[Call, HttpReply]:
         if "traceparent" in request.headers:
             _carry_trace(request, frame)
-        is_stream = frame["method"] == "subscriptions/listen"
-        reply = self._open_stream(request) if is_stream else HttpReply(self.outbox, False)
+        if frame["method"] == _LISTEN:
+            reply = self._open_stream(request, client.caller)
+        else:
+            reply = HttpReply(self.outbox, request, client.caller, is_stream=False)
         if frame["method"] == "initialize":
             reply.headers = reply.headers | {headers.SESSION: client.id}
-        call = self.pipeline.open_call(frame, client, reply)
+        return self.pipeline.open_call(frame, client, reply), reply
+
+    async def _run_call(self, route: Route, call: Call, reply: HttpReply) -> web.StreamResponse:
+        client = call.client
         try:
             if rest := self.pipeline.submit(route, call):
                 await rest
-            return await reply.respond(request)
+            return await reply.respond()
         finally:
             reply.drop()
             self.streams.pop(reply, None)
@@ -155,21 +141,21 @@ class Endpoint:
         if request.method == "DELETE":
             self.sessions.end(route, client)
             return web.Response()
-        reply = self._open_stream(request)
+        reply = self._open_stream(request, caller)
         try:
             reply.begin_stream()
             Listener(route.listeners, client, reply)
             if client.listed not in (None, route.version):
                 reply.send(frames.message(frames.TOOLS_CHANGED))
-            return await reply.respond(request)
+            return await reply.respond()
         finally:
             reply.drop()
             del self.streams[reply]
 
-    def _open_stream(self, request: web.BaseRequest) -> HttpReply:
+    def _open_stream(self, request: web.BaseRequest, caller: Caller) -> HttpReply:
         if len(self.streams) >= limits.STREAMS:
             raise Rejection(503, f"The gateway has reached its limit of {limits.STREAMS} open streams.")
-        reply = HttpReply(self.outbox, True)
+        reply = HttpReply(self.outbox, request, caller, is_stream=True)
         self.streams[reply] = request
         return reply
 
@@ -192,6 +178,13 @@ class Endpoint:
             async for chunk in theirs.content.iter_any():
                 await response.write(chunk)
         return response
+
+
+def _parse(body: bytes) -> Json:
+    try:
+        return validation.parse(body)
+    except RpcError as error:
+        raise Rejection(400, error) from None
 
 
 def _is_initialize(frame: Json) -> bool:

@@ -1,6 +1,6 @@
 """The streams on which clients wait for notifications: a legacy session's GET, and a modern `subscriptions/listen`."""
 
-from mcp_operator.relay.downstream.replies import Reply
+from mcp_operator.relay.downstream.replies import Broadcast, Reply
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.frames import Json, member
@@ -30,10 +30,10 @@ class Listener:
         client.stream = reply
         reply.on_drop = self._leave
         if granted is not None:
-            self._send(frames.message(frames.ACKNOWLEDGED, {"notifications": granted}))
+            reply.send_broadcast(Broadcast(frames.message(frames.ACKNOWLEDGED, {"notifications": granted})), request_id)
 
-    def notify(self, notification: Json) -> None:
-        method, params = notification["method"], member(notification, "params")
+    def notify(self, broadcast: Broadcast) -> None:
+        method, params = broadcast.frame["method"], member(broadcast.frame, "params")
         if method == frames.RESOURCE_UPDATED:
             uri = params.get("uri")
             # An update may name a part of the resource that was subscribed to.
@@ -42,20 +42,13 @@ class Listener:
             wanted = frames.LIST_CHANGES.get(method) in self._granted
         else:
             wanted = method != frames.LOG_MESSAGE or self.client.wants_log(params.get("level"))
-        if wanted and not self._send(notification):
+        if wanted and not self._reply.send_broadcast(broadcast, self._request_id):
             self._reply.finish(None)  # a client that misses a change has to know it: it lists again on reconnecting
 
     def end(self) -> None:
         result = {"resultType": "complete", "_meta": {frames.SUBSCRIPTION_KEY: self._request_id}}
         last = {"jsonrpc": "2.0", "id": self._request_id, "result": result}
         self._reply.finish(None if self._granted is None else last)
-
-    def _send(self, notification: Json) -> bool:
-        if self._granted is not None:
-            params = member(notification, "params")
-            meta = member(params, "_meta") | {frames.SUBSCRIPTION_KEY: self._request_id}
-            notification = notification | {"params": params | {"_meta": meta}}
-        return self._reply.send(notification)
 
     def _leave(self) -> None:
         self._listeners.discard(self)

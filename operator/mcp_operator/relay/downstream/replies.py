@@ -2,29 +2,56 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property
 from typing import ClassVar
 
 from aiohttp import web
 from aiohttp.helpers import rfc822_formatted_time
 
 from mcp_operator.relay import limits
-from mcp_operator.relay.protocol import frames
-from mcp_operator.relay.protocol.frames import Json, RpcError, encode
+from mcp_operator.relay.downstream.auth import Caller
+from mcp_operator.relay.downstream.memory import Lease, MemoryBudget
+from mcp_operator.relay.protocol import frames, headers
+from mcp_operator.relay.protocol.frames import Json, encode, member
 
 _JSON_HEADERS = {"Content-Type": "application/json"}
 _STREAM_HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-_SMALL = 128 * 1024  # a connection may hold this much for its reader without being accounted for
-_SLICE = 1024 * 1024
+_EVENT_STREAM_RANGES = ("text/event-stream", "text/*", "*/*")
+_SLICE = 64 * 1024  # each connection holds a copy of the slice that it is writing
+
+
+class Broadcast:
+    """A notification for many streams. It is encoded once, and the streams share the bytes."""
+
+    def __init__(self, frame: Json) -> None:
+        self.frame = frame
+
+    def tagged(self, subscription: object) -> Json:
+        """For a modern client, which is told the id of its `subscriptions/listen`. That id comes last."""
+        params = member(self.frame, "params")
+        meta = _with_last(member(params, "_meta"), frames.SUBSCRIPTION_KEY, subscription)
+        return _with_last(self.frame, "params", _with_last(params, "_meta", meta))
+
+    def event(self, subscription: object) -> tuple[bytes, ...]:
+        return (self._plain,) if subscription is None else (self._up_to_id, b"%b}}}\n\n" % encode(subscription))
+
+    @cached_property
+    def _plain(self) -> bytes:
+        return _event(self.frame)
+
+    @cached_property
+    def _up_to_id(self) -> bytes:
+        return _event(self.tagged(None)).removesuffix(b"null}}}\n\n")
 
 
 class Outbox:
-    """All replies of one relay, so that slow readers together hold a bounded amount."""
+    """All replies of one relay."""
 
     def __init__(self) -> None:
         self.calls: set[Reply] = set()
         self.streams: set[Reply] = set()
-        self.unread_bytes = 0
+        self.budget = MemoryBudget()
         self.closing = False  # asks clients to make their next request on a new connection, to another replica
 
     def keep_alive(self) -> None:
@@ -50,6 +77,10 @@ class Reply(ABC):
     def send(self, frame: Json) -> bool:
         """False if it was dropped, because the client is gone or far behind."""
 
+    def send_broadcast(self, broadcast: Broadcast, subscription: object) -> bool:
+        """`subscription` is None for a legacy client."""
+        return self.send(broadcast.frame if subscription is None else broadcast.tagged(subscription))
+
     @abstractmethod
     def finish(self, frame: Json | None, status: int = 200) -> None: ...
 
@@ -65,25 +96,43 @@ class Reply(ABC):
 
 
 class HttpReply(Reply):
-    """Plain JSON, unless something precedes the result: then it is a stream of events."""
+    """Plain JSON, unless something precedes the result and the client accepts a stream of events."""
 
-    __slots__ = ("_backlog", "_events", "_last", "_quiet", "_status", "_wake", "headers")
+    __slots__ = (
+        "_backlog",
+        "_caller",
+        "_lease",
+        "_quiet",
+        "_request",
+        "_status",
+        "_streams",
+        "_unsent",
+        "_wake",
+        "headers",
+    )
 
-    def __init__(self, outbox: Outbox, is_stream: bool) -> None:
+    def __init__(self, outbox: Outbox, request: web.BaseRequest, caller: Caller, is_stream: bool) -> None:
         super().__init__(outbox, is_stream)
         self.headers = _JSON_HEADERS
-        self._events: list[bytes] | None = None  # once it is a stream
+        self._request = request
+        self._caller = caller
+        self._streams = False
+        self._unsent: list[bytes] = []
         self._backlog = 0
-        self._last = b""
+        self._lease: Lease | None = None
         self._status = 200
         self._quiet = False
         self._wake: asyncio.Future[None] | None = None
 
     def send(self, frame: Json) -> bool:
-        return self._queue(b"data: %b\n\n" % encode(frame))
+        return self._takes_events() and self._queue_event(_event(frame))
+
+    def send_broadcast(self, broadcast: Broadcast, subscription: object) -> bool:
+        return self._takes_events() and self._queue_event(*broadcast.event(subscription))
 
     def begin_stream(self) -> None:
-        self._queue(b": open\n\n")
+        if self._takes_events():
+            self._queue_event(b": open\n\n")
 
     def keep_alive(self) -> None:
         if self._quiet:
@@ -94,67 +143,94 @@ class HttpReply(Reply):
         if self.done:
             return
         if frame is not None:
-            self._last, self._status = encode(frame), status
-            if len(self._last) > _SMALL and self._outbox.unread_bytes + len(self._last) > limits.UNREAD_REPLY_BYTES:
-                problem = "The result was dropped: clients have left too many large results unread. Try again."
-                self._last = encode(RpcError(frames.INTERNAL_ERROR, problem).frame(frame.get("id")))
-            self._outbox.unread_bytes += len(self._last)
+            body, self._status = encode(frame), status
+            if self._streams:
+                self._queue(b"data: ", body, b"\n\n")
+            elif len(body) > limits.SMALL_BYTES:
+                self._queue(body)
+            else:
+                self._unsent.append(body)
         self.done = True
-        if self._wake and not self._wake.done():
-            self._wake.set_result(None)
+        self._wake_writer()
 
-    async def respond(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def respond(self) -> web.StreamResponse:
         """The caller drops the reply afterwards."""
-        if not self.done and self._events is None:
+        if not self.done and not self._streams:
             self._wake = asyncio.get_running_loop().create_future()
             await self._wake
-        if self._events is None and 0 < len(self._last) <= _SMALL:
-            if self._status == 200 and self.headers is _JSON_HEADERS and request.keep_alive:
-                return _PlainResult(self._last)
-            return web.Response(body=self._last, status=self._status, headers=self.headers)
-        return await self._write_out(request)
+        if self._lease:
+            return await self._write_out(self._lease)
+        if not self._unsent:  # it was cancelled, which has no reply
+            return web.Response(headers=_STREAM_HEADERS) if self._accepts_events() else web.Response(status=204)
+        if self._status == 200 and self.headers is _JSON_HEADERS and self._request.keep_alive:
+            return _PlainResult(self._unsent[0])
+        return web.Response(body=self._unsent[0], status=self._status, headers=self.headers)
 
     def drop(self) -> None:
-        self._outbox.unread_bytes -= len(self._last)
-        self._last, self._events = b"", None
+        self._unsent = []
+        if self._lease:
+            self._lease.release()
+            self._lease = None  # it refers back to this reply
         super().drop()
 
-    def _queue(self, event: bytes) -> bool:
-        if self.done or self._backlog > limits.STREAM_BACKLOG_BYTES:
-            return False
-        if self._events is None:
-            self._events = []
-        self._events.append(event)
-        self._backlog += len(event)
-        self._quiet = False
-        if self._wake and not self._wake.done():
-            self._wake.set_result(None)
+    def _accepts_events(self) -> bool:
+        accept = ",".join(self._request.headers.getall("Accept", ())).lower()
+        return self.is_stream or not accept or any(each in accept for each in _EVENT_STREAM_RANGES)
+
+    def _takes_events(self) -> bool:
+        has_room = not self.done and self._backlog <= limits.STREAM_BACKLOG_BYTES
+        return has_room and (self._streams or self._accepts_events())
+
+    def _queue_event(self, *parts: bytes) -> bool:
+        self._streams, self._quiet = True, False
+        self._queue(*parts)
+        self._wake_writer()
         return True
 
-    async def _write_out(self, request: web.BaseRequest) -> web.StreamResponse:
-        is_json = self._events is None and bool(self._last)
-        if is_json:
-            response = web.StreamResponse(status=self._status, headers=self.headers)
-            response.content_length = len(self._last)
-        else:
+    def _queue(self, *parts: bytes) -> None:
+        if not self._lease:
+            owner = owner_of(self._request, self._caller)
+            self._lease = Lease(self._outbox.budget, owner, self._disconnect, limits.STALLED_READER_SECONDS)
+        for part in parts:
+            self._unsent.append(part)
+            self._backlog += len(part)
+            self._lease.hold(part)
+
+    def _wake_writer(self) -> None:
+        if self._wake and not self._wake.done():
+            self._wake.set_result(None)
+
+    def _disconnect(self) -> None:
+        self.done, self._unsent = True, []
+        abort(self._request)
+
+    async def _write_out(self, lease: Lease) -> web.StreamResponse:
+        if self._streams:
             response = web.StreamResponse(headers=self.headers | _STREAM_HEADERS)
+        else:
+            response = web.StreamResponse(status=self._status, headers=self.headers)
+            response.content_length = self._backlog
         if self._outbox.closing:
             response.force_close()
         try:
-            await response.prepare(request)
-            while self._events or not self.done:
-                if self._events:
-                    events, self._events, self._backlog = b"".join(self._events), [], 0
-                    await _write(response, events)
+            await response.prepare(self._request)
+            while self._unsent or not self.done:
+                if self._unsent:
+                    await self._write_unsent(response, lease)
                 else:
                     self._wake = asyncio.get_running_loop().create_future()
                     await self._wake
-            if self._last:
-                await _write(response, self._last if is_json else b"data: %b\n\n" % self._last)
         except (TimeoutError, ConnectionError):
-            if request.transport:
-                request.transport.abort()
+            abort(self._request)
         return response
+
+    async def _write_unsent(self, response: web.StreamResponse, lease: Lease) -> None:
+        parts, self._unsent, self._backlog = self._unsent, [], 0
+        for data in _slices(parts):
+            async with asyncio.timeout(limits.SILENCE_SECONDS):
+                await response.write(data)
+            lease.note_progress()
+        lease.release_oldest(len(parts))
 
 
 class _PlainResult(web.StreamResponse):
@@ -181,7 +257,34 @@ class _PlainResult(web.StreamResponse):
         """`prepare` has written all of it."""
 
 
-async def _write(response: web.StreamResponse, data: bytes) -> None:
-    for start in range(0, len(data), _SLICE):
-        async with asyncio.timeout(limits.UNREAD_SECONDS):
-            await response.write(memoryview(data)[start : start + _SLICE])
+def owner_of(request: web.BaseRequest, caller: Caller) -> Hashable:
+    """Whom memory is charged to. Those who share a token are told apart by their sessions, or else their addresses."""
+    return caller, request.headers.get(headers.SESSION) or request.remote
+
+
+def abort(request: web.BaseRequest) -> None:
+    if request.transport:
+        request.transport.abort()
+
+
+def _event(frame: Json) -> bytes:
+    return b"data: %b\n\n" % encode(frame)
+
+
+def _with_last(members: Json, key: str, value: object) -> Json:
+    return {name: each for name, each in members.items() if name != key} | {key: value}
+
+
+def _slices(parts: list[bytes]) -> Iterator[bytes]:
+    """Small parts are joined, to save system calls, and large ones are cut."""
+    pieces: list[memoryview] = []
+    size = 0
+    for part in parts:
+        for start in range(0, len(part), _SLICE):
+            pieces.append(memoryview(part)[start : start + _SLICE])
+            size += len(pieces[-1])
+            if size >= _SLICE:
+                yield b"".join(pieces)
+                pieces, size = [], 0
+    if pieces:
+        yield b"".join(pieces)

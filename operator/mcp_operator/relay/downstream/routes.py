@@ -11,6 +11,7 @@ from mcp_operator.relay.downstream import eras
 from mcp_operator.relay.downstream.backend import Backend, settle
 from mcp_operator.relay.downstream.call import Call, Target
 from mcp_operator.relay.downstream.listeners import Listener
+from mcp_operator.relay.downstream.replies import Broadcast
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.protocol import frames, headers
 from mcp_operator.relay.protocol.frames import Json, RpcError, member
@@ -169,8 +170,9 @@ class Route(ABC):
     def _broadcast(self, notification: Json) -> None:
         if notification["method"] == frames.TOOLS_CHANGED:
             self.version += 1
+        broadcast = Broadcast(notification)
         for listener in list(self.listeners):
-            listener.notify(notification)
+            listener.notify(broadcast)
 
 
 class ServerRoute(Route):

@@ -94,7 +94,7 @@ class ServerRequestRelay(ABC):
 
 
 class RelayAsRequests(ServerRequestRelay):
-    """Asks a legacy client, with requests on the call's response."""
+    """Asks a legacy client, with requests on the call's response, or else on the session's stream."""
 
     def __init__(self, call: RelayedCall, pending: PendingServerRequests) -> None:
         super().__init__(call, pending)
@@ -145,9 +145,12 @@ class RelayAsRequests(ServerRequestRelay):
 
     def _send(self, key: object, request: Json, on_answer: Callable[[Json], None]) -> None:
         ticket = self._pending.issue(on_answer)
-        if not self._call.reply.send(request | {"jsonrpc": "2.0", "id": ticket}):
+        frame, stream = request | {"jsonrpc": "2.0", "id": ticket}, self._call.client.stream
+        if not self._call.reply.send(frame) and not (stream and stream.send(frame)):
             self._pending.revoke(ticket)
-            raise RpcError(frames.INTERNAL_ERROR, "The client that made this call is no longer reading.")
+            raise RpcError(
+                frames.INTERNAL_ERROR, "The client that made this call has no stream open on which to ask it."
+            )
         self._tickets[key] = ticket
         self._call.pause_timeout()
 
