@@ -26,6 +26,7 @@ def test_every_sample_imports_and_applies_with_its_credentials_in_secrets(kube, 
     assert {each["metadata"]["name"] for each in servers} == {
         *("brave-search", "db", "windows", "vendor", "boxed", "tickets", "files", "search", "clock", "notes-local"),
         *("intranet", "docs", "git", "repo", "design", "weather", "weather-remote", "weather-oci"),
+        *("repo-2", "repo-3", "wiki", "wiki-2", "files-2", "older", "remote"),
     }
     assert "not-a-real" not in json.dumps(servers) + done.stderr
     assert kube.secret_values("db-mcp-credentials") == {"PASSWORD": "not-a-real-password"}

@@ -26,9 +26,9 @@ _LARGEST_CA_FILE = 1_000_000  # a ConfigMap holds 1 MiB
 def import_files(files: tuple[BinaryIO, ...], profiles: tuple[Named, ...], run_in: Literal["Cluster", "Agent"]) -> None:
     """Print McpServers for the MCP servers in each FILE (- is standard input).
 
-    It reads the files of DSH and its manager plugins, Claude Desktop, Claude Code, Cursor, VS Code, Codex, Gemini CLI
-    and OpenCode, and the MCP registry's server.json. Literal credentials move into Secrets, which are printed too:
-    keep those out of Git.
+    It reads the files of DSH and its manager plugins, Claude Desktop, Claude Code, Cursor, VS Code, Codex, Gemini CLI,
+    OpenCode, Cline, Roo Code, Zed, Goose and Continue, and the MCP registry's server.json. Literal credentials move
+    into Secrets, which are printed too: keep those out of Git.
 
     \b
       mcp-operator import .mcp.json | kubectl apply -f -

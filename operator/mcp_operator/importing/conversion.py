@@ -1,4 +1,4 @@
-"""From a draft to an McpServer that the API server accepts, with the Secrets and the ConfigMap that it needs."""
+"""Converts a draft to an McpServer that the API server accepts, with the Secrets and the ConfigMap that it needs."""
 
 import re
 from collections.abc import Callable
@@ -16,46 +16,53 @@ from mcp_operator.api.server_rules import ENV_NAME, HEADER_NAME
 from mcp_operator.importing.containers import unwrap_docker_run
 from mcp_operator.importing.credentials import CredentialExtractor
 from mcp_operator.importing.draft import PLACEHOLDER, Draft, flat, shown
-from mcp_operator.importing.machine import leave_machine
+from mcp_operator.importing.portability import check_portability
 from mcp_operator.importing.wrappers import split_command_line, unwrap_cmd, unwrap_mcp_remote
+from mcp_operator.redaction.detection import may_be_credential
 from mcp_operator.render.cordis import EXPRESSION_KEY
 
 # Gives the contents of a file that the imported one names, or raises OSError.
 FileReader = Callable[[str], bytes]
 
+_UNEXPANDED = re.compile(r"\$[A-Z_][A-Z0-9_]*|\$\{.+\}|\$\(.+\)|\{env:.+\}|%\w+%")
 _CA_KEY = "ca.crt"
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----")
 
 
 @dataclass(frozen=True)
 class Options:
+    """What the user chose for all servers of an import."""
+
     namespace: str = ""
     profiles: tuple[str, ...] = (names.DEFAULT_PROFILE,)
     run_in: Literal["Cluster", "Agent"] = "Cluster"
-    taken_names: frozenset[str] = frozenset()  # serverNames and resource names to stay clear of
+    taken_names: frozenset[str] = frozenset()  # serverNames and resource names that are in use
 
 
 @dataclass(frozen=True)
 class ImportedServer:
+    """An McpServer with the objects that it refers to."""
+
     server: McpServer
     secrets: tuple[Body, ...]  # with `stringData`, and without the operator's label: they are the user's
     config_maps: tuple[Body, ...]
 
 
 def unwrap(draft: Draft, options: Options) -> None:
-    _choose_side(draft)
+    """Reduces the draft to the server itself, without the commands that only start or reach it."""
+    _drop_other_transport(draft)
     split_command_line(draft)
     unwrap_cmd(draft)
     if options.run_in == "Cluster":  # an agent that opens the server itself may well need these two
         unwrap_mcp_remote(draft)
         unwrap_docker_run(draft)
-        _choose_side(draft)
+        _drop_other_transport(draft)
     if draft.url and not draft.transport and re.search(r"/sse/?(\?|$)", flat(draft.url)):
         draft.transport = "sse"
 
 
 def convert(draft: Draft, name: str, server_name: str, options: Options, read: FileReader | None) -> ImportedServer:
-    """What there is to say about it is added to the draft's notes."""
+    """Adds its warnings to the draft's notes."""
     extractor = CredentialExtractor(names.generated_name(name, "mcp-credentials"))
     variables, ca = names.generated_name(name, "mcp-variables"), names.generated_name(name, "mcp-ca")
     _drop_illegal_keys(draft)
@@ -81,6 +88,8 @@ def convert(draft: Draft, name: str, server_name: str, options: Options, read: F
             **draft.settings,
         },
     )
+    _warn_of_possible_credentials(draft, spec)
+    _warn_of_unexpanded_variables(draft, extractor)
     annotations = {"kubernetes.io/description": draft.description[:1024]} if draft.description else {}
     server = McpServer(
         metadata=Metadata(name=name, namespace=options.namespace, annotations=annotations),
@@ -94,7 +103,7 @@ def convert(draft: Draft, name: str, server_name: str, options: Options, read: F
     )
 
 
-def _choose_side(draft: Draft) -> None:
+def _drop_other_transport(draft: Draft) -> None:
     """An entry may keep settings of the other transport, which its client ignored."""
     if "port" in draft.settings or not (draft.command or draft.url):
         return
@@ -126,7 +135,7 @@ def _advise(draft: Draft, server_name: str, options: Options) -> None:
     if any(Variable(names.TOKEN_VARIABLE) in value for value in draft.headers.values()):
         draft.note("It points at one of the operator's gateways. Don't apply it over the McpServer behind that.")
     else:
-        leave_machine(draft)
+        check_portability(draft)
 
 
 def _explain_references(draft: Draft, secret: str, options: Options) -> bool:
@@ -146,6 +155,21 @@ def _explain_references(draft: Draft, secret: str, options: Options) -> bool:
         how = "add it to that Secret" if draft.defaults else create + where
         draft.note(f"It reads {', '.join(missing)} from the Secret {secret}: {how}")
     return bool(variables)
+
+
+def _warn_of_possible_credentials(draft: Draft, spec: McpServerSpec) -> None:
+    for where, template in spec.templates():
+        if any(isinstance(part, str) and may_be_credential(part) for part in template):
+            draft.note(f"{shown(where)} may hold a credential, and stays in the spec. If it does, move it to a Secret.")
+
+
+def _warn_of_unexpanded_variables(draft: Draft, extractor: CredentialExtractor) -> None:
+    for key, value in extractor.values.items():
+        if _UNEXPANDED.fullmatch(value):
+            draft.note(
+                f"The key {key} of the Secret {extractor.secret} holds text that looks like a variable, "
+                "in a syntax that this kind of file doesn't expand. Put the value there."
+            )
 
 
 def _certificates(draft: Draft, read: FileReader | None) -> str:

@@ -1,4 +1,4 @@
-"""Moving literal credentials out of a spec and into a Secret, leaving as much of the text readable as is safe."""
+"""Moves literal credentials from a spec into a Secret, and leaves as much of the text readable as is safe."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -26,7 +26,7 @@ _URL_PART = re.compile(
 
 
 class CredentialExtractor:
-    """Spells templates as a spec does, and keeps what must not stand in one in `values`, for the Secret."""
+    """Writes templates in a spec's syntax, with references for credentials. `values` collects those for the Secret."""
 
     def __init__(self, secret: str, keys_in_use: Iterable[str] = ()) -> None:
         self.secret = secret
@@ -89,12 +89,14 @@ class CredentialExtractor:
         return joined([text[:start], self.keep(name, text[start:])])
 
     def _in_url(self, url: str) -> Template:
+        is_suspect = looks_like_credential("", url)  # only the whole URL tells a commit from a key
+
         def hide(part: re.Match[str]) -> Template:
             if part["password"]:
                 return f"{part['user']}:", self.keep("password", part["password"])
             if part["name"] and looks_like_credential(part["name"], part["value"]):
                 return f"{part['name']}=", self.keep(part["name"], part["value"])
-            if part["token"] or (part["segment"] and looks_like_credential("", part["segment"])):
+            if part["token"] or (part["segment"] and is_suspect and looks_like_credential("", part["segment"])):
                 return (self.keep("token", part[0]),)
             return (part[0],)
 

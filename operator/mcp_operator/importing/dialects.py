@@ -14,6 +14,7 @@ Text = str | Expression
 _BRACED = re.compile(r"\$\{([^${}]+)\}")
 _BRACED_OR_BARE = re.compile(rf"\$\{{([^${{}}]+)\}}|\$({VARIABLE_NAME})")
 _OPENCODE = re.compile(r"\{((?:env|file):[^{}]+)\}")
+_CONTINUE = re.compile(r"\$\{\{\s*+(?:secrets|inputs)\.([^{}\s]+)\s*+\}\}")
 _VARIABLE = re.compile(rf"(?:env:)?({VARIABLE_NAME})(?::-(.*))?", re.DOTALL)
 _OF_THE_CLIENTS_MACHINE = re.compile(
     r"workspace(Folder|Root)\w*|userHome|cwd|execPath|extensionPath|__dirname|(relativeF|f)ile(Dirname|Basename)?"
@@ -69,6 +70,19 @@ def gemini(draft: Draft, where: str, text: Text) -> Template:
 
 def opencode(draft: Draft, where: str, text: Text) -> Template:
     return _expanded(_OPENCODE, draft, where, text)
+
+
+def continue_dev(draft: Draft, where: str, text: Text) -> Template:
+    """`${{ secrets.NAME }}`, and a block's `${{ inputs.NAME }}`."""
+    if isinstance(text, Expression):
+        return literal(draft, where, text)
+    return substituted(_CONTINUE, text, lambda match: (input_variable(match[1]),))
+
+
+def input_variable(name: str) -> Variable:
+    """The variable that stands for an input of any name."""
+    legal = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_").upper()
+    return Variable(legal if legal[:1].isalpha() else f"INPUT_{legal}")
 
 
 def substituted(pattern: re.Pattern[str], text: str, meaning: Callable[[re.Match[str]], Template]) -> Template:

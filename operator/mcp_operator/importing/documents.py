@@ -1,4 +1,4 @@
-"""From a file's bytes to data. A fault gives its line and column and never a value, which may be a credential."""
+"""Parses JSON, TOML and YAML. An error names the line and column but no value, which may be a credential."""
 
 import json
 import re
@@ -47,7 +47,7 @@ def _json(text: str) -> Any:
 
 
 def _check_structure(text: str) -> None:
-    """What the JSON parser lets through: of two servers with one name, it would keep the last without a word."""
+    """Refuses deep nesting, broken surrogates and duplicate keys. The JSON parser would silently keep the last."""
     open_keys: list[set[str]] = []
     for token in _TOKEN.finditer(text):
         if token[0] in "{[":

@@ -1,6 +1,7 @@
-"""A server on its way from another tool's file to an McpServer, with what its owner must be told."""
+"""A server as read from another tool's file, with its warnings, before it becomes an McpServer."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,11 +16,16 @@ LONGEST_TEXT = 32_768
 MOST_ITEMS = 1000
 
 _SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+# An unknown setting with such a name may restrict the server, or be needed to start or reach it.
+_MAY_MATTER = re.compile(
+    r"tool|allow|deny|block|exclu|inclu|(dis|en)abl|active|sandbox|permi|restrict|readonly|(white|black)list|filter"
+    r"|auth|token|secret|passw|cred|key$|cert|tls|ssl|proxy|header|scope|env|arg(s|ument)|command|cwd|dir|path|socket"
+)
 
 
 @dataclass
 class Draft:
-    """Two drafts are equal when they describe the same server."""
+    """One server in terms that no longer depend on its client. Two drafts are equal if their servers are."""
 
     name: str
     enabled: bool = True
@@ -38,14 +44,22 @@ class Draft:
     blocked: bool = False
 
     def note(self, message: str) -> None:
-        """Something to know or to do. The server works as it did."""
+        """Adds a warning. The server stays enabled."""
         if message not in self.notes:
             self.notes.append(message)
 
     def block(self, message: str) -> None:
-        """Something that can't be carried over. The server would not work as it did, so it is disabled."""
+        """Adds a warning and disables the server, as it would not work as it did."""
         self.note(message)
         self.blocked = True
+
+
+@dataclass
+class Found:
+    """What a reader found in one file. The warnings are about the file as a whole."""
+
+    drafts: list[Draft] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 # Finds a client's variables in the text of one of the draft's fields.
@@ -53,7 +67,7 @@ Dialect = Callable[[Draft, str, str | Expression], Template]
 
 
 class Entry:
-    """One server's settings. Each is taken once, so that whatever nobody took can be reported."""
+    """One server's settings. Each is taken once, so that `finish` can report the rest."""
 
     def __init__(self, name: str, settings: object, dialect: Dialect) -> None:
         self.draft = Draft(name)
@@ -63,6 +77,16 @@ class Entry:
             self._left |= settings
         else:
             self.draft.block("Its settings aren't a plain map. Write its spec by hand.")
+
+    def nested(self, settings: Mapping[str, Any]) -> "Entry":
+        """An entry for a group of settings inside this one. It fills in the same draft."""
+        inner = Entry(self.draft.name, settings, self._dialect)
+        inner.draft = self.draft
+        return inner
+
+    def peek(self, key: str) -> Any:
+        """The value under this key, even an empty one, without taking it."""
+        return lookup(self._left, key)
 
     def take(self, *keys: str) -> Any:
         """The value under the first of these keys that has one."""
@@ -109,8 +133,8 @@ class Entry:
         given = {name: value for name, value in self.mapping(*keys).items() if value is not None}
         return {name: self.template(f"{keys[0]}.{shown(name)}", value) for name, value in given.items()}
 
-    def read_process(self) -> None:
-        command = self.take("command")
+    def read_process(self, command_key: str = "command") -> None:
+        command = self.take(command_key)
         program, *args = [*(command if isinstance(command, list) else [command]), *self.items("args")]
         self.draft.command = self.template("command", program)
         self.draft.args = [self.template(f"args[{i}]", argument) for i, argument in enumerate(args)]
@@ -121,15 +145,17 @@ class Entry:
         self.draft.settings |= {key: value for key, value in settings.items() if not is_empty(value)}
 
     def finish(self, harmless: Iterable[str] = ()) -> Draft:
-        """`harmless` settings only steer the old client, and the server works without them."""
+        """Reports the settings that weren't taken. `harmless` ones are preferences of the client."""
         known = set(map(folded, harmless))
         for key, value in self._left.items():
             if is_empty(value):
                 continue
             if folded(key) in known:
                 self.draft.note(f"{shown(key)} is left out: set it in the agent's own settings if it needs it.")
-            else:
+            elif key[:1].isalpha() and _MAY_MATTER.search(folded(key)):
                 self.draft.block(f"{shown(key)} has no counterpart in an McpServer. Check that it works without.")
+            else:
+                self.draft.note(f"{shown(key)} is left out: an McpServer has no such setting.")
         return self.draft
 
     def _typed(self, keys: tuple[str, ...], types: tuple[type, ...], wanted: str) -> Any:
@@ -153,6 +179,16 @@ def lookup(data: object, *path: str) -> Any:
         items = data.items() if isinstance(data, Mapping) else ()
         data = next((value for given, value in items if folded(given) == folded(key)), None)
     return data
+
+
+def map_at(data: object, *path: str) -> Mapping[str, Any]:
+    found = lookup(data, *path)
+    return found if isinstance(found, Mapping) else {}
+
+
+def list_at(data: object, *path: str) -> list[Any]:
+    found = lookup(data, *path)
+    return found if isinstance(found, list) else []
 
 
 def is_empty(value: object) -> bool:

@@ -1,4 +1,4 @@
-"""Legal, distinct names for entries that were called anything at all."""
+"""Gives imported entries legal, distinct names."""
 
 import re
 import unicodedata
@@ -30,7 +30,7 @@ def _latin(name: str) -> str:
 
 
 def _distinct(names: Sequence[str], taken: Iterable[str], legal: Callable[[str], str]) -> list[str]:
-    """Names that need no change choose first."""
+    """Numbers the duplicates. A name that is already legal has priority over one that was changed to match it."""
     stems, used, numbers = [legal(name) for name in names], set(taken), dict[str, int]()
     reserved, chosen = set(stems), {}
     for position in sorted(range(len(names)), key=lambda position: stems[position] != names[position]):

@@ -1,4 +1,4 @@
-"""Other tools' config files in, manifests and warnings out. Nothing here touches a disk or a cluster."""
+"""Turns other tools' config files into manifests and warnings. Nothing here touches a disk or a cluster."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,17 +8,22 @@ from mcp_operator.api.base import Body
 from mcp_operator.api.conditions import Reason, ReasonedError
 from mcp_operator.importing import documents, naming
 from mcp_operator.importing.conversion import FileReader, ImportedServer, Options, convert, unwrap
-from mcp_operator.importing.draft import Draft, shown
-from mcp_operator.importing.readers import clients, dsh, registry
+from mcp_operator.importing.draft import Draft, Found, shown
+from mcp_operator.importing.readers import clients, continue_dev, dsh, goose, opencode, registry, zed
 from mcp_operator.render import cordis
 
 __all__ = ["Imported", "ImportedServer", "Notice", "Options", "Source", "import_sources"]
 
 MAX_SERVERS = 2000  # in one file
 
+# The first that recognises a file reads it. The last accepts the most shapes.
+_READERS = (registry.read, dsh.read_manager_list, zed.read, goose.read, continue_dev.read, opencode.read, clients.read)
+
 
 @dataclass(frozen=True)
 class Source:
+    """One file to import."""
+
     content: bytes
     name: str = ""  # for messages, and a hint at the format
     read_file: FileReader | None = None  # without it, a CA file that the source names draws a warning
@@ -26,6 +31,8 @@ class Source:
 
 @dataclass(frozen=True)
 class Notice:
+    """A warning about a file or one of its entries."""
+
     source: str
     entry: str  # as the file names it; "" for the file as a whole
     message: str
@@ -36,11 +43,13 @@ class Notice:
 
 @dataclass(frozen=True)
 class Imported:
+    """The result of an import."""
+
     servers: tuple[ImportedServer, ...]
     warnings: tuple[Notice, ...]
 
     def manifests(self) -> list[Body]:
-        """Each server behind what it needs, so that applying them in order never shows an unresolved reference."""
+        """Each server follows the objects that it needs, so applying them in order shows no unresolved reference."""
         return [body for each in self.servers for body in (*each.secrets, *each.config_maps, each.server.manifest())]
 
     def yaml(self) -> str:
@@ -55,9 +64,9 @@ def import_sources(sources: Sequence[Source], options: Options | None = None) ->
     found: list[tuple[Source, Draft]] = []
     by_name: defaultdict[str, list[Draft]] = defaultdict(list)
     for source in sources:
-        drafts, remarks = _read(source)
-        warnings += [Notice(source.name, "", remark) for remark in remarks]
-        for draft in drafts:
+        in_file = _read(source)
+        warnings += [Notice(source.name, "", warning) for warning in in_file.warnings]
+        for draft in in_file.drafts:
             unwrap(draft, options)
             if draft in by_name[draft.name] and not draft.blocked:
                 warnings.append(Notice(source.name, draft.name, "It repeats an earlier entry, and is imported once."))
@@ -76,24 +85,24 @@ def import_sources(sources: Sequence[Source], options: Options | None = None) ->
     return Imported(tuple(servers), tuple(warnings))
 
 
-def _read(source: Source) -> tuple[list[Draft], list[str]]:
+def _read(source: Source) -> Found:
     try:
-        drafts, remarks = _recognised(documents.parse(source.name, source.content), source.name)
-        if len(drafts) > MAX_SERVERS:
+        found = _recognised(documents.parse(source.name, source.content), source.name)
+        if len(found.drafts) > MAX_SERVERS:
             raise ReasonedError(Reason.INVALID_INPUT, f"it lists more than {MAX_SERVERS} servers; split it")
     except ReasonedError as error:
         raise ReasonedError(error.reason, f"{source.name}: {error}" if source.name else str(error)) from None
-    return drafts, remarks if drafts else [*remarks, "It lists no MCP servers."]
+    return found if found.drafts else Found([], [*found.warnings, "It lists no MCP servers."])
 
 
-def _recognised(data: object, file_name: str) -> tuple[list[Draft], list[str]]:
+def _recognised(data: object, file_name: str) -> Found:
     if isinstance(data, list) and all(isinstance(patch, cordis.Map) for patch in data):
         return dsh.read_patches(data)
-    for drafts in (registry.read(data), dsh.read_manager_list(data), clients.read(data, file_name)):
-        if drafts is not None:
-            return drafts, []
+    for read in _READERS:
+        if found := read(data, file_name):
+            return found
     raise ReasonedError(
         Reason.INVALID_INPUT,
-        "found no list of MCP servers. Give a file with mcpServers, servers, mcp, mcp_servers, packages or remotes "
-        "at its top, or a cordis.patch.yml",
+        "found no list of MCP servers. Give a file with mcpServers, servers, mcp, mcp_servers, context_servers, "
+        "extensions, packages or remotes at its top, or a cordis.patch.yml",
     )

@@ -1,4 +1,4 @@
-"""Taking off what people put around a server to suit a desktop client, and the gateway makes needless."""
+"""Removes the wrappers that desktop clients need and the gateway doesn't: `cmd /c` and `mcp-remote`."""
 
 import re
 import shlex
@@ -9,6 +9,7 @@ from pathlib import PureWindowsPath
 from mcp_operator.api.references import VARIABLE_NAME, Reference, Template, Variable
 from mcp_operator.importing.dialects import substituted
 from mcp_operator.importing.draft import Draft, after, flat, head, joined, shown
+from mcp_operator.importing.readers.tool_filters import deny
 
 _PACKAGE_RUNNERS = ("npx", "bunx", "pnpx", "pnpm", "yarn")
 PORTABLE_PROGRAMS = (*_PACKAGE_RUNNERS, "uvx", "uv", "node", "docker")
@@ -96,7 +97,7 @@ def _apply_remote_flag(draft: Draft, flag: str, value: Template) -> None:
     elif flag == "--transport":
         draft.transport = "sse" if flat(value).startswith("sse") else "streamable-http" * (value == ("http-only",))
     elif flag == "--ignore-tool":
-        draft.settings.setdefault("tools", {}).setdefault("deny", []).append(flat(value))
+        deny(draft, [flat(value)])
     else:
         draft.block(f"mcp-remote's {shown(flag)} isn't carried over. Set headers or spec.oauth if it needs a login.")
 

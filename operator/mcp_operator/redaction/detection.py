@@ -18,8 +18,18 @@ _SHAPE = re.compile(
     r"\b(gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_live_|hf_|ntn_|lin_api_|AKIA|AIza)[\w-]{12,}"
     r"|hooks\.slack\.com/\w+/\w|/api/webhooks/\d+/\w"
     r"|(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}|\b[Bb]earer\s+\S{6,}|PRIVATE KEY-----"
-    r"|(?<![\w:-])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{32,}\b"
+    r"|(?<![\w:-])(?:[A-Za-z]{2,12}[_-]){0,2}(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{32,}\b"
 )
+# A Git commit or a digest where the text around it says so, and an Ethereum address.
+_PUBLIC_HASH = re.compile(
+    r"(?:(?<=\w)[@#]|/(?:commit|archive|blob|tree|raw|tarball)/|githubusercontent\.com/[\w.-]+/[\w.-]+/|\b0x"
+    r"|\b(?:rev|ref|commit)=)[0-9a-fA-F]{40}\b|\bsha256[:=-][0-9a-f]{64}\b"
+)
+_NAME_OF_A_HASH = re.compile(r"(^|[-_.])(commit|rev|revision|ref|sha\d*|digest|checksum)$", re.IGNORECASE)
+# `-pPASSWORD`, as MySQL's clients take it, but not `-p8080:80` or `-profile=a`.
+_ATTACHED_PASSWORD = re.compile(r"-p(?![a-z_.-]*(=|$))(?=.*[A-Za-z]{2}|.*[A-Z])\S{6,}")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_LONG_WORD = re.compile(r"[A-Za-z0-9]{16,}")
 _ASSIGNMENT = re.compile(r"([\w.-]+)(?:=|:(?!//)\s*)(.+)", re.DOTALL)
 _SETTING = re.compile(
     r"""(?<![\w.-])(?=(?P<name>--[\w-]++(?=\s)|[\w.-]++(?=\\*+["']?\s*+[=:](?!//)))\\*+["']?\s*+[=:]?+\s*+"""
@@ -35,6 +45,13 @@ def looks_like_credential(name: str, value: str) -> bool:
     return _is_credential(name, value) or any(credential_settings(value))
 
 
+def may_be_credential(text: str) -> bool:
+    """Whether the text holds something random that is as likely to be an id as a key: a UUID, or a long mixed word."""
+    text = _PUBLIC_HASH.sub("", text)
+    words = _LONG_WORD.findall(text)
+    return bool(_UUID.search(text)) or any(len(re.findall(r"\d[A-Za-z]|[A-Za-z]\d", word)) > 1 for word in words)
+
+
 def names_credential(name: str) -> bool:
     """Whether a variable, header or flag of this name is expected to hold a credential."""
     return bool(_NAME.search(name)) and not _NAME_OF_A_PLACE.search(name)
@@ -48,11 +65,16 @@ def credential_settings(text: str) -> Iterator[str]:
 def credentials_in_args(args: Sequence[str]) -> dict[int, int]:
     """The position of each argument that holds a credential, with the offset at which that starts in it."""
     found = {}
+    has_user = any(re.fullmatch(r"-u[^-]*|--user(name)?(=.*)?", argument) for argument in args)
     for position, argument in enumerate(args):
         before = args[position - 1] if position else ""
         flag = before if before.startswith("-") and "=" not in before and not argument.startswith("-") else ""
         if (start := _credential_start(flag, argument)) is not None:
             found[position] = start
+        elif _ATTACHED_PASSWORD.fullmatch(argument):
+            found[position] = len("-p")
+        elif has_user and flag == "-p" and not re.fullmatch(r"[\d.:]*(/tcp|/udp)?", argument):  # else it is a port
+            found[position] = 0
     return found
 
 
@@ -61,9 +83,11 @@ def _is_credential(name: str, value: str) -> bool:
     is_a_count = word.isdecimal() and len(word) <= 4 and not _NAME_OF_A_PASSWORD.search(name)
     if word in _HARMLESS or is_a_count:
         return False
-    return bool(
-        (names_credential(name) and not _is_a_path(value)) or _SHAPE.search(value) or _url_holds_credential(value)
-    )
+    if names_credential(name) and not _is_a_path(value):
+        return True
+    if _NAME_OF_A_HASH.search(name) and re.fullmatch(r"[0-9a-f]+", word):
+        return False
+    return bool(_SHAPE.search(_PUBLIC_HASH.sub("", value))) or _url_holds_credential(value)
 
 
 def _credential_start(name: str, text: str) -> int | None:

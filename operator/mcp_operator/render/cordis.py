@@ -35,17 +35,18 @@ Position = tuple[int, int]  # line and column, from 1
 
 
 class Map(dict[str, Value]):
-    """A mapping that remembers where in its file it starts."""
+    """A mapping with the position at which it starts in its file."""
 
     position: Position = (1, 1)
 
 
 def fault(position: Position, problem: str) -> ReasonedError:
+    """The error for a problem at one place in a file."""
     return ReasonedError(Reason.INVALID_INPUT, f"line {position[0]}, column {position[1]}: {problem}")
 
 
 def likely_cause(text: str, line: int) -> str:
-    """For the end of a syntax error: what pasting leaves behind there, and an editor may not show."""
+    """A sentence to add to a syntax error, if the line has a character that pasting often brings in."""
     nearby = "\n".join(text.split("\n")[max(line - 2, 0) : line])
     return next((f". There is {cause} here: replace or remove it" for mark, cause in _PASTED if mark in nearby), "")
 
@@ -58,7 +59,7 @@ def decode(content: bytes) -> str:
 
 
 def load(text: str, *, numbers_as_text: bool = False) -> Value:
-    """One document. A fault gives its place and never a value, which may be a credential."""
+    """Parses one document. An error names the line and column but no value, which may be a credential."""
     try:
         return _Reader(yaml.parse(text, yaml.CSafeLoader), _TYPES[:2] if numbers_as_text else _TYPES).document()
     except yaml.MarkedYAMLError as error:
@@ -70,7 +71,7 @@ def load(text: str, *, numbers_as_text: bool = False) -> Value:
 
 
 def dump(value: Value, indent: str = "") -> str:
-    """Block style, ending in a newline."""
+    """The value as block-style YAML that ends in a newline."""
     if isinstance(value, Mapping) and value:
         return "".join(_entry(key, item, indent) for key, item in value.items())
     if isinstance(value, list | tuple) and value:
@@ -91,7 +92,7 @@ _TYPES: _Types = (
 
 
 class _Reader:
-    """Builds values from the parser's events, so that depth and size are checked before they cost anything."""
+    """Builds values from the parser's events, and checks depth and size as it goes."""
 
     def __init__(self, events: Iterator[yaml.Event], types: _Types) -> None:
         self._events = events

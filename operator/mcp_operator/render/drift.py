@@ -1,4 +1,4 @@
-"""A file vouches for itself with a marker and its own hash, so drift is judged without any memory of past writes."""
+"""Detects edits to a rendered file. Each file has a marker and its own hash, so no record of past writes is needed."""
 
 import hashlib
 import re
@@ -32,7 +32,7 @@ def with_header(profile: str, body: str) -> tuple[str, str]:
 
 
 def stamp_for(rev: str) -> str:
-    """One line that stands in for the header of a file without comments."""
+    """The marker and hash of a file without comments, which are stored beside it."""
     return f"{MARKER}, rev: {rev}"
 
 

@@ -12,7 +12,7 @@ _LONGEST_TIMER_MS = 2**31 - 1
 
 
 class InvalidConfigError(Exception):
-    """Names the setting, and never quotes its value."""
+    """A config that DSH would refuse. The message names the setting and never quotes its value."""
 
 
 def _is_text(value: Value) -> bool:
@@ -59,7 +59,7 @@ SETTINGS: dict[str, dict[str, Check]] = {
 
 
 def check_config(config: Mapping[str, Value]) -> None:
-    """An expression passes, as only DSH can tell what it comes to."""
+    """Raises InvalidConfigError if DSH would refuse the config. Expressions pass, as only DSH evaluates them."""
     transport = config.get("transport")
     if not isinstance(transport, str) or transport not in SETTINGS:
         raise InvalidConfigError(f"transport must be {' or '.join(SETTINGS)}")

@@ -1,4 +1,4 @@
-"""From a profile's plan to the text of its files. The same rows always give the same bytes."""
+"""Renders a profile's plan as the text of its files. The same rows always give the same bytes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,12 +23,14 @@ FORMATS: dict[Format, FileFormat] = {
     "opencode": opencode.FORMAT,
 }
 
-# One edit renders a whole profile again, so all but that one row must come from memory.
+# One edit renders a whole profile again, so the unchanged rows are cached.
 _CACHED_ROWS = 32_768
 
 
 @dataclass(frozen=True)
 class RenderedFile:
+    """One client's config file. `rev` is the hash by which an edit is detected."""
+
     text: str
     rev: str
     has_rows: bool
@@ -37,13 +39,15 @@ class RenderedFile:
 
 
 @dataclass(frozen=True, slots=True)
-class _Piece:
+class _RowText:
+    """One row in one format, or the reason why the format can't hold it."""
+
     text: str = ""
     why_left_out: str = ""
 
 
 def render_files(plan: ProfilePlan, layer: Layer) -> dict[str, RenderedFile]:
-    """By file name."""
+    """The profile's files, by file name."""
     profile = plan.site.profile
     formats = _in_order(profile.spec.formats)
     rendered = [(row.server_name, _pieces(row, formats)) for row in plan.rows]
@@ -63,7 +67,7 @@ def profile_context(profile: McpProfile, gateway_url: str, layer: Layer) -> Prof
     return ProfileContext(profile, gateway_url, layer.server_names, layer.ids, taken_bytes)
 
 
-def _file(profile: McpProfile, layer: Layer, name: Format, pieces: Mapping[str, _Piece]) -> RenderedFile:
+def _file(profile: McpProfile, layer: Layer, name: Format, pieces: Mapping[str, _RowText]) -> RenderedFile:
     texts = [piece.text for piece in pieces.values() if piece.text]
     left_out = {server: piece.why_left_out for server, piece in pieces.items() if piece.why_left_out}
     patches = _patches(profile, layer) if name == "dsh" else ""
@@ -84,7 +88,7 @@ def _in_order(formats: Sequence[Format]) -> tuple[Format, ...]:
 
 
 @lru_cache(maxsize=_CACHED_ROWS)
-def _pieces(row: Row, formats: tuple[Format, ...]) -> tuple[_Piece, ...]:
+def _pieces(row: Row, formats: tuple[Format, ...]) -> tuple[_RowText, ...]:
     return tuple(_piece(row, name) for name in formats)
 
 
@@ -96,8 +100,8 @@ def _size(row: Row, formats: tuple[Format, ...]) -> int:
     return sum(max(len(piece.text.encode()) for piece in pair) for pair in both)
 
 
-def _piece(row: Row, name: Format) -> _Piece:
+def _piece(row: Row, name: Format) -> _RowText:
     try:
-        return _Piece(FORMATS[name].piece(row))
+        return _RowText(FORMATS[name].piece(row))
     except CannotHoldError as error:
-        return _Piece(why_left_out=str(error) if row.enabled else "")
+        return _RowText(why_left_out=str(error) if row.enabled else "")

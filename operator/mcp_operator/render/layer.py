@@ -13,6 +13,8 @@ MAX_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class HandWrittenRow:
+    """One MCP server in the hand-written file."""
+
     id: str  # "" where the file gives none, so that no override can reach the row
     config: Mapping[str, Value] | Expression
     disabled: bool | Expression = False
@@ -29,15 +31,17 @@ class HandWrittenRow:
 
     @property
     def enabled(self) -> bool:
-        """Whether DSH may load it. Only DSH knows what an expression comes to."""
+        """Whether DSH may load it. An expression counts as enabled, as only DSH evaluates it."""
         return self.disabled is not True and not self.in_disabled_group
 
 
 @dataclass(frozen=True)
 class Layer:
+    """The hand-written file's MCP rows, and the ids and names that rendered rows must not reuse."""
+
     rows: tuple[HandWrittenRow, ...] = ()  # the MCP rows, in the file's order
     ids: frozenset[str] = frozenset()  # of every plugin's rows
-    # Those of disabled rows too: whoever enables one again must not find that DSH no longer boots.
+    # Includes disabled rows: a duplicate name would stop DSH from booting once the row is enabled again.
     server_names: frozenset[str] = frozenset()
 
     def row(self, row_id: str) -> HandWrittenRow | None:
@@ -55,13 +59,13 @@ def layer_of(patches: Value) -> Layer:
         raise fault((1, 1), "DSH needs a list of patches here; for none, write []")
     entries: list[Value] = []
     by_id: dict[str, Map] = {}
-    names_below = set()
+    bundle_names = set()
     for patch in _maps(patches, (1, 1)):
         target = by_id.get(_id(patch))
         if patch.get("insert"):
             _insert(patch, target, entries, by_id)
         elif target is None:
-            names_below.add(_name_given_below(patch))
+            bundle_names.add(_name_for_bundle_row(patch))
         elif patch.get("name") in (None, "", target.get("name")):
             target.update({key: value for key, value in patch.items() if key not in ("name", "insert")})
 
@@ -70,7 +74,7 @@ def layer_of(patches: Value) -> Layer:
     return Layer(
         rows=rows,
         ids=frozenset(by_id.keys() | {_id(entry) for entry, _ in found}) - {""},
-        server_names=frozenset(names_below | {row.server_name for row in rows}) - {""},
+        server_names=frozenset(bundle_names | {row.server_name for row in rows}) - {""},
     )
 
 
@@ -91,7 +95,7 @@ def _insert(patch: Map, group: Map | None, entries: list[Value], by_id: dict[str
             by_id[_id(entry)] = entry
 
 
-def _name_given_below(patch: Map) -> str:
+def _name_for_bundle_row(patch: Map) -> str:
     """A patch may give a bundle's row a serverName. One aimed at a row of ours does nothing, as ours come later."""
     config = patch.get("config")
     name = config.get("serverName") if isinstance(config, Map) else None

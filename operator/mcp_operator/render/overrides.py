@@ -1,4 +1,4 @@
-"""Changing a hand-written row from our own layer. An override that DSH would refuse at boot is reported instead."""
+"""Renders overrides as patches to hand-written rows. One that DSH would refuse at boot is reported instead."""
 
 import json
 import re
@@ -28,7 +28,7 @@ _BARE_VARIABLE = re.compile(rf"process\.env\.{VARIABLE_NAME}")
 
 @dataclass(frozen=True)
 class Outcome:
-    """What comes of one override. Disabling always works, even when the rest of the override doesn't."""
+    """The result of one override. Disabling always works, even when the rest of the override doesn't."""
 
     id: str
     row: HandWrittenRow | None  # as DSH will see it
@@ -45,7 +45,7 @@ class Outcome:
 
 
 def apply_overrides(layer: Layer, overrides: Sequence[Override]) -> dict[str, Outcome]:
-    """By id, in that order."""
+    """The outcome of each override, sorted by id."""
     switched_off = {override.id for override in overrides if override.enabled is False}
     loaded = [row for row in layer.rows if row.enabled and row.id not in switched_off]
     outcomes, room = {}, MAX_CONFIG_BYTES
@@ -88,11 +88,11 @@ def _switched(outcome: Outcome, enabled: bool | None, loaded: Sequence[HandWritt
     if enabled and (row.disabled or not row.enabled):
         if problem := outcome.problem or _why_not_enable(row, loaded):
             return replace(outcome, problem=problem)
-        switch = _while_undefined(row)
+        switch = _disabled_while_unset(row)
     return replace(outcome, row=replace(row, disabled=not enabled), disabled=switch)
 
 
-def _while_undefined(row: HandWrittenRow) -> Expression | Literal[False]:
+def _disabled_while_unset(row: HandWrittenRow) -> Expression | Literal[False]:
     """DSH doesn't boot on a bare `process.env.X` while X is unset, which may be why the row was disabled."""
     assert isinstance(row.config, Mapping)
     values = [row.config.get("command"), row.config.get("url")]

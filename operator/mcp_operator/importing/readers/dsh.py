@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from mcp_operator.importing import dialects
-from mcp_operator.importing.draft import Draft, Entry, lookup, plain, shown
-from mcp_operator.importing.readers.clients import transport_of
+from mcp_operator.importing.draft import Draft, Entry, Found, lookup, plain, shown
+from mcp_operator.importing.readers.entries import transport_of
 from mcp_operator.render.cordis import Expression
 from mcp_operator.render.layer import HandWrittenRow, layer_of
 
@@ -13,21 +13,21 @@ from mcp_operator.render.layer import HandWrittenRow, layer_of
 _URL_GUARD = re.compile(r"!process\.env\.\w+( \|\| !process\.env\.\w+)*")
 
 
-def read_manager_list(data: Any) -> list[Draft] | None:
+def read_manager_list(data: Any, file_name: str) -> Found | None:
     """`mcp.servers` of `settings.yaml`, or `servers` of `servers.json`. None when the data has neither."""
     for servers in (lookup(data, "mcp", "servers"), lookup(data, "servers")):
         if isinstance(servers, list):
-            return [_listed(number, settings) for number, settings in enumerate(servers, 1)]
+            return Found([_listed(number, settings) for number, settings in enumerate(servers, 1)])
     return None
 
 
-def read_patches(patches: list[Any]) -> tuple[list[Draft], list[str]]:
+def read_patches(patches: list[Any]) -> Found:
     """The MCP rows, and a warning about whatever else the file holds."""
     layer = layer_of(patches)
     named = layer.ids | {patch["id"] for patch in patches if isinstance(patch.get("id"), str)}
     others = ", ".join(map(shown, sorted(named - {row.id for row in layer.rows})))
     warning = f"These ids aren't MCP rows of this file: {others}. Keep them in a hand-written cordis.patch.yml."
-    return [_row(row) for row in layer.rows], [warning] if others else []
+    return Found([_row(row) for row in layer.rows], [warning] if others else [])
 
 
 def _listed(number: int, settings: object) -> Draft:
@@ -61,8 +61,7 @@ def _config(entry: Entry) -> Draft:
     draft.url = entry.template("url", entry.take("url"))
     draft.headers = entry.templates("headers")
 
-    reconnect = Entry(draft.name, entry.mapping("reconnect"), dialects.literal)
-    reconnect.draft = draft
+    reconnect = entry.nested(entry.mapping("reconnect"))
     if any([reconnect.take("initialDelayMs"), reconnect.take("maxDelayMs")]):
         draft.note("Its reconnect delays are left out: the gateway waits 0.5 s at first, and 30 s at most.")
     entry.set(

@@ -5,17 +5,18 @@ from typing import Any
 
 from mcp_operator.api.references import Template
 from mcp_operator.importing import dialects
-from mcp_operator.importing.draft import PLACEHOLDER, Draft, Entry, flat, joined, lookup, plain, shown
-from mcp_operator.importing.readers.clients import transport_of
+from mcp_operator.importing.draft import PLACEHOLDER, Draft, Entry, Found, flat, joined, list_at, lookup, plain, shown
+from mcp_operator.importing.readers.entries import transport_of
+from mcp_operator.redaction.detection import names_credential
 
 _PLACE = re.compile(r"\{([\w.-]+)\}")
 _LOCAL_URL = re.compile(r"https?://[^/]+:(\d{1,5})(/\S*)?")
 
 
-def read(data: Any) -> list[Draft] | None:
+def read(data: Any, file_name: str) -> Found | None:
     """A draft for each way, with only the best enabled. None when the data isn't a `server.json`."""
     server = lookup(data, "server") or data  # as the registry's API wraps it
-    packages, remotes = _list(server, "packages"), _list(server, "remotes")
+    packages, remotes = list_at(server, "packages"), list_at(server, "remotes")
     if not (packages or remotes):
         return None
     name = plain(lookup(server, "name")).rpartition("/")[2] or "server"
@@ -26,7 +27,7 @@ def read(data: Any) -> list[Draft] | None:
         draft.block(f"It is another way to run {shown(name)}. Keep one of them, and remove the rest.")
     for _, draft in ways:
         draft.description = plain(lookup(server, "description"))
-    return [draft for _, draft in ways]
+    return Found([draft for _, draft in ways])
 
 
 def _remote(name: str, remote: object) -> tuple[str, Draft]:
@@ -75,7 +76,7 @@ def _read_transport(draft: Draft, transport: object, *, hosted: bool) -> None:
     if hosted and address:
         draft.transport = "sse" if kind == "sse" else ""
         draft.settings |= {"port": int(address[1]), "path": address[2] or "/"}
-        draft.headers = _named_inputs(draft, _list(transport, "headers"))
+        draft.headers = _named_inputs(draft, list_at(transport, "headers"))
     else:
         draft.block("This package serves HTTP, not stdio. Set image, port and path to host it.")
 
@@ -84,6 +85,11 @@ def _arguments(draft: Draft, arguments: list[Any]) -> list[Template]:
     words: list[Template] = []
     for argument in arguments:
         flag = plain(lookup(argument, "name")) if lookup(argument, "type") != "positional" else ""
+        if flag and _is_required_switch(flag, argument):
+            if lookup(argument, "format") != "boolean":
+                draft.note(f"The file gives {shown(flag)} no value, so it is passed alone. Add one if it takes one.")
+            words.append((flag,))
+            continue
         value = _input(draft, plain(lookup(argument, "valueHint")) or flag or "argument", argument)
         if value is None:
             continue
@@ -92,6 +98,14 @@ def _arguments(draft: Draft, arguments: list[Any]) -> list[Template]:
         else:
             words += [word for word in (joined([flag]), value) if word]
     return words
+
+
+def _is_required_switch(flag: str, argument: object) -> bool:
+    """The schema has no type for a flag without a value, so it is one that says nothing of a value."""
+    if lookup(argument, "isRequired") is not True or any(lookup(argument, k) is not None for k in ("value", "default")):
+        return False
+    hints = (lookup(argument, key) for key in ("format", "valueHint", "placeholder", "choices", "isSecret"))
+    return lookup(argument, "format") == "boolean" or not (any(hints) or names_credential(flag))
 
 
 def _named_inputs(draft: Draft, inputs: list[Any]) -> dict[str, Template]:
@@ -108,8 +122,7 @@ def _input(draft: Draft, name: str, described: object, *, required: bool = False
     if (default := lookup(described, "default")) is not None:
         return joined([plain(default)])
     if required or lookup(described, "isRequired") is True:
-        legal = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_").upper()
-        return (dialects.variable(draft, legal if legal[:1].isalpha() else f"INPUT_{legal}"),)
+        return (dialects.input_variable(name),)
     draft.note(f"The optional {shown(name)} has no value, so it is left out. Add it if you need it.")
     return None
 
@@ -120,8 +133,3 @@ def _filled(draft: Draft, text: str, variables: object) -> Template:
         return (place[0],) if described is None else _input(draft, place[1], described, required=True) or ()
 
     return dialects.substituted(_PLACE, text, meaning)
-
-
-def _list(data: object, key: str) -> list[Any]:
-    found = lookup(data, key)
-    return found if isinstance(found, list) else []

@@ -10,13 +10,15 @@ from mcp_operator.plan.rows import DEFAULT_TOOL_CALL_TIMEOUT_MS, Pairs, Row, Tex
 
 
 class CannotHoldError(Exception):
-    """The format can't say what the row says. The message names the field and never quotes its value."""
+    """The format can't express the row. The message names the field and never quotes its value."""
 
     def __init__(self, why: str) -> None:
         super().__init__(f"{why}. Change that, or use runIn: Cluster.")
 
 
 class FileFormat(Protocol):
+    """One client's file format. Rows are rendered one by one and then joined, so that each can be cached."""
+
     def piece(self, row: Row) -> str:
         """The row's text, or "" for a disabled row in a format that has no way to say so."""
 
@@ -53,6 +55,8 @@ class Variables:
 
 @dataclass(frozen=True)
 class JsonFormat:
+    """A JSON file that maps each server's name to its `entry`, under the key `root`."""
+
     root: str
     entry: Callable[[Row], Mapping[str, object]]
     can_disable: bool = False
