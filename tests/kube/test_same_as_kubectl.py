@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 import trustme
+import uvloop
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -143,6 +144,13 @@ def test_each_kind_of_user(whoami, write_config, cluster, plugin, tmp_path):
         assert whoami(write_config(user)) == expected
 
 
+def test_a_stored_oidc_token(whoami, write_config, cluster):
+    cluster.kubectl("create", "serviceaccount", "oidc")
+    jwt = cluster.kubectl("create", "token", "oidc").strip()
+    provider = {"name": "oidc", "config": {"idp-issuer-url": cluster.url, "client-id": "a", "id-token": jwt}}
+    assert whoami(write_config({"auth-provider": provider})) == "system:serviceaccount:default:oidc"
+
+
 def test_files_as_editors_save_them(whoami, write_config, cluster):
     path = write_config({"token": cluster.token})
     text = "# mine\r\n" + path.read_text().replace("\n", "\r\n")
@@ -233,7 +241,8 @@ def test_a_proxy_url(whoami, write_config, cluster, scheme):
         proxy.RequestHandlerClass, proxy.handshakes = ProxyHandshake, 0
         path = write_config({"token": cluster.token}, {"proxy-url": f"{scheme}://127.0.0.1:{proxy.port}"})
         assert whoami(path) == "admin"
-        assert proxy.handshakes == 2
+        assert uvloop.run(our_user())["username"] == "admin"  # the operator's loop
+        assert proxy.handshakes == 3
     assert whoami(path) is None
     assert "No answer" in whoami.error
 

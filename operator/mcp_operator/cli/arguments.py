@@ -24,6 +24,8 @@ _SECONDS = {"h": 3600, "m": 60, "s": 1}
 
 @dataclass(frozen=True)
 class Named:
+    """A server or a profile that was named on the command line."""
+
     kind: str
     name: str
     other_kind: str = ""  # that a bare name may have meant
@@ -60,6 +62,8 @@ class Resource(click.ParamType[Named]):
 
 
 class Duration(click.ParamType[float]):
+    """A duration such as `3m`, converted to seconds."""
+
     name = "duration"
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> float:

@@ -13,7 +13,7 @@ from mcp_operator.cli.session import Failure, Work, in_cluster
 if TYPE_CHECKING:
     from mcp_operator.kube.client import KubeClient
 
-PATIENCE_SECONDS = 5
+TIMEOUT_SECONDS = 5
 # kubectl's directives: let the shell offer file names, or don't.
 FILES, NO_FILES = ":0", ":4"
 
@@ -53,7 +53,7 @@ def complete_names(ctx: click.Context, kinds: Sequence[str], incomplete: str) ->
             found += [f"{kind}/" * (kind != kinds[0]) + body["metadata"]["name"] for body in bodies]
         return found
 
-    return _offer(ctx, names, incomplete)
+    return _candidates(ctx, names, incomplete)
 
 
 def complete_tools(ctx: click.Context, _: click.Parameter, incomplete: str) -> list[CompletionItem]:
@@ -62,15 +62,15 @@ def complete_tools(ctx: click.Context, _: click.Parameter, incomplete: str) -> l
         # A server chooses these names, and a shell may expand what it is offered.
         return [name for name in server.status.tools if all(each.isalnum() or each in "_-." for each in name)]
 
-    return _offer(ctx, tools, incomplete) if ctx.params.get("server") else []
+    return _candidates(ctx, tools, incomplete) if ctx.params.get("server") else []
 
 
-def _offer(ctx: click.Context, read: Work[list[str]], incomplete: str) -> list[CompletionItem]:
+def _candidates(ctx: click.Context, read: Work[list[str]], incomplete: str) -> list[CompletionItem]:
     """A cluster that can't be reached offers nothing: an error would land in the middle of the user's line."""
     import asyncio
 
     try:
-        found = in_cluster(lambda *where: asyncio.wait_for(read(*where), PATIENCE_SECONDS), chosen=target(ctx))
+        found = in_cluster(lambda *where: asyncio.wait_for(read(*where), TIMEOUT_SECONDS), chosen=target(ctx))
     except (Failure, TimeoutError):
         return []
     return [CompletionItem(each) for each in found if each.startswith(incomplete)]

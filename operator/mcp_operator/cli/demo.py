@@ -17,7 +17,7 @@ def demo(once: bool) -> None:
     With --kubeconfig or --context it uses that cluster instead, which is the way on macOS. It then installs the CRDs
     there, and works in a new namespace that it deletes at the end. $KUBECONFIG alone never selects a cluster.
     """
-    from mcp_operator.demo.stage import run_demo
+    from mcp_operator.demo.environment import run_demo
     from mcp_operator.demo.toolchain import SetupError
 
     try:

@@ -30,11 +30,11 @@ def doctor(output: str | None, all_namespaces: bool) -> None:
 
     Each failure comes with its fix. Exits 1 if there is one.
     """
-    from mcp_operator.manage.doctor import Finding, examine
+    from mcp_operator.manage.doctor import Finding, run_checks
 
     async def check(kube: "KubeClient", namespace: str) -> list[Finding]:
         findings = []
-        async for finding in examine(kube, "" if all_namespaces else namespace):
+        async for finding in run_checks(kube, "" if all_namespaces else namespace):
             findings.append(finding)
             if not output:
                 lines = [

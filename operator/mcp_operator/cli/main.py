@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from mcp_operator.cli.options import cluster_options, respelled
+from mcp_operator.cli.options import cluster_options, normalize_args
 
 # Command name -> "module:attribute" in this package. Those modules import their heavy parts inside the command.
 SECTIONS = {
@@ -44,6 +44,8 @@ ALIASES = {"ls": "list", "get": "list", "rm": "remove", "delete": "remove"}
 
 
 class LazyGroup(click.Group):
+    """A command group that imports each command when it is first needed."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -73,7 +75,7 @@ class LazyGroup(click.Group):
                 )
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, [*args[1:], "--help"] if args[:1] == ["help"] else respelled(args))
+        return super().parse_args(ctx, [*args[1:], "--help"] if args[:1] == ["help"] else normalize_args(args))
 
     def make_context(self, info_name: str | None, *args: Any, **settings: Any) -> click.Context:
         as_plugin = Path(sys.argv[0]).stem == "kubectl-mcp"

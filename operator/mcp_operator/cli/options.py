@@ -15,7 +15,7 @@ _SYNONYMS = {"--wait=true": "--wait", "--wait=false": "--no-wait", "--dry-run=cl
 
 @dataclass(frozen=True)
 class Target:
-    """None leaves the choice to the kubeconfig."""
+    """The values of --kubeconfig, --context and --namespace. None means that the flag was not given."""
 
     kubeconfig: str | None = None
     context: str | None = None
@@ -28,14 +28,14 @@ def target(ctx: click.Context | None = None) -> Target:
     return chosen
 
 
-def respelled(args: list[str]) -> list[str]:
-    """kubectl's spellings that click doesn't know, such as `-o=json`. What follows `--` is another program's."""
+def normalize_args(args: list[str]) -> list[str]:
+    """Rewrites kubectl's spellings that click doesn't know, such as `-o=json`. Arguments after `--` are kept."""
     end = args.index("--") if "--" in args else len(args)
     return [_SYNONYMS.get(word) or re.sub(r"^(-[A-Za-z])=(?=.)", r"\1", word) for word in args[:end]] + args[end:]
 
 
 def repeated_flags(*, namespace: bool = True) -> str:
-    """For the end of a command that is suggested to the user, so that it reaches the same place."""
+    """The user's cluster flags, to append to a suggested command so that it reaches the same cluster."""
     chosen = target() if namespace else replace(target(), namespace=None)
     return "".join(f" --{flag} {shlex.quote(value)}" for flag, value in asdict(chosen).items() if value)
 

@@ -1,4 +1,4 @@
-"""Everything that the managing commands print passes through here, where outside text loses its escape sequences."""
+"""Terminal output for the managing commands. Control characters in untrusted text are escaped here."""
 
 import json
 import os
@@ -33,7 +33,7 @@ def say_diff(lines: Iterable[str]) -> None:
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """As kubectl lays one out: a line for each row, whatever the terminal's width."""
+    """Prints a table as kubectl does: one line per row, whatever the terminal's width."""
     cells = [[visible(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(_width, column)) + 3 for column in zip(*cells, strict=True)]
     for row in cells:
@@ -43,7 +43,7 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def say_data(data: object, output: str) -> None:
-    """Exact, and still safe: both formats have escapes of their own."""
+    """Prints JSON or YAML. The text stays exact, because both formats escape control characters."""
     if output == "json":
         click.echo("\n".join(map(visible, json.dumps(data, indent=2, ensure_ascii=False).split("\n"))))
     else:

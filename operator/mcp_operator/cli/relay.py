@@ -1,4 +1,4 @@
-"""`gateway` and `bridge`: the two shapes of the relay, as the pods run them and as anyone may."""
+"""`gateway` and `bridge`: the two commands that run the relay, in a pod or on their own."""
 
 import os
 from collections.abc import Coroutine

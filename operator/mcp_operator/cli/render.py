@@ -13,7 +13,7 @@ from mcp_operator.cli.session import Failure
 if TYPE_CHECKING:
     from mcp_operator.manage.manifests import Manifests
 
-# Spelled out, as importing the models would slow --help down. A test holds the two together.
+# Spelled out, as importing the models would slow --help down. A test checks that they agree.
 FORMATS = ("dsh", "claude", "cursor", "vscode", "codex", "gemini", "opencode")
 _SOURCE = click.Path(exists=True, allow_dash=True, path_type=Path)
 

@@ -110,7 +110,7 @@ def _run(settings: OperatorOptions) -> None:
 def _local_runner(address: Address) -> Callable[[ControllerContext], Runner]:
     from mcp_operator.controller.runtime.local import LocalRunner
 
-    return lambda services: LocalRunner(services, *address)
+    return lambda context: LocalRunner(context, *address)
 
 
 def _pods_runner(settings_file: Path | None) -> Callable[[ControllerContext], Runner]:
@@ -127,7 +127,7 @@ def _pods_runner(settings_file: Path | None) -> Callable[[ControllerContext], Ru
         cause = explain(error) if isinstance(error, ValidationError) else str(error)
         hint = "The chart provides them. Outside a cluster, use --runner local."
         raise click.UsageError(f"--runner pods needs valid --pod-settings ({cause}). {hint}") from None
-    return lambda services: PodsRunner(services, settings)
+    return lambda context: PodsRunner(context, settings)
 
 
 def _paths(flag: str, values: tuple[str, ...], namespaces: tuple[str, ...]) -> dict[tuple[str, str], Path]:

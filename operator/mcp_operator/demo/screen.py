@@ -13,6 +13,8 @@ READING_TIME = 1.5
 
 
 class Screen:
+    """The demo's terminal output."""
+
     def __init__(self) -> None:
         self._console = Console(highlight=False, markup=False, emoji=False)
         self._steps = 0

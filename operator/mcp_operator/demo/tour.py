@@ -1,4 +1,4 @@
-"""The story that the demo tells. Each table and file that it shows is a real command's output."""
+"""The steps of the demo. Each table and file that it shows is a real command's output."""
 
 import asyncio
 import base64
@@ -31,6 +31,8 @@ HAND_EDIT = "# edited by hand at 3 a.m.\n"
 
 
 class Tour:
+    """Runs the steps against a cluster that has a running operator."""
+
     def __init__(self, kubectl: Kubectl, screen: Screen) -> None:
         self._kubectl = kubectl
         self._screen = screen

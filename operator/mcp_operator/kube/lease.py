@@ -25,10 +25,12 @@ RETRY_SECONDS = 0.5
 
 
 class LeaseLost(Exception):
-    pass
+    """The holder may no longer write."""
 
 
 class LeaseLock:
+    """One contender for a Lease of `seconds`: acquire it, keep renewing it, and release it."""
+
     def __init__(
         self, kube: KubeClient, namespace: str, name: str, seconds: int, annotations: dict[str, str] | None = None
     ) -> None:

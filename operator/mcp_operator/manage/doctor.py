@@ -1,4 +1,4 @@
-"""Checks in the order in which things depend on each other, so that the first failure is the one to fix."""
+"""The checks of `doctor`. They run in dependency order, so that the first failure is the one to fix."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
@@ -13,8 +13,10 @@ from mcp_operator.api.server import McpServer
 from mcp_operator.api.tools import name_some
 from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.kinds import PROFILES, SERVERS
-from mcp_operator.manage.operator_state import operator_state
+from mcp_operator.manage.operator_state import operator_state, wait_for_renewal
 from mcp_operator.manage.resources import NO_CRDS, Managed, is_current, read_profiles, read_servers
+
+Level = Literal["ok", "unknown", "warning", "error"]
 
 CATCH_UP_SECONDS = 3  # how long to wait for a busy operator to write the statuses
 
@@ -40,15 +42,17 @@ _FILE_FIX = "kubectl mcp diff {name} -n {namespace}"
 
 @dataclass(frozen=True)
 class Finding:
-    level: Literal["ok", "unknown", "warning", "error"]
+    """The result of one check."""
+
+    level: Level
     subject: str
     message: str
     detail: str = ""
     command: str = ""  # the one to run next
 
 
-async def examine(kube: KubeClient, namespace: str) -> AsyncIterator[Finding]:
-    """An empty namespace means all of them. Nothing is changed."""
+async def run_checks(kube: KubeClient, namespace: str) -> AsyncIterator[Finding]:
+    """Checks `namespace`, or every namespace if it is empty. Nothing is changed."""
     try:
         version = (await kube.request("GET", "/version"))["gitVersion"]
         yield Finding("ok", "cluster", f"Kubernetes {version} at {kube.cluster_config.server}")
@@ -57,6 +61,7 @@ async def examine(kube: KubeClient, namespace: str) -> AsyncIterator[Finding]:
             return
         resources, refusal = await _read_all(kube, namespace)
         if not refusal:
+            await wait_for_renewal(kube, namespace)
             yield (operator := await check_operator(kube, namespace, resources))
         yield await _check_rights(kube, namespace)
     except ApiError as error:
@@ -131,6 +136,7 @@ async def _check_rights(kube: KubeClient, namespace: str) -> Finding:
 
 
 async def may(kube: KubeClient, namespace: str, verb: str, group: str, path: str) -> bool:
+    """Whether RBAC allows the caller this, as `kubectl auth can-i` tells. `path` is like `pods` or `pods/log`."""
     resource, _, subresource = path.partition("/")
     asked = {"namespace": namespace, "verb": verb, "group": group, "resource": resource, "subresource": subresource}
     review = {"spec": {"resourceAttributes": asked}}
@@ -149,8 +155,11 @@ def _check_resource(resource: Managed, *, qualified: bool) -> Finding | None:
     if isinstance(resource, McpProfile) and status.holds(ConditionType.DRIFTED):
         command = _FILE_FIX
     failure = resource.status.failure if isinstance(resource, McpServer) else ""
+    level: Level = "warning"
+    if fault is ready and meaning_of(fault.reason).failed:
+        level = "unknown" if fault.status == "Unknown" else "error"
     return Finding(
-        "error" if fault is ready and meaning_of(fault.reason).failed else "warning",
+        level,
         subject,
         f"{fault.reason}: {fault.message}",
         "" if failure in fault.message else failure,

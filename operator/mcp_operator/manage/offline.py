@@ -1,4 +1,4 @@
-"""The operator's own plan and rendering, on manifests that have not met a cluster: a check for pull requests."""
+"""Plans and renders manifests as the operator does, without a cluster. This is the work of `render`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -17,13 +17,15 @@ from mcp_operator.workloads.workload import Workload
 
 @dataclass
 class Rendering:
+    """The rendered files, and the problems that were found."""
+
     files: dict[tuple[str, str], dict[str, str]] = field(default_factory=dict)  # by namespace and profile, then name
     faults: list[str] = field(default_factory=list)  # what would leave a server without its row
     warnings: list[str] = field(default_factory=list)
 
 
 def render_manifests(manifests: Manifests, formats: Sequence[Format] = (), gateway_url: str = "") -> Rendering:
-    """`formats` stands in for every profile's own, and `gateway_url` for the Service's address."""
+    """If given, `formats` replaces each profile's formats, and `gateway_url` the Service's address."""
     result = Rendering(faults=list(manifests.faults), warnings=list(manifests.warnings))
     for namespace in sorted(
         {each.namespace for each in manifests.profiles} | {each.namespace for each in manifests.servers}
@@ -33,23 +35,23 @@ def render_manifests(manifests: Manifests, formats: Sequence[Format] = (), gatew
         if any(names.DEFAULT_PROFILE in server.spec.profiles for server in servers):
             implied = McpProfile(metadata=Metadata(name=names.DEFAULT_PROFILE, namespace=namespace))
             profiles.setdefault(implied.name, implied)
-        layers = {name: _layer(manifests, profile, result) for name, profile in profiles.items()}
-        sites = [
+        layers = {name: _hand_written_layer(manifests, profile, result) for name, profile in profiles.items()}
+        contexts = [
             profile_context(
                 _with_formats(profile, formats), gateway_url or Workload.of_gateway(profile).origin, layers[name]
             )
             for name, profile in sorted(profiles.items())
         ]
-        plan = plan_namespace(servers, sites, row_size)
+        plan = plan_namespace(servers, contexts, row_size)
         for server in servers:
             if refusal := plan.admissions[server.name].refusal:
                 result.faults.append(f"{manifests.place(server)}: {refusal.reason}: {refusal.message}")
         for name, profile_plan in plan.profiles.items():
-            result.files[namespace, name] = _texts(manifests, profile_plan, layers[name], result)
+            result.files[namespace, name] = _render_profile(manifests, profile_plan, layers[name], result)
     return result
 
 
-def _texts(manifests: Manifests, plan: ProfilePlan, layer: Layer, result: Rendering) -> dict[str, str]:
+def _render_profile(manifests: Manifests, plan: ProfilePlan, layer: Layer, result: Rendering) -> dict[str, str]:
     files = render_files(plan, layer)
     for name, file in files.items():
         left_out = [server for server in plan.members if server.server_name in file.left_out]
@@ -57,7 +59,7 @@ def _texts(manifests: Manifests, plan: ProfilePlan, layer: Layer, result: Render
     return {FILE_NAMES[each]: files[FILE_NAMES[each]].text for each in plan.site.profile.spec.formats}
 
 
-def _layer(manifests: Manifests, profile: McpProfile, result: Rendering) -> Layer:
+def _hand_written_layer(manifests: Manifests, profile: McpProfile, result: Rendering) -> Layer:
     ref = profile.spec.hand_written.config_map_key_ref
     if ref is None:
         return Layer()

@@ -11,17 +11,21 @@ from mcp_operator.api.base import Body
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.kinds import LEASES
+from mcp_operator.kube.leader_election import LEASE_SECONDS
 from mcp_operator.kube.lease import is_held
 from mcp_operator.kube.scope import ALL, NamespaceScope
 from mcp_operator.manage.pods import gateway_url, runs_in_pods
 
 CONNECT_SECONDS = 3
+POLL_SECONDS = 0.5
 
 _OUTDATED = "Statuses may be out of date."
 
 
 @dataclass(frozen=True)
 class OperatorState:
+    """What is known of the operator, with a message for the user."""
+
     state: Literal["running", "stopped", "unknown"]
     message: str
     command: str = ""  # the one to run next
@@ -35,8 +39,7 @@ async def operator_state(kube: KubeClient, namespace: str, profiles: Sequence[Mc
     of the namespace's `profiles` from its own process.
     """
     leases, saw_all = await _read_leases(kube, namespace)
-    now = await kube.server_time() if leases else None
-    if held := [lease for lease in leases if now and is_held(lease, now)]:
+    if held := await _held(kube, leases):
         return OperatorState("running", f"The operator renews its Lease in namespace {_namespace_of(held[0])}.")
     served = [profile for profile in profiles if profile.status.gateway]
     if served and not runs_in_pods(served[0]):
@@ -45,9 +48,28 @@ async def operator_state(kube: KubeClient, namespace: str, profiles: Sequence[Mc
         where = _namespace_of(leases[0])
         message = f"The operator is not running: nothing renews its Lease in namespace {where}. {_OUTDATED}"
         return OperatorState("stopped", message, f"kubectl get pods -n {where}")
-    cause = "no Lease of its was found" if saw_all else "you may not read its Lease"
+    cause = "it has no Lease" if saw_all else "you may not read its Lease"
     message = f"It is unknown whether the operator is running, because {cause}. {_OUTDATED}"
     return OperatorState("unknown", message, likely_stopped=saw_all and bool(served))
+
+
+async def wait_for_renewal(kube: KubeClient, namespace: str) -> None:
+    """Waits until a held Lease is renewed or runs out, because one whose holder has just gone still looks held."""
+    previous: set[str] = set()
+    for _ in range(int(LEASE_SECONDS / POLL_SECONDS)):
+        leases, _saw_all = await _read_leases(kube, namespace)
+        versions = {lease["metadata"]["resourceVersion"] for lease in await _held(kube, leases)}
+        if not versions or (previous and versions - previous):
+            return
+        previous = versions
+        await asyncio.sleep(POLL_SECONDS)
+
+
+async def _held(kube: KubeClient, leases: list[Body]) -> list[Body]:
+    if not leases:
+        return []
+    now = await kube.server_time()
+    return [lease for lease in leases if is_held(lease, now)]
 
 
 async def _read_leases(kube: KubeClient, namespace: str) -> tuple[list[Body], bool]:

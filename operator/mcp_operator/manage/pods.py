@@ -17,18 +17,20 @@ from mcp_operator.workloads.workload import Component, Workload
 
 
 class NoPodError(ManageError):
-    """The local runner has no pods."""
+    """There is no pod to read from, because the local runner is in use."""
 
 
 @dataclass(frozen=True)
 class Pod:
+    """A server's or a gateway's pod, with the name of its main container."""
+
     namespace: str
     name: str
     container: str
     ready: bool
 
     @classmethod
-    def read(cls, body: Body, container: str) -> "Pod":
+    def from_body(cls, body: Body, container: str) -> "Pod":
         metadata = body["metadata"]
         conditions = {each["type"]: each["status"] for each in body.get("status", {}).get("conditions", [])}
         return cls(metadata["namespace"], metadata["name"], container, conditions.get("Ready") == "True")
@@ -36,12 +38,16 @@ class Pod:
 
 @dataclass(frozen=True)
 class LogSource:
+    """A pod whose log is read, and the servers whose lines are kept. With none named, every line is kept."""
+
     pod: Pod
-    only_about: tuple[str, ...] = ()  # a gateway's output covers all of its servers
+    only_servers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class LogOptions:
+    """The flags of `kubectl logs` that are supported."""
+
     follow: bool = False
     previous: bool = False
     tail: int | None = None
@@ -61,7 +67,7 @@ async def find_pods(kube: KubeClient, namespace: str, component: Component, owne
     """Newest first, without those that are being deleted."""
     bodies = await kube.list_all(PODS, namespace, labels=names.selector(names.own_labels(component, owner)))
     bodies.sort(key=lambda body: body["metadata"]["creationTimestamp"], reverse=True)
-    return [Pod.read(body, component) for body in bodies if "deletionTimestamp" not in body["metadata"]]
+    return [Pod.from_body(body, component) for body in bodies if "deletionTimestamp" not in body["metadata"]]
 
 
 async def log_sources(kube: KubeClient, resource: Managed) -> list[LogSource]:
@@ -74,7 +80,7 @@ async def log_sources(kube: KubeClient, resource: Managed) -> list[LogSource]:
         raise ManageError(f"{resource.name} has runIn: Agent, so its output is in the agent's own log.")
     else:
         profiles = [await read_profile(kube, namespace, each) for each in resource.status.profiles]
-        about = resource.name, resource.server_name  # connections are logged by the one, calls by the other
+        about = resource.name, resource.server_name  # connections log the name, calls the serverName
     if profiles and not runs_in_pods(profiles[0]):
         raise NoPodError(
             f"The local runner has no pods: the output of {resource.name} is in that of `mcp-operator run`."
@@ -101,11 +107,11 @@ async def read_log(kube: KubeClient, source: LogSource, options: LogOptions) -> 
     path = PODS.path(pod.namespace, pod.name, "log")
     async with kube.open("GET", path, query=query, accept="*/*", seconds=None) as reply:
         async for line in reply.content:
-            if not source.only_about or _subject(line) in source.only_about:
+            if not source.only_servers or _logged_server(line) in source.only_servers:
                 yield line.decode(errors="replace").rstrip("\r\n")
 
 
-def _subject(line: bytes) -> object:
+def _logged_server(line: bytes) -> object:
     try:
         record = orjson.loads(line)
     except orjson.JSONDecodeError:

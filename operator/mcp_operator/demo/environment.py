@@ -1,4 +1,4 @@
-"""Sets up what the tour needs, keeps it up for the user to play with, and takes all of it down again."""
+"""Starts the demo's cluster, operator and panel, keeps them running for the user, and removes them at the end."""
 
 import math
 import os
@@ -25,21 +25,25 @@ def run_demo(kubeconfig: str | None, context: str | None, *, once: bool) -> None
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
     with ExitStack() as cleanup:
-        stage = Stage(cleanup)
-        stage.screen.step("A real cluster", "Programs come from conda-forge on the first run, and from a cache after.")
+        environment = DemoEnvironment(cleanup)
+        environment.screen.step(
+            "A real cluster", "Programs come from conda-forge on the first run, and from a cache after."
+        )
         if kubeconfig or context:
-            stage.borrow_cluster(kubeconfig, context)
+            environment.use_existing_cluster(kubeconfig, context)
         else:
-            stage.start_cluster()
-        stage.start_operator()
-        Tour(stage.kubectl, stage.screen).run()
+            environment.start_cluster()
+        environment.start_operator()
+        Tour(environment.kubectl, environment.screen).run()
         if not once:
             with suppress(KeyboardInterrupt):
-                stage.stay_up()
-    stage.screen.aside("Everything that the demo started has stopped.")
+                environment.stay_up()
+    environment.screen.aside("Everything that the demo started has stopped.")
 
 
-class Stage:
+class DemoEnvironment:
+    """The demo's cluster and processes. `cleanup` stops and removes them."""
+
     def __init__(self, cleanup: ExitStack) -> None:
         self.screen = Screen()
         self._cleanup = cleanup
@@ -59,7 +63,7 @@ class Stage:
         with self.screen.waiting("Starting etcd and kube-apiserver", f"Kubernetes is at {cluster.url}, with the CRDs"):
             self._cleanup.enter_context(cluster)
 
-    def borrow_cluster(self, kubeconfig: str | None, context: str | None) -> None:
+    def use_existing_cluster(self, kubeconfig: str | None, context: str | None) -> None:
         """Works on a private copy of that one context, so that the user's own kubeconfig never changes."""
         if kubeconfig and not Path(kubeconfig).is_file():
             raise SetupError(f"There is no kubeconfig {kubeconfig}. Correct --kubeconfig, or leave it out.")
