@@ -34,7 +34,8 @@ class Reason(StrEnum):
     PROFILE_TOO_LARGE = "ProfileTooLarge"
     UNRESOLVED_REFERENCE = "UnresolvedReference"
 
-    # The operator could not finish a reconcile, and will try again.
+    # The operator has not finished a reconcile: it waits for something, or it failed and will try again.
+    PROGRESSING = "Progressing"
     RECONCILE_FAILED = "ReconcileFailed"
 
     # The connection failed.

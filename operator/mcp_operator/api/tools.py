@@ -3,9 +3,12 @@
 import base64
 import gzip
 import json
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
+
+from pydantic import TypeAdapter
 
 from mcp_operator.api.base import Body, Model
 from mcp_operator.api.digests import short_digest, tools_digest
@@ -15,7 +18,12 @@ from mcp_operator.redaction.redactor import REDACTED
 
 DIGESTS_KEY = "digests.json"
 DEFINITIONS_KEY = "definitions.json.gz"
+PACKED_DIGESTS_KEY = "digests.json.gz"  # in place of DIGESTS_KEY, for a list too long for that
 MAX_DEFINITION_BYTES = 700_000
+MAX_CONFIG_MAP_BYTES = 1_000_000  # Kubernetes allows 1 MiB
+
+# By name, a tool's entries in `baseline`, `current` and `masked`. Side by side, two equal digests compress to one.
+_PACKED_ROWS = TypeAdapter(dict[str, tuple[str | None, str | None, bool | None]])
 
 
 @dataclass(frozen=True)
@@ -64,7 +72,15 @@ class ToolRecord(Model):
 
     @classmethod
     def from_config_map(cls, config_map: Body) -> Self:
-        return cls.model_validate_json(config_map.get("data", {}).get(DIGESTS_KEY, ""))
+        """Raises ValidationError if the record is missing or damaged."""
+        if PACKED_DIGESTS_KEY not in config_map.get("binaryData", {}):
+            return cls.model_validate_json(config_map.get("data", {}).get(DIGESTS_KEY, ""))
+        rows = _PACKED_ROWS.validate_json(_unpack(config_map, PACKED_DIGESTS_KEY)).items()
+        return cls(
+            baseline={name: digest for name, (digest, _, _) in rows if digest},
+            current={name: digest for name, (_, digest, _) in rows if digest},
+            masked={name: allowed for name, (_, _, allowed) in rows if allowed is not None},
+        )
 
     @property
     def digest(self) -> str:
@@ -92,9 +108,17 @@ class ToolRecord(Model):
 
     def contents(self, definitions: dict[str, Body]) -> Body:
         """The ConfigMap's data. Definitions only serve people's review, so they are left out when they don't fit."""
-        packed = gzip.compress(json.dumps(definitions, sort_keys=True).encode(), mtime=0)
-        fitting = {DEFINITIONS_KEY: base64.b64encode(packed).decode()} if len(packed) <= MAX_DEFINITION_BYTES else {}
-        return {"data": {DIGESTS_KEY: self.model_dump_json(exclude_defaults=True)}, "binaryData": fitting}
+        data, binary = {DIGESTS_KEY: self.model_dump_json(exclude_defaults=True)}, {}
+        used = len(data[DIGESTS_KEY].encode())
+        if used > MAX_CONFIG_MAP_BYTES:
+            columns = self.baseline, self.current, self.masked
+            rows = {name: [column.get(name) for column in columns] for name in self.baseline | self.current}
+            data, binary = {}, {PACKED_DIGESTS_KEY: _pack(rows)}
+            used = len(binary[PACKED_DIGESTS_KEY])
+        packed = _pack(definitions)
+        if len(packed) <= min(MAX_DEFINITION_BYTES, MAX_CONFIG_MAP_BYTES - used):
+            binary[DEFINITIONS_KEY] = packed
+        return {"data": data, "binaryData": {key: base64.b64encode(value).decode() for key, value in binary.items()}}
 
 
 def tool_policy(tools: Tools, record: ToolRecord | None) -> ToolPolicy:
@@ -111,5 +135,17 @@ def _allowed(name: str, policy: ToolPolicy, masked: Mapping[str, bool]) -> bool:
 
 def stored_definitions(config_map: Body) -> dict[str, Body]:
     """The redacted definitions of the approved and the current tools, by digest."""
-    packed = config_map.get("binaryData", {}).get(DEFINITIONS_KEY)
-    return json.loads(gzip.decompress(base64.b64decode(packed))) if packed else {}
+    definitions: dict[str, Body] = json.loads(_unpack(config_map, DEFINITIONS_KEY) or b"{}")
+    return definitions
+
+
+def _pack(value: object) -> bytes:
+    return gzip.compress(json.dumps(value, sort_keys=True).encode(), mtime=0)
+
+
+def _unpack(config_map: Body, key: str) -> bytes:
+    """Empty if the key is missing or damaged."""
+    try:
+        return gzip.decompress(base64.b64decode(config_map.get("binaryData", {}).get(key, "")))
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        return b""

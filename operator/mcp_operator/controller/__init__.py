@@ -1,1 +1,1 @@
-"""Watch, cache, decide, write."""
+"""The operator's control loops. Start reading at `handlers`."""

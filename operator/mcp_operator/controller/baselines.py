@@ -1,5 +1,8 @@
 """Keeping each server's tool record: the baseline that people approved, and the list last seen."""
 
+from dataclasses import dataclass
+from time import monotonic
+
 from pydantic import ValidationError
 
 from mcp_operator.api import names
@@ -15,6 +18,32 @@ from mcp_operator.kube.client import ApiError
 from mcp_operator.kube.events import EventRecorder
 from mcp_operator.kube.kinds import CONFIG_MAPS
 from mcp_operator.kube.reference_cache import NamespacedObjects
+
+FREE_CHANGES = 3
+FIRST_BACKOFF_SECONDS = 60.0
+MAX_BACKOFF_SECONDS = 3600.0
+
+
+@dataclass
+class ToolChurn:
+    """Backs off while the same tools keep changing, as one does whose description holds the time."""
+
+    tools: frozenset[str]
+    changes: int = 0
+    next_write_at: float = 0
+    held_back: bool = False  # whether a change has yet to be stored
+
+    @property
+    def delay(self) -> float:
+        """The seconds until the change that was held back is stored, or 0."""
+        return max(self.next_write_at - monotonic(), 0.01) if self.held_back else 0
+
+    def after_write(self, tools: frozenset[str]) -> "ToolChurn":
+        continues = tools <= self.tools and monotonic() < self.next_write_at + MAX_BACKOFF_SECONDS
+        changes = self.changes + 1 if continues else 1
+        backoff = min(FIRST_BACKOFF_SECONDS * 4.0 ** min(changes - FREE_CHANGES, 5), MAX_BACKOFF_SECONDS)
+        watched = tools | self.tools if monotonic() < self.next_write_at + MAX_BACKOFF_SECONDS else tools
+        return ToolChurn(watched, changes, monotonic() + (backoff if changes >= FREE_CHANGES else 0))
 
 
 class Baseline:
@@ -33,20 +62,38 @@ class Baseline:
         found = await objects.get(CONFIG_MAPS, names.tools_config_map(server.name), presume_absent=new)
         return cls(server, found, objects)
 
-    async def follow(self, listed: tuple[ListedTool, ...], events: EventRecorder) -> None:
-        """Takes in a complete list. The first one is the baseline; under `Accept`, so is every later one."""
+    async def follow(
+        self, listed: tuple[ListedTool, ...], events: EventRecorder, churn: ToolChurn | None
+    ) -> ToolChurn | None:
+        """Stores a complete list. The first one is the baseline; under `Accept`, so is every later one.
+
+        Returns the `churn` to pass next time. It only ever holds back a change that would alter no condition.
+        """
         tools, old = self._server.spec.tools, self.record
         current = {tool.name: tool.digest for tool in listed}
         baseline = current if old is None or tools.policy == "Accept" else old.baseline
-        self.record = ToolRecord(baseline=baseline, current=current).with_verdicts(
-            {tool.name: tool.allowed for tool in listed}, old
-        )
-        if self.record == old and _owner_uid(self._found) == self._server.metadata.uid:
-            return
+        verdicts = {tool.name: tool.allowed for tool in listed}
+        new = ToolRecord(baseline=baseline, current=current).with_verdicts(verdicts, old)
+        changed = frozenset(name for name, _ in current.items() ^ old.current.items()) if old else frozenset()
+        if churn:
+            churn.held_back = False
+        if old and _owner_uid(self._found) == self._server.metadata.uid:
+            if new == old:
+                return churn
+            same_verdict = (old.current.keys(), old.masked, old.changes(tools)) == (
+                current.keys(),
+                new.masked,
+                new.changes(tools),
+            )
+            if churn and same_verdict and changed and changed <= churn.tools and monotonic() < churn.next_write_at:
+                churn.held_back = True
+                return churn
+        self.record = new
         await self._save({tool.digest: tool.definition for tool in listed})
         masked = (old.masked if old else {}) | self.record.masked
         if old and tools.policy == "Accept" and (changes := ToolChanges.between(old.baseline, current, tools, masked)):
             await events.normal(self._server, "ToolsChanged", f"The tools changed, and are accepted. {changes}")
+        return (churn or ToolChurn(changed)).after_write(changed) if changed else churn
 
     async def accept(self, reviewed_digest: str, receipt: str) -> str:
         """Says what was approved, if anything."""

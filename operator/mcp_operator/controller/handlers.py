@@ -1,120 +1,56 @@
-"""The kopf handlers. They only pass each event to a mirror, which queues the work.
+"""The kopf handlers, one for each kind that is watched.
 
-Only `on.event` is used: change handlers copy the spec into an annotation, and daemons add a finalizer. kopf gets a
-thread and a loop of its own, because in ours it would take the signals and cancel every other task when it stops.
+An apply travels one way from here:
+
+    handlers     pass the event to the kind's informer
+    state        stores the change, and enqueues what depends on it
+    namespace    plans which server gets which row
+    profile      configures the gateway, and writes the files
+    server       runs the server, and reads the gateway's report
+    reconciler   writes the status that each reconcile's result calls for
+
+Only `on.event` is used: kopf's change handlers copy the spec into an annotation, and its daemons add a finalizer.
 """
 
-import asyncio
-import logging
-import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from itertools import chain, repeat
+from collections.abc import Callable
 from typing import Any
 
 import kopf
-import uvloop
 
-from mcp_operator.api.names import MANAGER
-from mcp_operator.kube.client import PAGE_SIZE, WATCH_SECONDS
-from mcp_operator.kube.config import ClusterConfig
-from mcp_operator.kube.informer import Informer
-from mcp_operator.kube.scope import ALL, NamespaceScope
-from mcp_operator.kube.session import open_session
+from mcp_operator.api.names import GROUP, VERSION
+from mcp_operator.kube.kinds import DEPLOYMENTS, NETWORK_POLICIES, PODS, PROFILES, SERVERS, SERVICES, Kind
 
-log = logging.getLogger(__name__)
+# Hands an event from kopf's thread to the informer of that kind.
+Deliver = Callable[[Kind, kopf.RawEvent], None]
 
 
-class Handlers:
-    def __init__(
-        self,
-        cluster_config: ClusterConfig,
-        scope: NamespaceScope,
-        informers: Sequence[Informer[Any]],
-        on_relist: Callable[[Informer[Any]], None],
-    ) -> None:
-        self._cluster_config = cluster_config
-        self._scope = scope
-        self._on_relist = on_relist
-        self._loop = asyncio.get_running_loop()
-        self._stop = threading.Event()
-        self._registry = kopf.OperatorRegistry()
-        self._settings = _settings()
-        logging.getLogger("kopf._core.reactor.running").setLevel(logging.ERROR)  # it warns that it gets no signals
-        kopf.on.login(registry=self._registry)(self._log_in)
-        for informer in informers:
-            self._register(informer)
+def watch_resources(registry: kopf.OperatorRegistry, deliver: Deliver) -> None:
+    """The kinds that users apply."""
 
-    async def run(self) -> None:
-        """Runs kopf until cancelled, and starts it again if it ends by itself."""
-        try:
-            while True:
-                self._stop = threading.Event()
-                ended = asyncio.Event()
-                threading.Thread(target=self._run_kopf, args=[self._stop, ended], name="kopf", daemon=True).start()
-                await ended.wait()
-                await asyncio.sleep(1)
-        finally:
-            self._stop.set()
+    @kopf.on.event(GROUP, VERSION, "mcpservers", registry=registry)
+    async def on_server(event: kopf.RawEvent, **_: Any) -> None:
+        deliver(SERVERS, event)
 
-    def restart(self) -> None:
-        self._stop.set()
-
-    def _register(self, informer: Informer[Any]) -> None:
-        group, _, version = informer.kind.api_version.rpartition("/")
-        if informer.labels:
-            self._settings.watching.label_selectors[group, version, informer.kind.plural] = informer.labels
-
-        @kopf.on.event(group, version, informer.kind.plural, registry=self._registry, id=informer.kind.plural)
-        async def pass_on(event: kopf.RawEvent, **_: Any) -> None:
-            self._in_our_loop(informer.on_event, event["type"], event["object"])
-            if event["type"] is None:
-                self._in_our_loop(self._on_relist, informer)
-
-    def _in_our_loop(self, function: Callable[..., None], *arguments: object) -> None:
-        if not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(function, *arguments)
-
-    def _run_kopf(self, stop: threading.Event, ended: asyncio.Event) -> None:
-        everywhere = ALL in self._scope.watched
-        try:
-            operator = kopf.operator(
-                registry=self._registry,
-                settings=self._settings,
-                standalone=True,
-                identity=MANAGER,  # type: ignore[arg-type]  # the default needs a passwd entry for the user id
-                clusterwide=everywhere,
-                namespaces=[] if everywhere else self._scope.watched,
-                stop_flag=stop,
-            )
-            with suppress(asyncio.CancelledError):
-                uvloop.run(operator)
-        except Exception:
-            log.exception("the watches failed and will be started again")
-        self._in_our_loop(ended.set)
-
-    async def _log_in(self, **_: Any) -> kopf.AiohttpSession:
-        """Gives kopf a session with the same credentials as ours, which renew themselves."""
-        session = open_session(self._cluster_config, MANAGER)
-        return kopf.AiohttpSession(server=self._cluster_config.server, aiohttp_session=session)
+    @kopf.on.event(GROUP, VERSION, "mcpprofiles", registry=registry)
+    async def on_profile(event: kopf.RawEvent, **_: Any) -> None:
+        deliver(PROFILES, event)
 
 
-class _EverySecondOrTwo:
-    """kopf gives up on a watch for good once its backoffs run out, so these never do."""
+def watch_workloads(registry: kopf.OperatorRegistry, deliver: Deliver) -> None:
+    """The kinds that the pods runner generates. The local runner needs no rights on them."""
 
-    def __iter__(self) -> "chain[float]":
-        return chain([0.5, 1.0], repeat(2.0))
+    @kopf.on.event("apps", "v1", "deployments", registry=registry)
+    async def on_deployment(event: kopf.RawEvent, **_: Any) -> None:
+        deliver(DEPLOYMENTS, event)
 
+    @kopf.on.event("", "v1", "pods", registry=registry)
+    async def on_pod(event: kopf.RawEvent, **_: Any) -> None:
+        deliver(PODS, event)
 
-def _settings() -> kopf.OperatorSettings:
-    settings = kopf.OperatorSettings()
-    settings.scanning.disabled = True  # it would need rights on CRDs and namespaces
-    settings.posting.enabled = False
-    settings.process.ultimate_exiting_timeout = None
-    settings.queueing.idle_timeout = 0.05  # each object has a task for this long after its last event
-    settings.networking.error_backoffs = _EverySecondOrTwo()
-    settings.networking.request_timeout = 60
-    settings.watching.chunk_size = PAGE_SIZE
-    settings.watching.server_timeout = WATCH_SECONDS
-    settings.watching.client_timeout = WATCH_SECONDS + 5
-    return settings
+    @kopf.on.event("", "v1", "services", registry=registry)
+    async def on_service(event: kopf.RawEvent, **_: Any) -> None:
+        deliver(SERVICES, event)
+
+    @kopf.on.event("networking.k8s.io", "v1", "networkpolicies", registry=registry)
+    async def on_network_policy(event: kopf.RawEvent, **_: Any) -> None:
+        deliver(NETWORK_POLICIES, event)

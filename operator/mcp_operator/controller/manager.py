@@ -1,34 +1,34 @@
-"""The parts of the controller, put together and run."""
+"""Builds the reconcilers, fills the caches, and runs them all."""
 
 import asyncio
 import logging
-from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from prometheus_client import REGISTRY
 
 from mcp_operator.controller import metrics
-from mcp_operator.controller.context import ControllerContext, Key
+from mcp_operator.controller.context import ControllerContext
+from mcp_operator.controller.dispatch import Dispatcher
 from mcp_operator.controller.files.disk import DiskPaths, watch_disk
 from mcp_operator.controller.files.reconciler import FileReconciler
-from mcp_operator.controller.handlers import Handlers
 from mcp_operator.controller.heal.healer import Healer
 from mcp_operator.controller.namespace import NamespaceReconciler
 from mcp_operator.controller.profile import ProfileReconciler
-from mcp_operator.controller.queue import WorkQueue
 from mcp_operator.controller.runtime.runner import Runner
 from mcp_operator.controller.server import ServerReconciler
-from mcp_operator.controller.state import NamespaceState, StateStore
-from mcp_operator.controller.status.debounce import StatusDebouncer
+from mcp_operator.controller.watches import KopfWatches
 from mcp_operator.kube.client import ApiError
 from mcp_operator.kube.informer import Informer
+from mcp_operator.kube.workqueue import WorkQueue
 
 log = logging.getLogger(__name__)
 
 RESYNC_SECONDS = 30.0
 RESYNC_AFTER_RELIST_SECONDS = 1.0
+MAX_RETRY_RESYNC_SECONDS = 4.0
 RETRY_START_SECONDS = 1.0
+RESYNC_QUEUE = "audit"  # its label in the metrics
 
 
 class Manager:
@@ -37,48 +37,52 @@ class Manager:
         self._context = context
         self._runner = runner
         self._disk = disk
-        self._informers: list[Informer[Any]] = [context.servers, context.profiles, *runner.informers]
-        self._resyncs: WorkQueue[Informer[Any]] = WorkQueue("audit", workers=1, paced=True)
-        self._handlers = Handlers(
+        self._informers: list[Informer[Any]] = [context.state.servers, context.state.profiles, *runner.informers]
+        self._resyncs: WorkQueue[Informer[Any]] = WorkQueue(workers=1, paced=lambda _: True)
+        metrics.QUEUE_DEPTH.labels(RESYNC_QUEUE).set_function(lambda: len(list(self._resyncs.backlog())))
+        self._watches = KopfWatches(
             context.kube.cluster_config,
             context.scope,
             self._informers,
-            on_relist=lambda informer: self._resyncs.add(informer, RESYNC_AFTER_RELIST_SECONDS),
+            on_relist=lambda informer: self._resyncs.add(informer, after=RESYNC_AFTER_RELIST_SECONDS),
         )
 
     def faults(self) -> list[str]:
         """What is stuck, for the liveness probe."""
         context = self._context
         faults = [f"the watch on {informer.kind.plural} is silent" for informer in self._informers if informer.stuck]
-        faults += [f"a {queue.name} reconcile doesn't end" for queue in context.queues.values() if queue.stuck]
+        faults += [f"the reconcile of {key} doesn't end" for key in context.queue.stuck()]
         return [*faults, "the watch on Secrets or ConfigMaps is silent"] if context.reference_cache.stuck else faults
 
     async def run(self) -> None:
         context, runner = self._context, self._runner
-        memory: StateStore = defaultdict(NamespaceState)
-        debouncer, files = StatusDebouncer(context), FileReconciler(context, memory, self._disk)
-        healer = Healer(context, memory, files)
-        REGISTRY.register(metrics.Conditions(context.servers, context.profiles))
+        files = FileReconciler(context, self._disk)
+        healer = Healer(context, files)
+        dispatcher = Dispatcher(
+            context,
+            {
+                "namespace": NamespaceReconciler(context, runner, self._disk),
+                "profile": ProfileReconciler(context, runner, healer, files),
+                "server": ServerReconciler(context, runner, healer),
+            },
+        )
+        REGISTRY.register(metrics.Conditions(context.state.servers, context.state.profiles))
 
         # Nothing is decided before everything is known: a restart would render half a file.
         await _until_done(context.reference_cache.start)
         for informer in self._informers:
             await _until_done(informer.relist)
-            self._resyncs.add(informer, RESYNC_SECONDS)
+            self._resyncs.add(informer, after=RESYNC_SECONDS)
         await runner.start()
         try:
             async with asyncio.TaskGroup() as tasks:
                 for work in (
-                    self._handlers.run(),
+                    self._watches.run(),
                     context.reference_cache.run(),
                     self._resyncs.run(self._resync),
-                    context.queues["namespace"].run(NamespaceReconciler(context, memory, runner, self._disk)),
-                    context.queues["profile"].run(ProfileReconciler(context, memory, runner, healer, files)),
-                    context.queues["server"].run(ServerReconciler(context, memory, runner, healer, debouncer)),
-                    debouncer.run(),
-                    watch_disk(
-                        self._disk, context.enqueue_profile, lambda ns, _: context.enqueue(Key("namespace", ns))
-                    ),
+                    dispatcher.run(),
+                    context.debouncer.run(),
+                    watch_disk(self._disk, context.state.outputs_changed, context.state.layer_changed),
                 ):
                     tasks.create_task(work)
                 self.started = True
@@ -87,11 +91,19 @@ class Manager:
             await runner.close()
 
     async def _resync(self, informer: Informer[Any]) -> None:
-        await informer.resync()
+        try:
+            with metrics.RECONCILE_SECONDS.labels(RESYNC_QUEUE).time():
+                await informer.resync()
+        except Exception as error:
+            log.warning("can't list the %s: %s", informer, error, exc_info=not isinstance(error, ApiError))
+            metrics.RECONCILE_ERRORS.labels(RESYNC_QUEUE).inc()
+            self._resyncs.retry(informer, at_most=MAX_RETRY_RESYNC_SECONDS)
+            return
+        self._resyncs.reset_failures(informer)
         if informer.silent_resyncs > 1:
             log.warning("the watch on %s has missed changes and is started again", informer.kind.plural)
-            self._handlers.restart()
-        self._resyncs.add(informer, RESYNC_SECONDS)
+            self._watches.restart()
+        self._resyncs.add(informer, after=RESYNC_SECONDS)
 
 
 class NotInstalled(Exception):

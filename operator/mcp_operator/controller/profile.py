@@ -1,138 +1,98 @@
-"""The step for one McpProfile: heal, configure its gateway, keep its files, and say how it fares."""
+"""The reconciler of an McpProfile: it heals, configures the gateway, writes the files, and notifies agents."""
 
-import hashlib
+from dataclasses import dataclass
 from time import monotonic
 
-from mcp_operator.api.base import Condition
+from mcp_operator.api import names
+from mcp_operator.api.base import Condition, Status
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.profile import McpProfile, McpProfileStatus
 from mcp_operator.contract.config import ProfileConfig, Token, Upstream
-from mcp_operator.controller.agents import refresh_pods, restart_workloads
-from mcp_operator.controller.context import ControllerContext, Key
-from mcp_operator.controller.files.reconciler import RETRY_WRITE_SECONDS, FileReconciler
+from mcp_operator.controller.context import ControllerContext
+from mcp_operator.controller.files.reconciler import FileReconciler
 from mcp_operator.controller.heal.healer import Healer
-from mcp_operator.controller.runtime.pods.refresher import REPEAT_SECONDS
+from mcp_operator.controller.keys import Key
+from mcp_operator.controller.notifications import AgentNotifier, agents_revision
+from mcp_operator.controller.reconciler import Reconciler
+from mcp_operator.controller.request import ReconcileRequest
+from mcp_operator.controller.result import WAITING_FOR_PLAN, Done, Requeue, Result, Stalled
 from mcp_operator.controller.runtime.runner import Runner
-from mcp_operator.controller.state import ProfileState, StateStore
+from mcp_operator.controller.state import LoadedLayer
 from mcp_operator.controller.status.profile import profile_status
-from mcp_operator.controller.status.write import write_status
 from mcp_operator.controller.tokens import provide_tokens, share_credentials
 from mcp_operator.kube.client import ApiError
+from mcp_operator.kube.kinds import SECRETS
 from mcp_operator.kube.reference_cache import NamespacedObjects
-from mcp_operator.plan.namespace import ProfilePlan
-from mcp_operator.render.handwritten import Layer
+from mcp_operator.kube.workqueue import Priority
+from mcp_operator.plan.namespace import ProfilePlan, invalid_profile
 
-# While many servers come up, their profile's counts are written now and then, and not for each.
+RETRY_WRITE_SECONDS = 3.0
+# While many servers come up, their profile's counts are written at intervals, and not once for each.
 RECOUNT_SECONDS_PER_SERVER = 0.005
 MAX_RECOUNT_SECONDS = 5.0
 
 STARTING = Condition.of(ConditionType.GATEWAY_READY, None, Reason.CONNECTING, "The gateway is starting.")
 
 
-class ProfileReconciler:
-    def __init__(
-        self, context: ControllerContext, memory: StateStore, runner: Runner, healer: Healer, files: FileReconciler
-    ) -> None:
-        self._context = context
-        self._memory = memory
+@dataclass
+class _ProfileHistory:
+    """What this reconciler remembers of one profile between passes."""
+
+    uid: str
+    notifier: AgentNotifier
+    status_written_at: float = 0
+
+
+class ProfileReconciler(Reconciler[McpProfile]):
+    def __init__(self, context: ControllerContext, runner: Runner, healer: Healer, files: FileReconciler) -> None:
+        super().__init__(context, context.state.profiles)
         self._runner = runner
         self._healer = healer
         self._files = files
+        self._histories: dict[Key, _ProfileHistory] = {}
 
-    async def __call__(self, key: Key) -> None:
-        context, known = self._context, self._memory[key.namespace]
-        profile, plan = context.profiles.get(key.namespace, key.name), known.plan.profiles.get(key.name)
-        with context.reference_cache.reading(key, key.namespace) as objects:
-            if not profile or not plan:
-                known.profiles.pop(key.name, None)
-                self._runner.forget_gateway(key.namespace, key.name)
-                return
-            planned = plan.site.profile.metadata
-            if (planned.uid, planned.generation) != (profile.metadata.uid, profile.metadata.generation):
-                return  # the namespace step wakes it again
-            layer = known.hand_written[key.name].layer
+    async def reconcile(self, request: ReconcileRequest[McpProfile]) -> Result:
+        profile, objects = request.resource, request.objects
+        plan = self._state.profile_plan(profile)
+        if not plan:
+            return WAITING_FOR_PLAN
+        if profile.invalid:  # acting on the rest of its spec could undo what the invalid field asks for
+            refusal = invalid_profile(profile)
+            self._files.hold(profile, plan, refusal)
+            return Stalled(refusal.reason, refusal.message)
+        hand_written = self._state.namespace(profile.namespace).layers[profile.name]
+        history = await self._history(request)
 
-            profile, heals = await self._healer.handle(profile, context.profiles, objects)
-            # The gateway goes first, so that it knows a route before an agent reads of it.
-            gateway_ready = await self._serve(profile, plan, layer, objects)
-            files = await self._files.keep(profile, objects)
+        await self._healer.handle(request, self._informer)
+        profile = request.resource
+        # The gateway goes first, so that it knows a route before an agent reads of it.
+        gateway_ready = await self._serve(profile, plan, hand_written, objects)
+        files = await self._files.reconcile(profile, objects)
+        revision = agents_revision(files.revision, await objects.get(SECRETS, names.env_secret(profile.name)))
+        notify_again = await history.notifier.notify(
+            self._context.kube, profile, revision, self._files.rewrites(profile)
+        )
 
-        memory = self._files.memory_of(profile)
-        await self._tell_agents(profile, memory)
-
-        everyone = context.servers.in_namespace(key.namespace)
+        everyone = self._state.servers.in_namespace(profile.namespace)
         servers = [everyone[name] for name in (*(m.name for m in plan.members), *plan.refused) if name in everyone]
-        status = profile_status(profile, heals, servers, files, layer, plan.site.gateway_url, gateway_ready)
-        await self._report(profile, status, memory)
-        if profile.status.reconnected_at != memory.reconnected_at:
-            memory.reconnected_at = profile.status.reconnected_at
-            for server in servers:
-                context.enqueue_server(key.namespace, server.name)
-        await self._healer.clear(profile, context.profiles)
+        status = profile_status(
+            profile, request.heals, servers, files, hand_written.layer, plan.site.gateway_url, gateway_ready, revision
+        )
+        write_failed = Reason.WRITE_FAILED in (gateway_ready.reason, files.rendered.reason)
+        again = notify_again or (RETRY_WRITE_SECONDS if write_failed else None)
+        if wait := _recount_delay(profile, status, history):
+            return Requeue(profile.status, min(wait, again or wait), None if again else Priority.LOW)
+        return Requeue(status, again) if again else Done(status)
 
-    async def _serve(
-        self, profile: McpProfile, plan: ProfilePlan, layer: Layer, objects: NamespacedObjects
-    ) -> Condition:
-        """Returns GatewayReady."""
-        try:
-            ready = await self._run_gateway(profile, plan, await provide_tokens(profile, objects), objects)
-            self._note_agent_environment(profile, await share_credentials(profile, plan, layer, objects))
-        except ApiError as error:
-            if error.transient:
-                raise
-            self._context.enqueue_profile(profile.namespace, profile.name, RETRY_WRITE_SECONDS)
-            message = f"Can't set up the gateway and its Secret, and will try again: {error.message}"
-            return Condition.of(ConditionType.GATEWAY_READY, False, Reason.WRITE_FAILED, message)
-        return ready or profile.status.condition(ConditionType.GATEWAY_READY) or STARTING
+    def forget(self, key: Key) -> None:
+        self._histories.pop(key, None)
+        self._files.forget(key.namespace, key.name)
+        self._runner.forget_gateway(key.namespace, key.name)
 
-    async def _run_gateway(
-        self, profile: McpProfile, plan: ProfilePlan, tokens: tuple[Token, ...], objects: NamespacedObjects
-    ) -> Condition | None:
-        upstreams_by_server = self._memory[profile.namespace].upstreams_by_server
-        routes, stopped, upstreams = {}, {}, {}
-        for server in plan.members:
-            upstream_state = upstreams_by_server.get(server.name)
-            if isinstance(upstream_state, Upstream):
-                routes[server.server_name], upstreams[server.name] = server.name, upstream_state
-            elif upstream_state is None and profile.name in server.status.profiles:
-                return None  # the operator has just started: half a configuration would cut off running servers
-            elif not server.spec.in_agent:
-                stopped[server.server_name] = upstream_state.message if upstream_state else "It is starting."
-        served = ProfileConfig(name=profile.name, tokens=tokens, servers=routes, stopped=stopped)
-        return await self._runner.run_gateway(profile, served, upstreams, objects)
-
-    def _note_agent_environment(self, profile: McpProfile, environment: bytes) -> None:
-        memory, digest = self._files.memory_of(profile), hashlib.sha256(environment).digest()
-        memory.agents_behind |= memory.environment_digest not in (None, digest)
-        memory.environment_digest = digest
-
-    async def _tell_agents(self, profile: McpProfile, memory: ProfileState) -> None:
-        """Pods are changed twice: the kubelet may hear of the first change before it hears of the new file."""
-        kube = self._context.kube
-        if memory.agents_behind:
-            await refresh_pods(profile, kube)
-            await restart_workloads(profile, kube)
-            memory.agents_behind, memory.refresh_again_at = False, monotonic() + REPEAT_SECONDS
-        if (wait := memory.refresh_again_at - monotonic()) > 0:
-            self._context.enqueue_profile(profile.namespace, profile.name, wait)
-        elif memory.refresh_again_at:
-            await refresh_pods(profile, kube)
-            memory.refresh_again_at = 0
-
-    async def _report(self, profile: McpProfile, status: McpProfileStatus, memory: ProfileState) -> None:
-        if status == profile.status:
-            return
-        only_counts = status.model_copy(update={"counts": profile.status.counts}) == profile.status
-        rest = min(RECOUNT_SECONDS_PER_SERVER * len(memory.rendered), MAX_RECOUNT_SECONDS)
-        if only_counts and (wait := memory.reported_at + rest - monotonic()) > 0:
-            self._context.enqueue_profile_behind_servers(profile.namespace, profile.name, wait)
-            return
-        await self._announce(profile, status)
-        await write_status(self._context.kube, self._context.profiles, profile, status)
-        memory.reported_at = monotonic()
-
-    async def _announce(self, profile: McpProfile, status: McpProfileStatus) -> None:
-        events = self._context.events
+    async def announce(self, request: ReconcileRequest[McpProfile], status: Status) -> None:
+        profile, events = request.resource, self._context.events
+        if history := self._histories.get(request.key):
+            history.status_written_at = monotonic()
         before, now = (s.condition(ConditionType.DRIFTED) for s in (profile.status, status))
         if now and now.holds and (not before or before.message != now.message):
             await events.warning(profile, Reason.DRIFT_DETECTED, now.message)
@@ -140,3 +100,52 @@ class ProfileReconciler:
         explained = (Reason.RENDERED, Reason.DRIFT_DETECTED, Reason.FORGOTTEN)
         if now and now.reason not in explained and (not before or before.reason != now.reason):
             await events.warning(profile, now.reason, now.message)
+
+    async def _history(self, request: ReconcileRequest[McpProfile]) -> _ProfileHistory:
+        profile, known = request.resource, self._histories.get(request.key)
+        if not known or known.uid != profile.metadata.uid:
+            # An earlier release stored no notifiedRevision. Its agents have the files and the Secret as they are.
+            secret = await request.objects.get(SECRETS, names.env_secret(profile.name))
+            notified = profile.status.notified_revision or agents_revision(profile.status.revision, secret)
+            known = self._histories[request.key] = _ProfileHistory(profile.metadata.uid, AgentNotifier(notified))
+        return known
+
+    async def _serve(
+        self, profile: McpProfile, plan: ProfilePlan, hand_written: LoadedLayer, objects: NamespacedObjects
+    ) -> Condition:
+        """Sets up the agents' Secret and the gateway. Returns GatewayReady."""
+        try:
+            tokens = await provide_tokens(profile, objects, self._context.events)
+            ready = await self._run_gateway(profile, plan, tokens, objects)
+            await share_credentials(profile, plan, hand_written, objects)
+        except ApiError as error:
+            if error.transient:
+                raise
+            message = f"Can't set up the gateway and its Secret, and will try again: {error.message}"
+            return Condition.of(ConditionType.GATEWAY_READY, False, Reason.WRITE_FAILED, message)
+        return ready or profile.status.condition(ConditionType.GATEWAY_READY) or STARTING
+
+    async def _run_gateway(
+        self, profile: McpProfile, plan: ProfilePlan, tokens: tuple[Token, ...], objects: NamespacedObjects
+    ) -> Condition | None:
+        known = self._state.namespace(profile.namespace).upstreams
+        routes, stopped, upstreams = {}, {}, {}
+        for server in plan.members:
+            upstream = known.get(server.name)
+            if isinstance(upstream, Upstream):
+                routes[server.server_name], upstreams[server.name] = server.name, upstream
+            elif upstream is None and profile.name in server.status.profiles:
+                return None  # the operator has just started, and half a configuration would cut off running servers
+            elif not server.spec.in_agent:
+                stopped[server.server_name] = upstream.message if upstream else "It is starting."
+        served = ProfileConfig(name=profile.name, tokens=tokens, servers=routes, stopped=stopped)
+        return await self._runner.run_gateway(profile, served, upstreams, objects)
+
+
+def _recount_delay(profile: McpProfile, status: McpProfileStatus, history: _ProfileHistory) -> float:
+    """How long to hold back a status in which only the counts are new."""
+    stored = profile.status
+    if not status.counts or status == stored or status.model_copy(update={"counts": stored.counts}) != stored:
+        return 0
+    interval = min(RECOUNT_SECONDS_PER_SERVER * status.counts.servers, MAX_RECOUNT_SECONDS)
+    return max(history.status_written_at + interval - monotonic(), 0)

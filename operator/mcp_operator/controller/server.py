@@ -1,192 +1,180 @@
-"""The step for one McpServer: heal, run it, follow its tools, and say how it fares."""
+"""The reconciler of an McpServer: it runs the server, heals, records its tools, and describes its connection."""
 
 from dataclasses import replace
 
 from mcp_operator.api.base import Condition, Status
 from mcp_operator.api.conditions import ConditionType, Reason, ReasonedError
 from mcp_operator.api.credentials import literal_credentials
+from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.secret_usage import credentials_of
-from mcp_operator.api.server import McpServer, McpServerStatus
+from mcp_operator.api.server import McpServer
 from mcp_operator.contract.config import Upstream
 from mcp_operator.contract.report import Report
-from mcp_operator.controller.baselines import Baseline
-from mcp_operator.controller.context import ControllerContext, Key
+from mcp_operator.controller.baselines import Baseline, ToolChurn
+from mcp_operator.controller.context import ControllerContext
 from mcp_operator.controller.heal.healer import Healer
+from mcp_operator.controller.keys import Key
+from mcp_operator.controller.reconciler import Reconciler
+from mcp_operator.controller.request import ReconcileRequest
 from mcp_operator.controller.resolve import read_credential, resolve
+from mcp_operator.controller.result import WAITING_FOR_PLAN, Done, Requeue, Result, Waiting
 from mcp_operator.controller.runtime.runner import Runner
-from mcp_operator.controller.state import StateStore
 from mcp_operator.controller.status.connection import CONNECTING, ConnectionStatus
-from mcp_operator.controller.status.debounce import StatusDebouncer
-from mcp_operator.controller.status.server import server_status
-from mcp_operator.controller.status.write import write_status
+from mcp_operator.controller.status.debounce import FIRST_REPORT
+from mcp_operator.controller.status.server import server_status, unfinished_server_status
 from mcp_operator.kube.reference_cache import NamespacedObjects
-from mcp_operator.plan.namespace import Admission, Refusal
+from mcp_operator.plan.namespace import Admission, Refusal, invalid_profile
 
 DISABLED = Refusal(Reason.DISABLED, "Disabled by spec.enabled.")
 NOT_PROBED = Refusal(Reason.NOT_PROBED, "The agent opens this server itself (runIn: Agent), so it isn't probed.")
+NOT_STARTED = Refusal(Reason.RECONCILE_FAILED, "The operator can't start it. Its status says why.")
 
-RECOUNT_SECONDS = 0.5
-RETRY_WRITE_SECONDS = 10
+RETRY_WRITE_SECONDS = 10.0
 
 
-class ServerReconciler:
-    def __init__(
-        self, context: ControllerContext, memory: StateStore, runner: Runner, healer: Healer, debouncer: StatusDebouncer
-    ) -> None:
-        self._context = context
-        self._memory = memory
+class ServerReconciler(Reconciler[McpServer]):
+    def __init__(self, context: ControllerContext, runner: Runner, healer: Healer) -> None:
+        super().__init__(context, context.state.servers)
         self._runner = runner
         self._healer = healer
-        self._debouncer = debouncer
+        self._debouncer = context.debouncer
+        self._churn: dict[Key, ToolChurn] = {}  # only of servers whose tools have changed
 
-    async def __call__(self, key: Key) -> None:
-        context, known = self._context, self._memory[key.namespace]
-        if key.step == "profile":  # it has waited its turn
-            context.enqueue(key)
-            return
-        server, admission = context.servers.get(key.namespace, key.name), known.plan.admissions.get(key.name)
-        with context.reference_cache.reading(key, key.namespace) as objects:
-            if not server or not admission:
-                known.upstreams_by_server.pop(key.name, None)
-                self._debouncer.forget(key)
-                return
-            if (admission.uid, admission.generation) != (server.metadata.uid, server.metadata.generation):
-                return  # the namespace step wakes it again
+    async def reconcile(self, request: ReconcileRequest[McpServer]) -> Result:
+        server, objects = request.resource, request.objects
+        admission = self._state.admission(server)
+        if not admission:
+            return WAITING_FOR_PLAN
+        profiles = self._state.profiles_named(server.namespace, admission.profiles)
+        restart = _restart_time(server, profiles)
+        upstream = self._state.set_upstream(server, await self._run(server, admission, restart, objects))
 
-            upstream_state = await self._wire(server, admission, objects)
-            files = self._file_conditions(server, admission)
-            if files is None:
-                return  # the profile step wakes it again
-            server, heals = await self._healer.handle(server, context.servers, objects)
-            connection = await self._observe(key, server, admission, upstream_state, heals, objects)
-            if connection is None:
-                return  # a report wakes it again, or the end of our patience
-            record = (await Baseline.read(server, objects)).record
+        files = self._file_conditions(server, admission)
+        if isinstance(files, Waiting):
+            return files
+        await self._healer.handle(request, self._informer)
+        connection = await self._observe(request, admission, profiles, upstream)
+        if not isinstance(connection, ConnectionStatus):
+            return connection
 
-        status = server_status(server, heals, admission, connection, *files, record)
-        if status != server.status:
-            await self._announce(key, server, status, connection)
-            await write_status(context.kube, context.servers, server, status)
-            for profile in server.spec.profiles:
-                context.enqueue_profile_behind_servers(key.namespace, profile, RECOUNT_SECONDS)
-        await self._healer.clear(server, context.servers)
+        server = request.resource
+        if restart > request.heals.reconnected_at:
+            request.heals = request.heals.model_copy(update={"reconnected_at": restart})
+        seen = max([server.status.observed_profile_reconnect, *(each.status.reconnected_at for each in profiles)])
+        record = (await Baseline.read(server, objects)).record
+        status = server_status(server, admission, connection, *files, record, seen)
+        if connection.reason == Reason.WRITE_FAILED:
+            return Requeue(status, RETRY_WRITE_SECONDS)
+        churn = self._churn.get(request.key)
+        return Requeue(status, churn.delay) if churn and churn.delay else Done(status)
 
-    async def _wire(self, server: McpServer, admission: Admission, objects: NamespacedObjects) -> Upstream | Refusal:
-        """Works out how gateways reach the server, or why they don't, and tells its profiles of a change."""
-        try:
-            upstream_state = await self._start(server, admission, objects)
-        except ReasonedError as error:
-            upstream_state = Refusal(error.reason, error.message)
-            if error.reason == Reason.UNRESOLVED_REFERENCE:
-                await self._runner.stop_server(server, objects)
-        upstreams_by_server = self._memory[server.namespace].upstreams_by_server
-        if upstreams_by_server.get(server.name) != upstream_state:
-            # Servers that are new to this process come by the thousand. A change to a running one never waits.
-            context = self._context
-            enqueue = (
-                context.enqueue_profile
-                if server.name in upstreams_by_server
-                else context.enqueue_profile_behind_servers
-            )
-            upstreams_by_server[server.name] = upstream_state
-            for profile in admission.profiles:
-                enqueue(server.namespace, profile)
-        return upstreams_by_server[server.name]
+    def forget(self, key: Key) -> None:
+        self._state.forget_upstream(key.namespace, key.name)
+        self._churn.pop(key, None)
 
-    async def _start(self, server: McpServer, admission: Admission, objects: NamespacedObjects) -> Upstream | Refusal:
+    def unfinished(self, resource: McpServer, reason: Reason, message: str) -> Status:
+        # After a restart its profiles wait for every server's upstream. One that fails must not keep them waiting.
+        if (
+            reason == Reason.RECONCILE_FAILED
+            and resource.name not in self._state.namespace(resource.namespace).upstreams
+        ):
+            self._state.set_upstream(resource, NOT_STARTED)
+        return unfinished_server_status(resource, reason, message)
+
+    async def _run(
+        self, server: McpServer, admission: Admission, restart: str, objects: NamespacedObjects
+    ) -> Upstream | Refusal:
+        """Starts or stops the server. Returns how gateways reach it, or why they don't."""
         spec = server.spec
         refusal = admission.refusal if server.invalid or not admission.profiles else None
-        if idle := refusal or (None if spec.enabled else DISABLED) or (NOT_PROBED if spec.in_agent else None):
-            await self._runner.stop_server(server, objects)
-            for credential, where in credentials_of(spec).items() if idle == NOT_PROBED else ():
-                await read_credential(credential, objects, where)
-            return idle
-        resolved = await resolve(server, objects, self._runner.environment)
-        policy = (await Baseline.read(server, objects)).policy()
-        profiles = filter(None, (self._context.profiles.get(server.namespace, name) for name in admission.profiles))
-        restart = max([server.status.reconnected_at, *(profile.status.reconnected_at for profile in profiles)])
-        return await self._runner.run_server(replace(resolved, tools=policy, restart=restart), objects)
+        try:
+            if stopped := refusal or (None if spec.enabled else DISABLED) or (NOT_PROBED if spec.in_agent else None):
+                await self._runner.stop_server(server, objects)
+                for credential, where in credentials_of(spec).items() if stopped == NOT_PROBED else ():
+                    await read_credential(credential, objects, where)
+                return stopped
+            resolved = await resolve(server, objects, self._runner.environment)
+            policy = (await Baseline.read(server, objects)).policy()
+            return await self._runner.run_server(replace(resolved, tools=policy, restart=restart), objects)
+        except ReasonedError as error:
+            if error.reason == Reason.UNRESOLVED_REFERENCE:
+                await self._runner.stop_server(server, objects)
+            return Refusal(error.reason, error.message)
 
     def _file_conditions(
         self, server: McpServer, admission: Admission
-    ) -> tuple[list[Condition], list[Condition]] | None:
-        """Rendered and Drifted from each profile, or None if one of them hasn't judged this generation yet."""
-        known = self._memory[server.namespace]
+    ) -> tuple[list[Condition], list[Condition]] | Waiting:
+        """Rendered and Drifted from each of its profiles, once they have all handled this generation."""
+        known = self._state.namespace(server.namespace)
         rendered, drifted = [], []
         for name in filter(known.plan.profiles.__contains__, server.spec.profiles):
-            profile = known.profiles.get(name)
-            if not profile or not profile.files:
-                return None
-            drifted.append(profile.files.drifted)
-            if name in admission.profiles:
-                judged = profile.rendered.get(server.name)
-                if not judged or judged[:2] != (admission.uid, admission.generation):
-                    return None
-                rendered.append(judged[2])
+            files = known.files.get(name)
+            row = files.rows.get(server.name) if files else None
+            current = row and (row.uid, row.generation) == (admission.uid, admission.generation)
+            if not files or (name in admission.profiles and not current):
+                return Waiting(f"the files of profile {name}")
+            drifted.append(files.drifted)
+            if row and name in admission.profiles:
+                rendered.append(row.rendered)
         return rendered, drifted
 
     async def _observe(
         self,
-        key: Key,
-        server: McpServer,
+        request: ReconcileRequest[McpServer],
         admission: Admission,
-        upstream_state: Upstream | Refusal,
-        heals: Status,
-        objects: NamespacedObjects,
-    ) -> ConnectionStatus | None:
-        """None when there is nothing to say yet."""
+        profiles: list[McpProfile],
+        upstream: Upstream | Refusal,
+    ) -> ConnectionStatus | Waiting | Requeue:
+        key, server = request.key, request.resource
+        if isinstance(upstream, Refusal):
+            self._debouncer.forget(key)
+            return ConnectionStatus(upstream.reason, upstream.message)
+        if request.heals.reconnected_at != server.status.reconnected_at:
+            return CONNECTING
+        if profiles and all(profile.invalid for profile in profiles):
+            return ConnectionStatus(Reason.GATEWAY_UNAVAILABLE, invalid_profile(profiles[0]).message)
+
         current = server.status.observed_generation == server.metadata.generation
         earlier = ConnectionStatus.recorded(server.status) if current else None
-        if isinstance(upstream_state, Refusal):
-            self._debouncer.forget(key)
-            return ConnectionStatus(upstream_state.reason, upstream_state.message)
-        if heals.reconnected_at != server.status.reconnected_at:
-            return CONNECTING
-
-        last, report = self._debouncer.last_report(key), self._worst_report(server, admission, upstream_state)
+        last = self._debouncer.last_report(key)
+        report = _worst([self._runner.report(server, each.name, upstream) for each in profiles if not each.invalid])
         if not report or (report.reason == Reason.CONNECTING and not report.preflight):
             # After the operator's own restart, the status stands until the server has had its time to start.
             as_admitted = server.status.profiles == admission.profiles
-            restarted = earlier and not last and as_admitted and earlier.reason != Reason.UNRESOLVED_REFERENCE
-            if self._debouncer.waits_for(key, upstream_state.startup_timeout_ms / 1000 if restarted else 0):
-                return earlier if restarted else None
+            ran = earlier and earlier.reason not in (Reason.UNRESOLVED_REFERENCE, Reason.RECONCILE_FAILED)
+            standing = earlier if ran and not last and as_admitted else None
+            if self._debouncer.awaits_report(key, upstream.startup_timeout_ms / 1000 if standing else 0):
+                return standing or Waiting(FIRST_REPORT)
             return CONNECTING
-        self._debouncer.arrived(key)
+
         report = self._debouncer.steady(key, report)
-        connection = await self._with_tools(server, report, upstream_state, objects)
-        if connection and admission.refusal:
+        connection = await self._record_tools(request, report, upstream)
+        if not connection:
+            return Requeue()
+        if admission.refusal:
             return ConnectionStatus(admission.refusal.reason, admission.refusal.message)
-        if connection and earlier and (not last or last.revision == report.revision):
-            return connection.after(earlier)
-        return connection
+        return connection.after(earlier) if earlier and (not last or last.revision == report.revision) else connection
 
-    def _worst_report(self, server: McpServer, admission: Admission, upstream: Upstream) -> Report | None:
-        reports = [self._runner.report(server, profile, upstream) for profile in admission.profiles]
-        failed = (r for r in reports if r and r.reason not in (Reason.CONNECTED, Reason.CONNECTING))
-        unfinished = (r for r in reports if not r or r.reason != Reason.CONNECTED)
-        return next(failed, None) or next(unfinished, reports[0])
-
-    async def _with_tools(
-        self, server: McpServer, report: Report, upstream: Upstream, objects: NamespacedObjects
+    async def _record_tools(
+        self, request: ReconcileRequest[McpServer], report: Report, upstream: Upstream
     ) -> ConnectionStatus | None:
-        """Takes in the tool list. None if that changes what the gateway may serve, which it has yet to hear."""
+        """Stores the tool list. None if that changes what the gateway may serve, so it must be configured first."""
         if report.tools is not None:
-            baseline = await Baseline.read(server, objects)
+            baseline, churn = await Baseline.read(request.resource, request.objects), self._churn.get(request.key)
             try:
-                await baseline.follow(report.tools, self._context.events)
+                if churn := await baseline.follow(report.tools, self._context.events, churn):
+                    self._churn[request.key] = churn
             except ReasonedError as error:
-                self._context.enqueue_server(server.namespace, server.name, RETRY_WRITE_SECONDS)
                 return ConnectionStatus(error.reason, error.message)
             if baseline.policy() != upstream.tools:
-                self._context.enqueue_server(server.namespace, server.name)
                 return None
         return ConnectionStatus.reported(report)
 
-    async def _announce(
-        self, key: Key, server: McpServer, status: McpServerStatus, connection: ConnectionStatus
-    ) -> None:
-        """Events for what is new in this status. A server that simply comes up draws none."""
-        events, earlier = self._context.events, ConnectionStatus.recorded(server.status)
+    async def announce(self, request: ReconcileRequest[McpServer], status: Status) -> None:
+        """A server that simply comes up gets no Event."""
+        server, events = request.resource, self._context.events
+        earlier, connected = ConnectionStatus.recorded(server.status), status.condition(ConditionType.CONNECTED)
+        connection = ConnectionStatus(connected.reason, connected.message) if connected else CONNECTING
         if connection.failed and (not earlier or earlier.reason != connection.reason):
             await events.warning(server, connection.reason, connection.message)
         if connection.connected and earlier and earlier.failed:
@@ -196,7 +184,7 @@ class ServerReconciler:
         if now and now.holds and (not before or before.message != now.message):
             await events.warning(server, now.reason, now.message)
 
-        report = self._debouncer.last_report(key)
+        report = self._debouncer.last_report(request.key)
         if report and report.command_split:
             message = "spec.command holds a whole command line, which was split. Move its arguments to spec.args."
             await events.normal(server, "CommandSplit", message, occasion=server.spec.command)
@@ -205,3 +193,17 @@ class ServerReconciler:
             where = ", ".join(f"spec.{field}" for field in fields)
             message = f"{where}: this looks like a credential. Put it in a Secret, and refer to it as cred:SECRET/KEY."
             await events.warning(server, "LiteralCredential", message, occasion=where)
+
+
+def _restart_time(server: McpServer, profiles: list[McpProfile]) -> str:
+    """The last `reconnect` that applies to the server. One that a profile got before the server joined it doesn't."""
+    status = server.status
+    given = (profile.status.reconnected_at for profile in profiles if profile.name in status.profiles)
+    return max([status.reconnected_at, *(time for time in given if time > status.observed_profile_reconnect)])
+
+
+def _worst(reports: list[Report | None]) -> Report | None:
+    """A failure in any profile's gateway, else one that hasn't connected yet, else a success."""
+    failed = (r for r in reports if r and r.reason not in (Reason.CONNECTED, Reason.CONNECTING))
+    unfinished = (r for r in reports if not r or r.reason != Reason.CONNECTED)
+    return next(failed, None) or next(unfinished, reports[0] if reports else None)

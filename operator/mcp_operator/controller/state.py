@@ -1,21 +1,47 @@
-"""What one reconcile step leaves for another. All of it is worked out again after a restart."""
+"""The state store: the watched resources, and what each reconciler has worked out from them.
 
-import asyncio
+Every change goes through a method here, which enqueues whatever depends on it, so reconcilers never enqueue each
+other. Nothing in it needs saving: after a restart it is all worked out again from the cluster.
+"""
+
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
 
-from mcp_operator.api.base import Condition
-from mcp_operator.api.profile import Drift
+from mcp_operator.api import names
+from mcp_operator.api.base import Body, Condition, Resource
+from mcp_operator.api.profile import Drift, McpProfile
+from mcp_operator.api.server import McpServer
 from mcp_operator.contract.config import Upstream
-from mcp_operator.plan.namespace import NamespacePlan, Refusal
-from mcp_operator.plan.rows import Row
+from mcp_operator.controller.keys import Key
+from mcp_operator.kube.client import KubeClient
+from mcp_operator.kube.informer import Informer
+from mcp_operator.kube.kinds import PROFILES, SERVERS
+from mcp_operator.kube.scope import NamespaceScope
+from mcp_operator.kube.workqueue import Priority, WorkQueue
+from mcp_operator.plan.namespace import Admission, NamespacePlan, ProfilePlan, Refusal
 from mcp_operator.render.handwritten import Layer
+
+T = TypeVar("T")
+
+RECOUNT_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
 class LoadedLayer:
-    layer: Layer = field(default_factory=Layer)  # the last one that could be read
+    """A profile's hand-written layer. With a `fault`, it is the last one that could be read, or an empty one."""
+
+    layer: Layer = field(default_factory=Layer)
     fault: Refusal | None = None
+
+
+class RowOutcome(NamedTuple):
+    """The Rendered condition of one generation of a server, in one profile."""
+
+    uid: str
+    generation: int
+    rendered: Condition
 
 
 @dataclass(frozen=True)
@@ -27,31 +53,169 @@ class FilesOutcome:
     drift: Drift
     revision: str
     with_rows: tuple[str, ...]
-
-
-@dataclass
-class ProfileState:
-    uid: str
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # a server's heal writes the files too
-    files: FilesOutcome | None = None
-    written_rows: dict[str, Row] | None = None  # by serverName
-    # By server: the uid and generation that were judged, and its Rendered condition.
-    rendered: dict[str, tuple[str, int, Condition]] = field(default_factory=dict)
+    rows: Mapping[str, RowOutcome] = field(default_factory=dict)  # by the McpServer's name
     refused: tuple[str, ...] = ()
-    agents_behind: bool = False
-    refresh_again_at: float = 0
-    reported_at: float = 0
-    environment_digest: bytes | None = None
-    reconnected_at: str = ""  # as its servers were last told
 
 
 @dataclass
 class NamespaceState:
+    """Each mapping is by the resource's name."""
+
     plan: NamespacePlan = field(default_factory=NamespacePlan)
-    hand_written: dict[str, LoadedLayer] = field(default_factory=dict)
-    profiles: dict[str, ProfileState] = field(default_factory=dict)
-    # By server: how a gateway reaches it, or why it isn't running.
-    upstreams_by_server: dict[str, Upstream | Refusal] = field(default_factory=dict)
+    layers: dict[str, LoadedLayer] = field(default_factory=dict)
+    files: dict[str, FilesOutcome] = field(default_factory=dict)
+    upstreams: dict[str, Upstream | Refusal] = field(default_factory=dict)  # how to reach a server, or why not
 
 
-StateStore = defaultdict[str, NamespaceState]
+class StateStore:
+    def __init__(self, kube: KubeClient, scope: NamespaceScope, queue: WorkQueue[Key]) -> None:
+        self.servers = Informer(kube, SERVERS, scope, lambda body: McpServer.read(_slim(body)), self._server_changed)
+        self.profiles = Informer(
+            kube, PROFILES, scope, lambda body: McpProfile.read(_slim(body)), self._profile_changed
+        )
+        self._queue = queue
+        self._namespaces: defaultdict[str, NamespaceState] = defaultdict(NamespaceState)
+        self._restored_heals: dict[str, str] = {}  # by uid
+
+    # Reading
+
+    def namespace(self, name: str) -> NamespaceState:
+        """For reading only. Changes go through the `set_` methods."""
+        return self._namespaces[name]
+
+    def admission(self, server: McpServer) -> Admission | None:
+        """None until this generation has been planned."""
+        found = self._namespaces[server.namespace].plan.admissions.get(server.name)
+        planned = found and (found.uid, found.generation) == (server.metadata.uid, server.metadata.generation)
+        return found if planned else None
+
+    def profile_plan(self, profile: McpProfile) -> ProfilePlan | None:
+        """None until this generation has been planned."""
+        found = self._namespaces[profile.namespace].plan.profiles.get(profile.name)
+        return found if found and _planned_from(found.site.profile) == _planned_from(profile) else None
+
+    def profiles_named(self, namespace: str, wanted: Iterable[str]) -> list[McpProfile]:
+        return [profile for name in wanted if (profile := self.profiles.get(namespace, name))]
+
+    def restored_heal(self, resource: Resource) -> str | None:
+        """The heal annotation that a resource was created with, as from a backup or from Git into a new cluster."""
+        return self._restored_heals.get(resource.metadata.uid)
+
+    # What reconcilers work out
+
+    def set_plan(self, namespace: str, plan: NamespacePlan, layers: dict[str, LoadedLayer]) -> None:
+        known = self._namespaces[namespace]
+        for name in _differing(known.plan.admissions, plan.admissions):
+            self.enqueue(Key("server", namespace, name))
+        for name in {*_differing(known.plan.profiles, plan.profiles), *_differing(known.layers, layers)}:
+            self.enqueue(Key("profile", namespace, name))
+        known.plan, known.layers = plan, layers
+
+    def set_upstream(self, server: McpServer, upstream: Upstream | Refusal) -> Upstream | Refusal:
+        """Returns the stored value, whose revision is already computed if nothing has changed."""
+        known = self._namespaces[server.namespace]
+        before = known.upstreams.get(server.name)
+        if before is not None and before == upstream:
+            return before
+        known.upstreams[server.name] = upstream
+        # At a start, new servers come by the thousand and are configured together. A running one's change never waits.
+        priority = Priority.LOW if before is None else Priority.CRITICAL
+        for profile in server.spec.profiles:
+            self.enqueue(Key("profile", server.namespace, profile), priority)
+        return upstream
+
+    def set_files(self, profile: McpProfile, files: FilesOutcome) -> None:
+        known = self._namespaces[profile.namespace]
+        before, known.files[profile.name] = known.files.get(profile.name), files
+        if not before or before.drifted != files.drifted:
+            affected = [*files.rows, *files.refused]
+        else:
+            affected = [name for name, row in files.rows.items() if before.rows.get(name) != row]
+            affected += set(files.refused).difference(before.refused)
+        self.connections_changed(profile.namespace, affected)
+
+    def forget_upstream(self, namespace: str, server: str) -> None:
+        self._namespaces[namespace].upstreams.pop(server, None)
+
+    def forget_files(self, namespace: str, profile: str) -> None:
+        self._namespaces[namespace].files.pop(profile, None)
+
+    # What changes outside the store
+
+    def connections_changed(self, namespace: str, servers: Iterable[str]) -> None:
+        """Something that these servers' statuses describe has changed: a report, a pod, a row or a tool baseline."""
+        for name in servers:
+            self.enqueue(Key("server", namespace, name))
+
+    def outputs_changed(self, namespace: str, profile: str) -> None:
+        """The profile's files or its gateway have changed."""
+        self.enqueue(Key("profile", namespace, profile))
+
+    def layer_changed(self, namespace: str, _profile: str) -> None:
+        """The profile's hand-written file has changed on disk."""
+        self.enqueue(Key("namespace", namespace))
+
+    def enqueue(self, key: Key, priority: Priority | None = None, *, after: float = 0) -> None:
+        self._queue.add(key, self.priority_of(key) if priority is None else priority, after=after)
+
+    def priority_of(self, key: Key) -> Priority:
+        """Plans and files go first, then the servers that someone has just edited, then everything else."""
+        if key.is_shared:
+            return Priority.CRITICAL
+        server = self.servers.get(key.namespace, key.name) if key.kind == "server" else None
+        edited = server and 0 < server.status.observed_generation < server.metadata.generation
+        return Priority.HIGH if edited else Priority.NORMAL
+
+    # What the informers see
+
+    def _server_changed(self, old: McpServer | None, new: McpServer | None) -> None:
+        self._note_restored_heal(old, new)
+        if not old or not new or _planned_from(old) != _planned_from(new):
+            self._replan(old, new)
+            return
+        key = Key("server", new.namespace, new.name)
+        self.enqueue(key, Priority.HIGH if _heal(old) != _heal(new) else None)
+        if old.status != new.status:  # its profiles' counts are updated once, after the waiting servers
+            for profile in new.spec.profiles:
+                self.enqueue(Key("profile", new.namespace, profile), Priority.LOW, after=RECOUNT_SECONDS)
+
+    def _profile_changed(self, old: McpProfile | None, new: McpProfile | None) -> None:
+        self._note_restored_heal(old, new)
+        if not old or not new or _planned_from(old) != _planned_from(new):
+            self._replan(old, new)
+        else:
+            self.enqueue(Key("profile", new.namespace, new.name))
+        if old and new and (old.status.reconnected_at, old.invalid) != (new.status.reconnected_at, new.invalid):
+            servers = self.servers.in_namespace(new.namespace).values()
+            self.connections_changed(new.namespace, (each.name for each in servers if new.name in each.spec.profiles))
+
+    def _replan(self, old: Resource | None, new: Resource | None) -> None:
+        either = new or old
+        assert either
+        self.enqueue(Key("namespace", either.namespace))
+
+    def _note_restored_heal(self, old: McpServer | McpProfile | None, new: McpServer | McpProfile | None) -> None:
+        same = old and new and old.metadata.uid == new.metadata.uid
+        if old and not same:
+            self._restored_heals.pop(old.metadata.uid, None)
+        if new and not same and new.status.observed_generation < 1 and _heal(new):
+            self._restored_heals[new.metadata.uid] = _heal(new)
+
+
+def _heal(resource: Resource) -> str:
+    return resource.metadata.annotations.get(names.HEAL, "")
+
+
+def _planned_from(resource: Resource) -> tuple[str, int, str]:
+    return resource.metadata.uid, resource.metadata.generation, resource.metadata.deletion_timestamp
+
+
+def _differing(old: Mapping[str, T], new: Mapping[str, T]) -> list[str]:
+    return [name for name in {**old, **new} if old.get(name) != new.get(name)]
+
+
+def _slim(body: Body) -> Body:
+    """Drops labels and other tools' annotations, to save memory: kubectl's holds a second copy of the spec."""
+    annotations = body["metadata"].get("annotations", {})
+    ours = {names.HEAL: annotations[names.HEAL]} if names.HEAL in annotations else {}
+    return body | {"metadata": body["metadata"] | {"annotations": ours, "labels": {}}}

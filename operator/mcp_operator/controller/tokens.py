@@ -5,6 +5,8 @@ import secrets
 import time
 from contextlib import suppress
 
+from pydantic import FiniteFloat, TypeAdapter, ValidationError
+
 from mcp_operator.api import names
 from mcp_operator.api.base import Body
 from mcp_operator.api.conditions import ReasonedError
@@ -14,36 +16,52 @@ from mcp_operator.contract.config import Token
 from mcp_operator.controller.heal.receipts import has_receipt, with_receipt
 from mcp_operator.controller.ownership import annotations_of, is_own, owned_by
 from mcp_operator.controller.resolve import read_credential
+from mcp_operator.controller.state import LoadedLayer
 from mcp_operator.kube.data import encode_data, secret_data
+from mcp_operator.kube.events import EventRecorder
 from mcp_operator.kube.kinds import SECRETS
 from mcp_operator.kube.reference_cache import NamespacedObjects
 from mcp_operator.plan.namespace import ProfilePlan
 from mcp_operator.plan.rows import CREDENTIAL_PREFIX, credential_variable
-from mcp_operator.render.handwritten import Layer, override_credentials
+from mcp_operator.render.handwritten import override_credentials
 
 RETIRED_KEY = "retired.json"
+_RETIRED = TypeAdapter(dict[str, FiniteFloat])  # each token's expiry
 
 
-async def provide_tokens(profile: McpProfile, objects: NamespacedObjects) -> tuple[Token, ...]:
+async def provide_tokens(profile: McpProfile, objects: NamespacedObjects, events: EventRecorder) -> tuple[Token, ...]:
     """The tokens that open the profile's gateway, the current one first. A user may have provided that one."""
     found = await objects.get(SECRETS, names.env_secret(profile.name))
     token = _token_in(found) or _new_token()
     data = secret_data(found) if _token_in(found) else secret_data(found) | {names.TOKEN_VARIABLE: token.encode()}
     await _save_env(profile, found, data, objects)
-    retired = _retired(await objects.get(SECRETS, names.retired_tokens_secret(profile.name)))
-    return Token(value=token), *(Token(value=old, expires_at=end) for old, end in retired.items() if old != token)
+    secret = await objects.get(SECRETS, names.retired_tokens_secret(profile.name))
+    retired = _retired(secret)
+    if secret and retired is None:
+        message = (
+            f"The Secret {secret['metadata']['name']} is damaged, so only the current token opens the gateway. "
+            "Delete that Secret, and restart any agent that still has an earlier token."
+        )
+        await events.warning(profile, "RetiredTokensIgnored", message, occasion=secret["metadata"]["resourceVersion"])
+    earlier = (Token(value=old, expires_at=end) for old, end in (retired or {}).items() if old and old != token)
+    return Token(value=token), *earlier
 
 
-async def share_credentials(profile: McpProfile, plan: ProfilePlan, layer: Layer, objects: NamespacedObjects) -> bytes:
-    """Returns what agents now get from the Secret, to tell a change by. A missing value is its server's to report."""
+async def share_credentials(
+    profile: McpProfile, plan: ProfilePlan, hand_written: LoadedLayer, objects: NamespacedObjects
+) -> None:
+    """Copies the credentials that the files refer to. A missing value is reported by its server."""
     found = await objects.get(SECRETS, names.env_secret(profile.name))
-    data = {key: value for key, value in secret_data(found).items() if not key.startswith(CREDENTIAL_PREFIX)}
+    data = secret_data(found)
+    if not hand_written.fault:  # otherwise the files stay as they are, and need the credentials that they had
+        data = {key: value for key, value in data.items() if not key.startswith(CREDENTIAL_PREFIX)}
     in_agent = [server.spec for server in plan.members if server.spec.in_agent and server.spec.enabled]
-    for credential in override_credentials(layer, profile.spec.overrides).union(*map(credentials_of, in_agent)):
+    overridden = override_credentials(hand_written.layer, profile.spec.overrides)
+    for credential in overridden.union(*map(credentials_of, in_agent)):
+        data.pop(credential_variable(credential), None)
         with suppress(ReasonedError):
             data[credential_variable(credential)] = (await read_credential(credential, objects, "")).encode()
     await _save_env(profile, found, data, objects)
-    return json.dumps(encode_data(data), sort_keys=True).encode()
 
 
 async def rotate_token(profile: McpProfile, receipt: str, objects: NamespacedObjects) -> str:
@@ -53,7 +71,7 @@ async def rotate_token(profile: McpProfile, receipt: str, objects: NamespacedObj
         name = names.retired_tokens_secret(profile.name)
         earlier = await objects.get(SECRETS, name)
         deadline = time.time() + profile.spec.gateway.token_grace_seconds
-        ends = _retired(earlier) | {_token_in(found): deadline}
+        ends = (_retired(earlier) or {}) | {_token_in(found): deadline}
         retired = {token: min(end, deadline) for token, end in ends.items() if token and end > time.time()}
         data = encode_data({RETIRED_KEY: json.dumps(retired).encode()})
         await objects.save(SECRETS, earlier, {"metadata": owned_by(profile, name, "tokens", earlier), "data": data})
@@ -76,9 +94,12 @@ def _token_in(secret: Body | None) -> str:
     return secret_data(secret).get(names.TOKEN_VARIABLE, b"").decode(errors="replace").strip()
 
 
-def _retired(secret: Body | None) -> dict[str, float]:
-    ends: dict[str, float] = json.loads(secret_data(secret).get(RETIRED_KEY, b"{}"))
-    return ends
+def _retired(secret: Body | None) -> dict[str, float] | None:
+    """None if the Secret is damaged."""
+    try:
+        return _RETIRED.validate_json(secret_data(secret).get(RETIRED_KEY, b"{}"))
+    except ValidationError:
+        return None
 
 
 def _new_token() -> str:

@@ -64,6 +64,14 @@ class ApiError(Exception):
         return self.overloaded or self.status == 409
 
 
+class StaleReadError(Exception):
+    """Something changed after it was read, so what was decided from it must be decided again."""
+
+
+def is_transient(error: Exception) -> bool:
+    return isinstance(error, StaleReadError) or (isinstance(error, ApiError) and error.transient)
+
+
 @dataclass(frozen=True)
 class Listing:
     """One page of a list response."""

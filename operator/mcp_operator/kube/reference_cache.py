@@ -13,7 +13,7 @@ from time import monotonic
 from typing import Generic, TypeVar
 
 from mcp_operator.api.base import Body
-from mcp_operator.kube.client import METADATA_LIST, WATCH_SECONDS, ApiError, KubeClient
+from mcp_operator.kube.client import METADATA_LIST, WATCH_SECONDS, ApiError, KubeClient, StaleReadError
 from mcp_operator.kube.informer import key_of, version_of
 from mcp_operator.kube.kinds import CONFIG_MAPS, SECRETS, Kind
 from mcp_operator.kube.scope import ALL, NamespaceScope
@@ -65,7 +65,7 @@ class NamespacedObjects:
             return entry.body if entry.fresh else await entry.fill(self.kube.get(kind, self.namespace, name))
 
     async def save(self, kind: Kind, found: Body | None, wanted: Body) -> bool:
-        """Makes `found`, which `get` returned, into `wanted`, or fails with 409 if it has changed since.
+        """Makes `found`, which `get` returned, into `wanted`, or fails if it has changed since.
 
         The fields of `wanted`, and those of its metadata, replace the ones found. Says whether anything was written.
         """
@@ -79,7 +79,7 @@ class NamespacedObjects:
                 await entry.fill(self.kube.replace(kind, body) if found else self.kube.create(kind, body))
             except ApiError as error:
                 if found and error.status == 404:
-                    raise ApiError(409, error.message) from error
+                    raise StaleReadError(error.message) from error
                 raise
         return True
 

@@ -174,6 +174,14 @@ def _admission(server: McpServer, refusals: Mapping[str, Mapping[str, Refusal]])
     )
 
 
+def invalid_profile(profile: McpProfile) -> Refusal:
+    return Refusal(
+        Reason.INVALID_INPUT,
+        f"Correct the spec of McpProfile {profile.name}. {profile.invalid}. "
+        "Until then its files and its gateway aren't updated.",
+    )
+
+
 def _no_such_profile(profile: str) -> Refusal:
     return Refusal(
         Reason.NO_SUCH_PROFILE,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mcp_operator.api.profile import FILE_NAMES
 from mcp_operator.controller.files.target import leftovers
-from mcp_operator.kube.client import ApiError
+from mcp_operator.kube.client import StaleReadError
 from mcp_operator.kube.informer import ObjectKey
 from mcp_operator.render.files import RenderedFile
 
@@ -107,7 +107,7 @@ def _replace(path: Path, text: str, still_allowed: Callable[[], bool] = lambda: 
             file.flush()
             os.fsync(descriptor)
         if not still_allowed():
-            raise ApiError(409, f"{path.name} changed while it was being replaced")
+            raise StaleReadError(f"{path.name} changed while it was being replaced")
         Path(temporary).replace(path)
     finally:
         Path(temporary).unlink(missing_ok=True)

@@ -1,11 +1,13 @@
-"""Judge a profile's files, then write them, leave them, or heal them."""
+"""Checks a profile's files for drift, and then writes them, leaves them, or heals them."""
 
+import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from mcp_operator.api import names
 from mcp_operator.api.base import Condition
-from mcp_operator.api.heal import HealMode
+from mcp_operator.api.conditions import Reason, ReasonedError
+from mcp_operator.api.heal import Heal, HealMode
 from mcp_operator.api.profile import Drift, McpProfile
 from mcp_operator.controller.context import ControllerContext
 from mcp_operator.controller.files import verdicts
@@ -14,14 +16,24 @@ from mcp_operator.controller.files.config_map import ConfigMapTarget
 from mcp_operator.controller.files.disk import DiskPaths, FolderTarget
 from mcp_operator.controller.files.target import DriftFinding, examine
 from mcp_operator.controller.heal.receipts import has_receipt
-from mcp_operator.controller.state import FilesOutcome, LoadedLayer, ProfileState, StateStore
-from mcp_operator.kube.client import ApiError
+from mcp_operator.controller.state import FilesOutcome, LoadedLayer
+from mcp_operator.kube.client import ApiError, StaleReadError
 from mcp_operator.kube.kinds import CONFIG_MAPS
 from mcp_operator.kube.reference_cache import NamespacedObjects
-from mcp_operator.plan.namespace import ProfilePlan
+from mcp_operator.plan.namespace import ProfilePlan, Refusal, invalid_profile
+from mcp_operator.plan.rows import Row
 from mcp_operator.render.files import RenderedFile, render_files
 
-RETRY_WRITE_SECONDS = 3
+
+@dataclass
+class _FilesHistory:
+    """What has been written for one profile since the operator started."""
+
+    uid: str
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # a server's heal writes the files too
+    outcome: FilesOutcome | None = None
+    written_rows: dict[str, Row] | None = None  # by serverName
+    rewrites: int = 0
 
 
 @dataclass(frozen=True)
@@ -42,21 +54,15 @@ class Inspection:
 
 
 class FileReconciler:
-    def __init__(self, context: ControllerContext, memory: StateStore, disk: DiskPaths) -> None:
+    def __init__(self, context: ControllerContext, disk: DiskPaths) -> None:
         self._context = context
-        self._memory = memory
+        self._state = context.state
         self._disk = disk
+        self._histories: dict[tuple[str, str], _FilesHistory] = {}
 
-    def memory_of(self, profile: McpProfile) -> ProfileState:
-        profiles = self._memory[profile.namespace].profiles
-        if profile.name not in profiles or profiles[profile.name].uid != profile.metadata.uid:
-            profiles[profile.name] = ProfileState(profile.metadata.uid)
-        return profiles[profile.name]
-
-    async def keep(self, profile: McpProfile, objects: NamespacedObjects) -> FilesOutcome:
-        """Brings the files up to date if that is allowed, and wakes the servers whose conditions that changes."""
-        known = self.memory_of(profile)
-        async with known.lock:
+    async def reconcile(self, profile: McpProfile, objects: NamespacedObjects) -> FilesOutcome:
+        """Brings the files up to date if that is allowed, and stores the outcome."""
+        async with self._history(profile).lock:
             seen = await self._inspect(profile, objects)
             try:
                 files = await self._follow_policy(seen, objects)
@@ -65,33 +71,55 @@ class FileReconciler:
                     raise
                 cause = error.message if isinstance(error, ApiError) else f"{error.strerror} in the --files folder"
                 files = self._unwritten(profile, seen.drift, verdicts.write_failed(profile, cause))
-                self._context.enqueue_profile(profile.namespace, profile.name, RETRY_WRITE_SECONDS)
-            self._remember(known, files, seen.plan, seen.wanted)
-            return files
+            return self._store(profile, files, seen.plan, seen.wanted)
+
+    def hold(self, profile: McpProfile, plan: ProfilePlan, refusal: Refusal) -> None:
+        """Stores that the files aren't written, without looking at them."""
+        self._store(profile, self._unwritten(profile, profile.status.drift, verdicts.refused(refusal)), plan, {})
 
     async def heal(
-        self, profile: McpProfile, mode: HealMode, receipt: str, objects: NamespacedObjects, *, always: bool
+        self, profile: McpProfile, heal: Heal, receipt: str, objects: NamespacedObjects, *, always: bool
     ) -> str:
         """Says what was done, if anything. Unless `always`, `forget` leaves files alone that aren't drifted."""
-        async with self.memory_of(profile).lock:
+        if profile.invalid:
+            raise ReasonedError(Reason.INVALID_INPUT, invalid_profile(profile).message)
+        async with self._history(profile).lock:
             seen = await self._inspect(profile, objects)
-            self._context.enqueue_profile(profile.namespace, profile.name)
             if has_receipt(seen.config_map.found, receipt):
                 return f"The files of profile {profile.name} were healed."
-            if mode == HealMode.OVERWRITE and (seen.drift or seen.config_map.forgotten):
-                return await self._overwrite(seen, objects, receipt)
-            if mode == HealMode.FORGET and (seen.drift or always):
+            if heal.mode == HealMode.OVERWRITE and (seen.drift or seen.config_map.forgotten):
+                if fault := seen.hand_written.fault:  # files rendered without that layer would lose its overrides
+                    raise ReasonedError(fault.reason, f"Nothing was overwritten. {fault.message}")
+                done = await self._overwrite(seen, objects, receipt)
+            elif heal.mode == HealMode.FORGET and (seen.drift or always):
                 await seen.config_map.forget(receipt)
-                return f"The files of profile {profile.name} are left as they are, and won't be written again."
-            return ""
+                done = f"The files of profile {profile.name} are left as they are, and won't be written again."
+            else:
+                return ""
+            self._state.outputs_changed(profile.namespace, profile.name)
+            return done
+
+    def rewrites(self, profile: McpProfile) -> int:
+        """How often the ConfigMap's files have been replaced since the operator started."""
+        return self._history(profile).rewrites
+
+    def forget(self, namespace: str, profile: str) -> None:
+        self._histories.pop((namespace, profile), None)
+        self._state.forget_files(namespace, profile)
+
+    def _history(self, profile: McpProfile) -> _FilesHistory:
+        key = profile.namespace, profile.name
+        if key not in self._histories or self._histories[key].uid != profile.metadata.uid:
+            self._histories[key] = _FilesHistory(profile.metadata.uid)
+        return self._histories[key]
 
     async def _inspect(self, profile: McpProfile, objects: NamespacedObjects) -> Inspection:
         found = await objects.get(CONFIG_MAPS, names.files_config_map(profile.name))
-        namespace = self._memory[profile.namespace]
+        namespace = self._state.namespace(profile.namespace)
         plan = namespace.plan.profiles.get(profile.name)
-        if not plan or plan.site.profile.metadata.uid != profile.metadata.uid:
-            raise ApiError(409, f"profile {profile.name} is not planned yet")
-        hand_written = namespace.hand_written[profile.name]
+        if not plan or plan.site.profile.metadata.uid != profile.metadata.uid or plan.site.profile.invalid:
+            raise StaleReadError(f"profile {profile.name} has changed")
+        hand_written = namespace.layers[profile.name]
         wanted = render_files(plan, hand_written.layer)
         _, with_rows = self._last_written(profile)
 
@@ -142,39 +170,31 @@ class FileReconciler:
             await self._write_config_map(seen, receipt)
 
     async def _write_config_map(self, seen: Inspection, receipt: str = "") -> None:
-        changed = await seen.config_map.write(seen.wanted, receipt)
-        last_revision, _ = self._last_written(seen.profile)
-        known = self.memory_of(seen.profile)
-        crashed_after_writing = not known.files and last_revision != _revision(seen.wanted)
-        if last_revision and (changed or crashed_after_writing):
-            known.agents_behind = True
+        if await seen.config_map.write(seen.wanted, receipt):
+            self._history(seen.profile).rewrites += 1
 
     def _last_written(self, profile: McpProfile) -> tuple[str, tuple[str, ...]]:
-        files = self.memory_of(profile).files
+        files = self._history(profile).outcome
         return (files.revision, files.with_rows) if files else (profile.status.revision, profile.status.files_with_rows)
 
     def _unwritten(self, profile: McpProfile, drift: Drift | None, rendered: Condition) -> FilesOutcome:
         drift = drift or Drift(reason="ok" if self._last_written(profile)[0] else "absent")
         return FilesOutcome(rendered, verdicts.drifted(profile, drift, rendered), drift, *self._last_written(profile))
 
-    def _remember(
-        self, known: ProfileState, files: FilesOutcome, plan: ProfilePlan, wanted: Mapping[str, RenderedFile]
-    ) -> None:
-        namespace = plan.site.profile.namespace
+    def _store(
+        self, profile: McpProfile, files: FilesOutcome, plan: ProfilePlan, wanted: Mapping[str, RenderedFile]
+    ) -> FilesOutcome:
+        history = self._history(profile)
         if files.rendered.holds:
-            known.written_rows = {row.server_name: row for row in plan.rows}
-        elif known.written_rows is None:
-            known.written_rows = verdicts.rows_written_earlier(plan, self._context.servers.in_namespace(namespace))
-        rendered = verdicts.per_server(plan, wanted, files.rendered, known.written_rows)
-
-        if not known.files or known.files.drifted != files.drifted:
-            woken = [*rendered, *plan.refused]
-        else:
-            woken = [name for name, judged in rendered.items() if known.rendered.get(name) != judged]
-            woken += set(plan.refused).difference(known.refused)
-        for name in woken:
-            self._context.enqueue_server(namespace, name)
-        known.files, known.rendered, known.refused = files, rendered, plan.refused
+            history.written_rows = {row.server_name: row for row in plan.rows}
+        elif history.written_rows is None:
+            history.written_rows = verdicts.rows_written_earlier(
+                plan, self._state.servers.in_namespace(profile.namespace)
+            )
+        rows = verdicts.per_server(plan, wanted, files.rendered, history.written_rows)
+        history.outcome = replace(files, rows=rows, refused=plan.refused)
+        self._state.set_files(profile, history.outcome)
+        return history.outcome
 
 
 def _written(seen: Inspection) -> FilesOutcome:

@@ -7,6 +7,7 @@ from mcp_operator.api.base import Condition
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.profile import Drift, McpProfile, Verdict
 from mcp_operator.api.server import McpServer
+from mcp_operator.controller.state import RowOutcome
 from mcp_operator.plan.namespace import ProfilePlan, Refusal
 from mcp_operator.plan.rows import Row
 from mcp_operator.render.files import RenderedFile
@@ -52,12 +53,12 @@ def refused(refusal: Refusal) -> Condition:
 
 def per_server(
     plan: ProfilePlan, files: Mapping[str, RenderedFile], outcome: Condition, written: Mapping[str, Row]
-) -> dict[str, tuple[str, int, Condition]]:
+) -> dict[str, RowOutcome]:
     """Files that can't be written now hold up only the servers whose row would change."""
     rows = {row.server_name: row for row in plan.rows}
     left_out = {name: f"{file}: {why}" for file, it in files.items() for name, why in it.left_out.items()}
 
-    def judge(server: McpServer) -> Condition:
+    def rendered(server: McpServer) -> Condition:
         if server.server_name in left_out:
             return refused(Refusal(Reason.INVALID_INPUT, left_out[server.server_name]))
         if outcome.holds or outcome.reason == Reason.FORGOTTEN:
@@ -65,16 +66,20 @@ def per_server(
         row = _row_of(server, rows)
         return RENDERED if row and written.get(row.server_name) == row else outcome
 
-    return {s.name: (s.metadata.uid, s.metadata.generation, judge(s)) for s in plan.members}
+    return {s.name: RowOutcome(s.metadata.uid, s.metadata.generation, rendered(s)) for s in plan.members}
 
 
 def rows_written_earlier(plan: ProfilePlan, servers: Mapping[str, McpServer]) -> dict[str, Row]:
     """After a restart an edited file can't say which rows were written to it, but the statuses can."""
     rows = {row.server_name: row for row in plan.rows}
     now = (servers.get(member.name, member) for member in plan.members)
-    current = (s for s in now if s.status.observed_generation == s.metadata.generation)
-    found = (_row_of(server, rows) for server in current if server.status.holds(ConditionType.RENDERED))
+    found = (_row_of(server, rows) for server in now if _is_rendered(server))
     return {row.server_name: row for row in found if row}
+
+
+def _is_rendered(server: McpServer) -> bool:
+    rendered = server.status.condition(ConditionType.RENDERED)
+    return bool(rendered and rendered.holds and rendered.observed_generation == server.metadata.generation)
 
 
 def _row_of(server: McpServer, rows: Mapping[str, Row]) -> Row | None:

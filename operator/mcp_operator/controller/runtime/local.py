@@ -71,8 +71,9 @@ class LocalRunner:
             _, before = served.pop(profile.name, (None, {}))
             served[profile.name] = routes, upstreams
             self._configure(profile.namespace)
-            for name in (upstreams.keys() - before.keys()) & self._reports[profile.namespace].keys():
-                self._context.enqueue_server(profile.namespace, name)  # up for another profile: no report will come
+            # A server that is already up for another profile sends no new report.
+            joined = (upstreams.keys() - before.keys()) & self._reports[profile.namespace].keys()
+            self._context.state.connections_changed(profile.namespace, joined)
         return Condition.of(ConditionType.GATEWAY_READY, True, Reason.READY)
 
     def forget_gateway(self, namespace: str, profile: str) -> None:
@@ -97,7 +98,7 @@ class LocalRunner:
     def _reported(self, namespace: str, server: str, report: Report) -> None:
         self._reports[namespace][server] = report
         if report.reason != Reason.CONNECTING or report.preflight:
-            self._context.enqueue_server(namespace, server)
+            self._context.state.connections_changed(namespace, [server])
 
 
 def _prefix(namespace: str, profile: str) -> str:

@@ -16,7 +16,7 @@ from mcp_operator.kube.reference_cache import NamespacedObjects
 class Runner(Protocol):
     """Every call may be repeated at any time, and then writes nothing.
 
-    When an answer would change, the runner wakes that server or profile through `Services`.
+    When an answer would change, the runner tells the state store, which enqueues that server or profile.
     """
 
     @property

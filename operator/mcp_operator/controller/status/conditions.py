@@ -1,11 +1,14 @@
 """Ready, `Reconciling` and `Stalled`, derived from the other conditions by what their reasons mean."""
 
 from collections.abc import Iterable
+from typing import TypeVar
 
 from mcp_operator.api.base import Condition, Status
-from mcp_operator.api.conditions import ConditionType
+from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.reasons import meaning_of
 from mcp_operator.kube.events import timestamp
+
+S = TypeVar("S", bound=Status)
 
 
 def summarize(needed: Iterable[Condition], well: Condition, *, stalled: bool = False) -> list[Condition]:
@@ -18,6 +21,15 @@ def summarize(needed: Iterable[Condition], well: Condition, *, stalled: bool = F
         Condition.of(ConditionType.READY, False, failing.reason, failing.message),
         Condition.of(why, True, failing.reason, failing.message),
     ]
+
+
+def not_ready(earlier: S, generation: int, reason: Reason, message: str, *others: Condition) -> S:
+    """A stored status, made unready. Its other conditions stay, with the generation that they describe."""
+    failing = Condition.of(ConditionType.READY, False, reason, message)
+    new = dated([*summarize([failing], failing), *others], earlier, generation)
+    replaced = {ConditionType.RECONCILING, ConditionType.STALLED, *(condition.type for condition in new)}
+    kept = (condition for condition in earlier.conditions if condition.type not in replaced)
+    return earlier.model_copy(update={"observed_generation": generation, "conditions": (*new, *kept)})
 
 
 def dated(conditions: Iterable[Condition], earlier: Status, generation: int) -> tuple[Condition, ...]:

@@ -1,4 +1,4 @@
-"""An McpProfile's status. A server's own trouble shows in the counts, and never makes the profile unready."""
+"""An McpProfile's status. A server's own failure shows in the counts, and never makes the profile unready."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ from mcp_operator.api.base import Condition, Status
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.profile import Counts, GatewayStatus, McpProfile, McpProfileStatus
 from mcp_operator.api.server import McpServer
+from mcp_operator.controller.heal.annotation import heal_fields
 from mcp_operator.controller.state import FilesOutcome
 from mcp_operator.controller.status.conditions import dated, summarize
 from mcp_operator.render.handwritten import Layer, external_rows
@@ -19,16 +20,15 @@ def profile_status(
     layer: Layer,
     gateway_url: str,
     gateway_ready: Condition,
+    notified_revision: str,
 ) -> McpProfileStatus:
     well = Condition.of(ConditionType.READY, True, Reason.READY, files.rendered.message)
     ready, *progress = summarize([files.rendered, gateway_ready], well)
     conditions = [ready, files.rendered, files.drifted, gateway_ready, *progress]
-    return McpProfileStatus(
+    status = McpProfileStatus(
         observed_generation=profile.metadata.generation,
         conditions=dated(conditions, profile.status, profile.metadata.generation),
-        last_handled_heal=heals.last_handled_heal,
-        earlier_heals=heals.earlier_heals,
-        reconnected_at=heals.reconnected_at,
+        notified_revision=notified_revision,
         revision=files.revision,
         files_with_rows=files.with_rows,
         drift=files.drift,
@@ -41,3 +41,4 @@ def profile_status(
         gateway=GatewayStatus(url=gateway_url),
         external_rows=external_rows(layer, profile.spec.overrides),
     )
+    return status.model_copy(update=heal_fields(heals))

@@ -2,25 +2,25 @@
 
 from collections.abc import Sequence
 
-from mcp_operator.api.base import Condition, Status
+from mcp_operator.api.base import Condition
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.credentials import MASK, mask_url
 from mcp_operator.api.reasons import meaning_of
 from mcp_operator.api.server import MAX_LISTED_TOOLS, McpServer, McpServerStatus
 from mcp_operator.api.tools import ToolChanges, ToolRecord, name_some
-from mcp_operator.controller.status.conditions import dated, summarize
+from mcp_operator.controller.status.conditions import dated, not_ready, summarize
 from mcp_operator.controller.status.connection import ConnectionStatus
 from mcp_operator.plan.namespace import Admission
 
 
 def server_status(
     server: McpServer,
-    heals: Status,
     admission: Admission,
     connection: ConnectionStatus,
     rendered: Sequence[Condition],
     drifted: Sequence[Condition],
     record: ToolRecord | None,
+    observed_profile_reconnect: str,
 ) -> McpServerStatus:
     """`rendered` and `drifted` have one condition for each of the server's profiles."""
     tools = server.spec.tools
@@ -37,9 +37,7 @@ def server_status(
     return McpServerStatus(
         observed_generation=server.metadata.generation,
         conditions=dated(conditions, server.status, server.metadata.generation),
-        last_handled_heal=heals.last_handled_heal,
-        earlier_heals=heals.earlier_heals,
-        reconnected_at=heals.reconnected_at,
+        observed_profile_reconnect=observed_profile_reconnect,
         state=meaning_of(connection.reason).state,
         message=summary[0].message,
         preflight=connection.preflight,
@@ -53,6 +51,14 @@ def server_status(
         tools_digest=record.digest if record else "",
         endpoint="" if endpoint == MASK else endpoint,
     )
+
+
+def unfinished_server_status(server: McpServer, reason: Reason, message: str) -> McpServerStatus:
+    """Nothing is known of the connection when a reconcile didn't get as far as the gateway's report."""
+    connected = ConnectionStatus(reason, message).condition()
+    status = not_ready(server.status, server.metadata.generation, reason, message, connected)
+    unknown = {"tool_count": None, "tools": (), "preflight": "", "failure": ""}
+    return status.model_copy(update={"state": meaning_of(reason).state, "message": message, **unknown})
 
 
 def _all_is_well(connection: ConnectionStatus, tools: int) -> tuple[str, str]:

@@ -1,7 +1,7 @@
 """The one status write."""
 
 from mcp_operator.api.base import Body, Status
-from mcp_operator.controller.context import R
+from mcp_operator.controller.request import R
 from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.informer import Informer
 

@@ -128,7 +128,7 @@ class WorkloadApplier:
 
     def _check_ours(self, workload: Workload, kind: Kind, found: Body | None) -> None:
         if found and not _is_ours(workload, found):
-            self._workloads.enqueue(workload, RETRY_SECONDS)
+            self._workloads.recheck(workload, RETRY_SECONDS)
             raise ReasonedError(
                 Reason.POD_NOT_READY,
                 f"There is a {kind.name} {workload.name} that isn't the operator's, and it is never taken over. "
@@ -144,7 +144,7 @@ class WorkloadApplier:
                 message = f"The API server refuses the {kind.name}. Correct the spec or its podTemplate: {error}"
                 raise ReasonedError(Reason.INVALID_INPUT, message) from error
             if error.status == 403:
-                self._workloads.enqueue(workload, RETRY_SECONDS)
+                self._workloads.recheck(workload, RETRY_SECONDS)
                 problem = refusal(f"The {kind.name} {workload.name}", error.message)
                 raise ReasonedError(Reason.POD_NOT_READY, f"{problem.message} ({problem.detail})") from error
             raise

@@ -1,9 +1,10 @@
-"""The watched pods and objects of all workloads. A change to one wakes the resource that it belongs to."""
+"""The watched pods and objects of all workloads. A change to one enqueues the resource that it belongs to."""
 
 from collections import defaultdict
 
 from mcp_operator.api import names
 from mcp_operator.controller.context import ControllerContext
+from mcp_operator.controller.keys import Key, KeyKind
 from mcp_operator.controller.runtime.pods.diagnosis import PodProblem
 from mcp_operator.controller.runtime.pods.observed import ObservedObject, ObservedPod, WorkloadKey, workload_key
 from mcp_operator.kube.informer import Informer
@@ -15,7 +16,7 @@ OURS = f"{names.MANAGED_BY}={names.MANAGER}"
 
 class WorkloadCache:
     def __init__(self, context: ControllerContext) -> None:
-        self._context = context
+        self._state = context.state
         kube, scope = context.kube, context.scope
         self.objects = {
             kind: Informer(kube, kind, scope, ObservedObject.parse, self._changed, labels=OURS)
@@ -42,9 +43,10 @@ class WorkloadCache:
         problems = [*(pod.problem for pod in self.current_pods(workload)), deployment.problem if deployment else None]
         return next(filter(None, problems), None)
 
-    def enqueue(self, workload: Workload, delay: float = 0) -> None:
-        enqueue = self._context.enqueue_profile if workload.component == "gateway" else self._context.enqueue_server
-        enqueue(workload.namespace, workload.owner.name, delay)
+    def recheck(self, workload: Workload, after: float) -> None:
+        """Reconciles the workload's owner again later, for a change that no watch will report."""
+        kind: KeyKind = "profile" if workload.component == "gateway" else "server"
+        self._state.enqueue(Key(kind, workload.namespace, workload.owner.name), after=after)
 
     def _pod_changed(self, old: ObservedPod | None, new: ObservedPod | None) -> None:
         if old:
@@ -58,15 +60,15 @@ class WorkloadCache:
     def _changed(self, old: ObservedObject | ObservedPod | None, new: ObservedObject | ObservedPod | None) -> None:
         if old != new:
             for family in {each.family for each in (old, new) if each}:
-                self._wake_family(*family)
+                self._workload_changed(*family)
 
-    def _wake_family(self, namespace: str, component: str, owner: str) -> None:
-        servers = self._context.servers.in_namespace(namespace)
+    def _workload_changed(self, namespace: str, component: str, owner: str) -> None:
+        servers = self._state.servers.in_namespace(namespace)
         if component == "gateway":
-            self._context.enqueue_profile(namespace, owner)
+            self._state.outputs_changed(namespace, owner)
         elif owner in servers:
-            self._context.enqueue_server(namespace, owner)
-        else:  # a name too long for a label
-            for name in servers:
-                if len(name) > names.DNS_LABEL and names.own_labels(component, name)[names.OWNER] == owner:
-                    self._context.enqueue_server(namespace, name)
+            self._state.connections_changed(namespace, [owner])
+        else:  # the name was too long for a label
+            long_names = (name for name in servers if len(name) > names.DNS_LABEL)
+            owners = (name for name in long_names if names.own_labels(component, name)[names.OWNER] == owner)
+            self._state.connections_changed(namespace, owners)

@@ -1,7 +1,5 @@
 """A profile's gateway in a cluster: its workload, and what it knows of each server."""
 
-from functools import partial
-
 import aiohttp
 
 from mcp_operator.api.base import Condition
@@ -28,7 +26,7 @@ class GatewayWorkload:
         self._workloads = workloads
         self._workload = Workload.of_gateway(profile)
         self._replicas = GatewayReplicas(
-            http, partial(context.enqueue_server, profile.namespace), self._replicas_changed
+            http, lambda server: context.state.connections_changed(profile.namespace, [server]), self._replicas_changed
         )
         self._members: frozenset[str] = frozenset()
         self._left_out: frozenset[str] = frozenset()
@@ -57,10 +55,10 @@ class GatewayWorkload:
             await applier.keep(workload, objects, token, {CONFIG_FILE: config.pack()}, pod, replicas)
         except ReasonedError as error:
             refused = _not_ready(error.reason, error.message)
-        self._condition = refused or self._judge()
+        self._condition = refused or self._readiness()
         self._has_served |= self._condition.holds
         if before != (self._condition, self._left_out):
-            self._wake_members()
+            self._members_changed()
         return self._condition
 
     def report(self, server: str, upstream: Upstream) -> Report | None:
@@ -78,7 +76,7 @@ class GatewayWorkload:
     def close(self) -> None:
         self._replicas.close()
 
-    def _judge(self) -> Condition:
+    def _readiness(self) -> Condition:
         if problem := self._workloads.problem(self._workload):
             return _not_ready(Reason.POD_NOT_READY, f"{problem.message} {problem.detail}".strip())
         if stream_error := self._replicas.problem:
@@ -89,12 +87,11 @@ class GatewayWorkload:
         return Condition.of(ConditionType.GATEWAY_READY, True, Reason.READY)
 
     def _replicas_changed(self) -> None:
-        self._workloads.enqueue(self._workload)
-        self._wake_members()
+        self._context.state.outputs_changed(self._workload.namespace, self._workload.owner.name)
+        self._members_changed()
 
-    def _wake_members(self) -> None:
-        for server in self._members:
-            self._context.enqueue_server(self._workload.namespace, server)
+    def _members_changed(self) -> None:
+        self._context.state.connections_changed(self._workload.namespace, self._members)
 
 
 def _not_ready(reason: Reason, message: str) -> Condition:

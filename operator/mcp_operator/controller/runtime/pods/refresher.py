@@ -35,7 +35,7 @@ class VolumeRefresher:
             elif pod.refreshed == first and pod.uid not in self._repeat_at:
                 await self._annotate(workload, pod, second)
             if due := self._repeat_at.get(pod.uid):
-                self._workloads.enqueue(workload, max(due - monotonic(), 0.01))
+                self._workloads.recheck(workload, max(due - monotonic(), 0.01))
 
     async def _annotate(self, workload: Workload, pod: ObservedPod, value: str) -> bool:
         patch = {"metadata": {"annotations": {names.CONFIGURED: value}}}

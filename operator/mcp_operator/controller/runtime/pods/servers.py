@@ -97,7 +97,7 @@ class ServerWorkloads:
         if since is None:
             return False
         if (left := since + seconds - time.time()) > 0:
-            self._workloads.enqueue(workload, left)
+            self._workloads.recheck(workload, left)
         return left <= 0
 
     def _serving(self, workload: Workload) -> ObservedPod | None:
