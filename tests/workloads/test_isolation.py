@@ -1,0 +1,41 @@
+"""A server whose objects can't be written says so, and holds up nobody else."""
+
+import base64
+
+from mcp_operator.contract.config import CONFIG_FILE, GatewayConfig
+from tests.support.admission import failing_webhook
+from tests.support.conditions import condition, wait_for
+from tests.support.healing import heal
+from tests.support.waiting import eventually
+
+
+def served(kube):
+    packed = kube.get("Secret", "default-mcp-gateway")["data"][CONFIG_FILE]
+    (profile,) = GatewayConfig.unpack(base64.b64decode(packed)).profiles.values()
+    return profile
+
+
+def test_a_webhook_that_fails_for_one_server_across_a_restart_affects_only_that_server(kube, pods_operator):
+    for name in "ab":
+        kube.server(name, command="npx")
+    for name in "ab":
+        wait_for(kube, name, "Rendered")
+    pods_operator.stop()
+    kube.server("a", command="npx", image="another")
+
+    def probe():
+        kube.annotate("Deployment", "a-mcp-server", "probe", "1")
+
+    with failing_webhook(kube, "deployments", "request.name == 'a-mcp-server'", probe):
+        pods_operator.start()
+        server = wait_for(kube, "a", "Reconciling", True, "ReconcileFailed")
+        assert "down.example.com" in server["status"]["message"]
+        assert condition(server, "Connected")["status"] == "Unknown"
+
+        heal(kube, "rotate-token")
+        token = kube.secret_values("default-mcp-env")["MCP_GATEWAY_TOKEN"]
+        eventually(lambda: served(kube).tokens[0].value == token)
+        assert list(served(kube).servers) == ["b"]
+
+    eventually(lambda: sorted(served(kube).servers) == ["a", "b"])
+    wait_for(kube, "a", reason="Connecting")
