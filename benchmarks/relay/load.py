@@ -6,13 +6,39 @@ It speaks HTTP by hand because it shares the machine with the proxy, and a clien
 import asyncio
 import itertools
 import math
+import random
 import time
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import orjson
 
 VERSION = "2025-11-25"  # the only era that every contender speaks
 HELLO = {"protocolVersion": VERSION, "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
+
+
+class Payload(NamedTuple):
+    """What goes to the server and comes back: a text of `size` characters, and perhaps `rows` of JSON."""
+
+    title: str
+    size: int
+    rows: bytes = b""
+
+
+def _rows(size):
+    """A table as a database tool returns it: many small objects, which cost a JSON parser far more than one string."""
+    rows, chance = [], random.Random(1)
+    while len(encoded := orjson.dumps(rows)) < size:
+        price = chance.randrange(10_000) + 0.25
+        rows.append({"id": len(rows), "name": f"item {chance.getrandbits(24):x}", "price": price, "tags": ["a", "b"]})
+    return encoded
+
+
+PAYLOADS = {
+    "small": Payload("64 bytes", 64),
+    "text": Payload("64 KiB of text", 65_536),
+    "rows": Payload("64 KiB of rows", 64, _rows(65_536)),
+}
 
 
 class WrongReply(Exception):
@@ -42,7 +68,7 @@ class Session:
                 await asyncio.sleep(0.1)
         connection[1].close()
 
-    async def run(self, size, at_once, *, seconds=math.inf, calls=math.inf):
+    async def run(self, payload, at_once, *, seconds=math.inf, calls=math.inf):
         """Each call's latency, and the wall time of them all, in seconds."""
         connections = [await self._connect() for _ in range(at_once)]
         head, latencies = self._head(), []
@@ -50,11 +76,12 @@ class Session:
 
         async def caller(connection):
             while (sent := time.perf_counter()) - started < seconds and len(latencies) < calls:
-                request = self._request("tools/call", {"name": "echo", "arguments": {}})
-                text = request["params"]["arguments"]["text"] = str(request["id"]).ljust(size, "x")
+                arguments = {"rows": orjson.Fragment(payload.rows)} if payload.rows else {}
+                request = self._request("tools/call", {"name": "echo", "arguments": arguments})
+                text = arguments["text"] = str(request["id"]).ljust(payload.size, "x")
                 _, body = await self._post(connection, head, request)
                 latencies.append(time.perf_counter() - sent)
-                _check(body, request["id"], text)
+                _check(body, request["id"], text, payload.rows)
             connection[1].close()
 
         async with asyncio.timeout(600):
@@ -89,8 +116,12 @@ class Session:
         return headers, reply
 
 
-def _check(body, request_id, text):
-    payload = body if body.startswith(b"{") else body.rpartition(b"data:")[2].partition(b"\n")[0]
-    reply = orjson.loads(payload)
-    if reply.get("id") != request_id or reply.get("result", {}).get("content") != [{"type": "text", "text": text}]:
+def _check(body, request_id, text, rows):
+    data = body if body.startswith(b"{") else body.rpartition(b"data:")[2].partition(b"\n")[0]
+    if rows and (start := data.find(rows[:40])) >= 0 and data.startswith(rows, start):
+        data, rows = b"%b[]%b" % (data[:start], data[start + len(rows) :]), b"[]"  # the same bytes need no parsing
+    reply = orjson.loads(data)
+    result = reply.get("result", {})
+    is_right = reply.get("id") == request_id and result.get("content") == [{"type": "text", "text": text}]
+    if not is_right or (rows and result.get("structuredContent") != {"rows": orjson.loads(rows)}):
         raise WrongReply(f"Call {request_id} was answered with {body[:300]!r}")

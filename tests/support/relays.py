@@ -22,7 +22,7 @@ def gateway_config(**upstreams):
 
 
 @contextmanager
-def relay_process(folder, command, *args, config=None):
+def relay_process(folder, command, *args, config=None, program=CLI):
     """Yields the process and its origin."""
     port = free_port()
     flags = ["--host=127.0.0.1", f"--port={port}"]
@@ -31,7 +31,7 @@ def relay_process(folder, command, *args, config=None):
         mount.mkdir()
         (mount / CONFIG_FILE).write_bytes(config.pack())
         flags.append(f"--config={mount}")
-    with Child([CLI, command, *flags, *args], folder / f"{command}-{port}.log") as child:
+    with Child([program, command, *flags, *args], folder / f"{command}-{port}.log") as child:
         child.wait_until(lambda: listening(port), f"the {command} to listen")
         yield child, f"http://127.0.0.1:{port}"
 
