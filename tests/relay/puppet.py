@@ -3,6 +3,7 @@
     puppet.py ERA JOURNAL [QUIRK...]
 
 The tool `play` takes a list of steps, and returns its own request, its process id and the answers that it got.
+A JSON file beside the journal, of the same name, may hold the results of other methods.
 """
 
 import itertools
@@ -68,6 +69,12 @@ class Puppet:
     def fixed(self, method, params):
         name = self.journal.stem
         cursor = {"nextCursor": "again"} if "endless-list" in self.quirks else {}
+        if method == "tools/list" and "announces-on-listing" in self.quirks:
+            self.send(method="notifications/tools/list_changed")
+        if method == "tools/list" and "announces-after-listing" in self.quirks:
+            threading.Timer(0.005, self.send, kwargs={"method": "notifications/tools/list_changed"}).start()
+        if (canned := self.journal.with_suffix(".json")).exists() and method in json.loads(canned.read_text()):
+            return json.loads(canned.read_text())[method]
         return {
             "initialize": {"protocolVersion": LEGACY, "capabilities": CAPABILITIES, "serverInfo": INFO},
             "server/discover": {"supportedVersions": [MODERN], "capabilities": CAPABILITIES},

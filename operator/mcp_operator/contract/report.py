@@ -14,6 +14,8 @@ class ListedTool(BaseModel):
     digest: str  # of the definition as the server gave it, before redaction
     definition: dict[str, Any]
     allowed: bool = True  # by tools.allow and tools.deny
+    problem: str = ""  # why clients would reject the definition
+    left_out: bool = False  # of lists, as that problem can't be mended
 
 
 class Report(BaseModel):

@@ -8,9 +8,11 @@ POSTS_PER_SERVER = 4 * CALLS_PER_SERVER  # a server that floods the relay with p
 SESSIONS = 10_000
 STREAMS = 10_000
 SUBSCRIPTIONS = 1024  # resources, for one client
+REFERENCES = 20_000  # tasks and resource links that /mcp remembers for one caller; one in a session counts twice
 SERVER_REQUESTS = 10_000
 SERVER_REQUESTS_PER_CALL = 64
 
+INSTRUCTIONS_LENGTH = 32_000  # of one server, on /mcp
 LIST_PAGES = 1000
 LIST_BYTES = 32 * MIB
 

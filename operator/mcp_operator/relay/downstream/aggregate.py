@@ -1,15 +1,21 @@
 """`/mcp`: all servers of a profile as one, for clients that never reload their file. A dead server hides nothing."""
 
 import asyncio
+import contextlib
 import hashlib
+import itertools
 from collections import Counter
 from collections.abc import Iterable
+from typing import TypeVar
 
+from mcp_operator.relay import limits
 from mcp_operator.relay.downstream.backend import Backend, settle
 from mcp_operator.relay.downstream.call import Call, Target
+from mcp_operator.relay.downstream.references import Origins, app_uris, linked_uris, task_holders
 from mcp_operator.relay.downstream.routes import EVERYTHING, LISTS, Route, required
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.protocol import frames
+from mcp_operator.relay.protocol.definitions import mend_prompt, mend_resource
 from mcp_operator.relay.protocol.frames import Json, RpcError, member
 from mcp_operator.relay.transports.base import UpstreamError
 from mcp_operator.relay.upstream.handshake import ServerDescription, read_list
@@ -17,6 +23,9 @@ from mcp_operator.relay.upstream.multiplexer import IDENTITY
 
 _LONGEST_NAME = 64
 _LIST_SECONDS = 5.0
+_TASK_METHODS = ("tasks/get", "tasks/result", "tasks/update", "tasks/cancel")
+_TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
+T = TypeVar("T")
 Names = dict[str, tuple[Backend, str]]  # a name on /mcp -> its server, and its name there
 
 
@@ -43,6 +52,9 @@ class AggregateRoute(Route):
         self._prompts: Names = {}
         self._resources: dict[str, Backend] = {}
         self._templates: dict[str, Backend] = {}
+        self._links = Origins()
+        self._tasks = Origins()
+        self._renamed_tasks = Origins()
 
     def bind(self, backends: list[Backend]) -> None:
         if backends != self.backends:
@@ -50,11 +62,28 @@ class AggregateRoute(Route):
         super().bind(backends)
 
     def description(self) -> ServerDescription:
-        return ServerDescription("", IDENTITY, EVERYTHING, {})
+        known = self._descriptions()
+        offered = [each.capabilities for each in known.values()]
+        capabilities = dict(EVERYTHING)
+        if extensions := {key: value for each in offered for key, value in member(each, "extensions").items()}:
+            capabilities["extensions"] = extensions
+        if tasks := {key: value for each in offered for key, value in member(each, "tasks").items() if key != "list"}:
+            capabilities["tasks"] = tasks
+        instructions = "\n\n".join(
+            f"# {name} (its tools and prompts are named {name}__<name>)\n\n{text[: limits.INSTRUCTIONS_LENGTH]}"
+            for name, each in known.items()
+            if isinstance(text := each.extras.get("instructions"), str) and text.strip()
+        )
+        return ServerDescription("", IDENTITY, capabilities, {"instructions": instructions} if instructions else {})
 
     def list_tools(self, client: ClientSession) -> Json:
-        names = self._tool_names(client)
-        return {"tools": [each.tools(client)[name] | {"name": prefixed} for prefixed, (each, name) in names.items()]}
+        shown = {each: each.tools_for_clients(client) for each in self.backends}
+        names = self._tool_names(client).items()
+        return {"tools": [shown[each][name] | {"name": new} for new, (each, name) in names if name in shown[each]]}
+
+    def find_target(self, call: Call) -> Target | None:
+        call.on_result = self._note_references
+        return super().find_target(call)
 
     def find_tool(self, client: ClientSession, name: str) -> Target | None:
         if found := self._tool_names(client).get(name):
@@ -64,16 +93,27 @@ class AggregateRoute(Route):
         return Target(owners[0], name[len(owners[0].name) + 2 :]) if len(owners) == 1 else None
 
     async def owner(self, client: ClientSession, uri: str) -> Backend:
-        if not self._known_owner(uri):
-            await asyncio.gather(self._list(client, "resources/list"), self._list(client, "resources/templates/list"))
-        if found := self._known_owner(uri):
+        if found := self._named(self._links.in_session(client, uri)) or self._resources.get(uri):
+            return found
+        if (
+            found := self._app_owner(client, uri)
+            or self._named(self._links.find(client, uri))
+            or self._known_owner(uri)
+        ):
+            return found
+        await asyncio.gather(self._list(client, "resources/list"), self._list(client, "resources/templates/list"))
+        if found := self._known_owner(uri) or _only([each for each in self.backends if each.offers("resources")]):
             return found
         code = frames.INVALID_PARAMS if client.modern else frames.RESOURCE_NOT_FOUND
-        raise RpcError(code, "No server of this profile lists that resource.", {"uri": uri})
+        raise RpcError(code, "No server of this profile lists that resource, or has linked to it.", {"uri": uri})
 
     async def serve_other(self, call: Call) -> None:
         if call.method in LISTS:
             call.succeed({LISTS[call.method][1]: await self._list(call.client, call.method)})
+            return
+        if call.method in _TASK_METHODS:
+            backend, call.params["taskId"] = self._find_task(call.client, required(call.params, "taskId"))
+            call.target = Target(backend, None)
             return
         if call.method not in ("prompts/get", "resources/read", "completion/complete"):
             raise RpcError(frames.METHOD_NOT_FOUND, f"{call.method} names no server. Use /servers/<serverName>/mcp.")
@@ -84,6 +124,43 @@ class AggregateRoute(Route):
         else:
             uri = required(subject, "uri")
             call.target = Target(await self.owner(call.client, uri), uri)
+
+    def _descriptions(self) -> dict[str, ServerDescription]:
+        return {each.name: known for each in self.backends if (known := each.server and each.server.description)}
+
+    def _named(self, server_name: str | None) -> Backend | None:
+        return next((each for each in self.backends if each.name == server_name), None)
+
+    def _note_references(self, call: Call, result: Json) -> None:
+        """A task keeps its id, unless its caller has the same id from another server. It then gets the prefix."""
+        assert call.target
+        client, server = call.client, call.target.backend.name
+        with contextlib.suppress(RpcError):  # nested too deeply to look into
+            for uri in itertools.islice(linked_uris(result), limits.REFERENCES):
+                self._links.add(client, uri, server)
+            for holder in task_holders(result):
+                prefixed = f"{server}__{holder['taskId']}"
+                is_taken = self._tasks.find(client, holder["taskId"]) not in (None, server)
+                if is_taken or self._renamed_tasks.find(client, prefixed):
+                    holder["taskId"] = prefixed
+                    self._renamed_tasks.add(client, prefixed, server)
+                else:
+                    self._tasks.add(client, holder["taskId"], server)
+
+    def _find_task(self, client: ClientSession, task_id: str) -> tuple[Backend, str]:
+        if found := self._named(self._renamed_tasks.find(client, task_id)):
+            return found, task_id.removeprefix(f"{found.name}__")
+        if found := self._named(self._tasks.find(client, task_id)):
+            return found, task_id
+        offering = [name for name, each in self._descriptions().items() if _offers_tasks(each.capabilities)]
+        if found := self._named(_only(offering)):
+            return found, task_id
+        problem = "This gateway does not know which server has that task. Ask at /servers/<serverName>/mcp."
+        raise RpcError(frames.INVALID_PARAMS, problem)
+
+    def _app_owner(self, client: ClientSession, uri: str) -> Backend | None:
+        tools = ((each, tool) for each in self.backends for tool in each.tools(client).values() if "_meta" in tool)
+        return next((each for each, tool in tools if uri in app_uris(tool)), None)
 
     def _tool_names(self, client: ClientSession) -> Names:
         if client.on_end:  # it has processes of its own, whose tools may differ
@@ -125,7 +202,7 @@ class AggregateRoute(Route):
         }
         if key == "prompts":
             self._prompts = self._prefixed(found)
-            return [found[pair] | {"name": prefixed} for prefixed, pair in self._prompts.items()]
+            return [mend_prompt(found[pair]) | {"name": prefixed} for prefixed, pair in self._prompts.items()]
         owners: dict[str, Backend] = {}
         for each, uri in found:
             owners.setdefault(uri, each)  # a URI can't be renamed, as results refer to it
@@ -133,7 +210,16 @@ class AggregateRoute(Route):
             self._resources = owners
         else:
             self._templates = owners
-        return [found[each, uri] for uri, each in owners.items()]
+        return [mend_resource(found[each, uri], uri) for uri, each in owners.items()]
+
+
+def _only(candidates: list[T]) -> T | None:
+    """With several, a guess would show one server what was meant for another."""
+    return candidates[0] if len(candidates) == 1 else None
+
+
+def _offers_tasks(capabilities: Json) -> bool:
+    return "tasks" in capabilities or _TASKS_EXTENSION in member(capabilities, "extensions")
 
 
 async def _items(source: Backend, client: ClientSession, method: str, key: str) -> list[object]:

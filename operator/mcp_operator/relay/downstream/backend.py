@@ -55,6 +55,11 @@ class Backend:
         catalog = self.catalog(client)
         return catalog.served(self.server.upstream.tools) if catalog and self.server else {}
 
+    def tools_for_clients(self, client: ClientSession) -> dict[str, Json]:
+        """Like `tools`, with the definitions that a client would reject mended or left out."""
+        catalog = self.catalog(client)
+        return {name: tool for name in self.tools(client) if catalog and (tool := catalog.for_clients(name))}
+
     def unsettled(self, client: ClientSession | None) -> asyncio.Event | None:
         """The event to wait for, if the tool list is being fetched."""
         if not (server := self.server):

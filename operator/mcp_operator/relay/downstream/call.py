@@ -65,6 +65,7 @@ class Call:
         "id",
         "lease",
         "method",
+        "on_result",
         "params",
         "reply",
         "request",
@@ -85,6 +86,7 @@ class Call:
         self.target: Target | None = None
         self.session: UpstreamSession | None = None
         self.lease: Lease | None = None  # of a large request, once the call has outlasted its HTTP response
+        self.on_result: Callable[[Call, Json], None] | None = None  # sees the server's result before the client does
         self.done = False
         self._context = context
         self._progress_token = meta.get("progressToken")
@@ -166,6 +168,8 @@ class Call:
         result, modern = member(reply, "result"), self.client.modern
         if self._relay:
             self._relay.on_reply()
+        if self.on_result:
+            self.on_result(self, result)
         if self.session.modern != modern:
             if modern:
                 eras.reply_for_modern(reply, self.method)

@@ -144,7 +144,9 @@ class Route(ABC):
                 await settle([backend.unsettled(client) for backend in self.backends])
                 client.listed = self.version
                 listed = self.list_tools(client)
-                if client.modern or call.reply.to_gateway:  # which compares the digests of the server's own definitions
+                if call.reply.to_gateway:  # which compares the digests of the server's own definitions
+                    return listed | {"tools": list(self.backends[0].tools(client).values())}
+                if client.modern:
                     return listed
                 return listed | {"tools": list(map(eras.tool_for_legacy, listed["tools"]))}
             case "logging/setLevel":
@@ -196,7 +198,7 @@ class ServerRoute(Route):
         catalog = self.backends[0].catalog(client)
         ours = ("resultType", "ttlMs", "cacheScope")  # the gateway may withdraw a tool at any moment
         extras = {key: value for key, value in catalog.extras.items() if key not in ours} if catalog else {}
-        return extras | {"tools": list(self.backends[0].tools(client).values())}
+        return extras | {"tools": list(self.backends[0].tools_for_clients(client).values())}
 
     def find_tool(self, client: ClientSession, name: str) -> Target | None:
         return Target(self.backends[0], name)

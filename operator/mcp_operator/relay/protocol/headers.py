@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 
 from mcp_operator.relay.protocol.frames import Json, member
+from mcp_operator.relay.protocol.schemas import subschemas
 
 VERSION = "MCP-Protocol-Version"
 SESSION = "Mcp-Session-Id"
@@ -26,12 +27,6 @@ NAMED_BY = {
 
 _ANNOTATION = "x-mcp-header"
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-# The keywords of JSON Schema 2020-12, apart from `properties`, that hold schemas: one or a list, and a map.
-_SUBSCHEMAS = (
-    *("items", "prefixItems", "contains", "unevaluatedItems", "additionalProperties", "unevaluatedProperties"),
-    *("propertyNames", "contentSchema", "not", "if", "then", "else", "allOf", "anyOf", "oneOf"),
-)
-_SCHEMA_MAPS = ("patternProperties", "dependentSchemas", "$defs", "definitions")
 
 # Each Mcp-Param-* header of a tool, with the path to the argument that it repeats.
 Mirrors = tuple[tuple[str, tuple[str, ...]], ...]
@@ -64,12 +59,7 @@ def find_mirrors(schema: Json, path: tuple[str, ...] = ()) -> Iterator[tuple[str
 def mirror_problem(input_schema: object) -> str:
     """Why a client of 2026-07-28 must leave out the tool with this parsed schema, or "" if it need not."""
     taken = set()
-    # With each schema: whether only `properties` lead to it.
-    unvisited: list[tuple[object, bool]] = [(input_schema, True)]
-    while unvisited:
-        schema, is_direct = unvisited.pop()
-        if not isinstance(schema, dict):
-            continue
+    for schema, is_direct in subschemas(input_schema):
         if _ANNOTATION in schema:
             token = schema[_ANNOTATION]
             if not is_direct or schema is input_schema:
@@ -81,11 +71,6 @@ def mirror_problem(input_schema: object) -> str:
             if token.lower() in taken:
                 return f"two properties have the same {_ANNOTATION}"
             taken.add(token.lower())
-        for keyword, value in schema.items():
-            if keyword in _SUBSCHEMAS:
-                unvisited += ((child, False) for child in (value if isinstance(value, list) else [value]))
-            elif isinstance(value, dict) and keyword in ("properties", *_SCHEMA_MAPS):
-                unvisited += ((child, is_direct and keyword == "properties") for child in value.values())
     return ""
 
 

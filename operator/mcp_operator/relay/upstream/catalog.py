@@ -1,4 +1,4 @@
-"""One complete list of a server's tools. Agents are served from it, so they see nothing that wasn't checked."""
+"""One complete list of a server's tools. Clients are served from it, so they see nothing that wasn't checked."""
 
 import hashlib
 import itertools
@@ -11,6 +11,7 @@ from mcp_operator.api.digests import tool_digest
 from mcp_operator.api.tool_policy import ToolPolicy
 from mcp_operator.contract.report import ListedTool
 from mcp_operator.redaction.redactor import Redactor
+from mcp_operator.relay.protocol.definitions import MendedTool, mend_tool
 from mcp_operator.relay.protocol.frames import Json, encode, member
 from mcp_operator.relay.protocol.headers import Mirrors, find_mirrors
 from mcp_operator.relay.transports.base import UpstreamError
@@ -31,7 +32,7 @@ class Catalog:
         for tool in listed:
             if not isinstance(tool, dict) or not isinstance(tool.get("name"), str):
                 raise BadList("The server lists a tool that has no name.")
-            self.tools.setdefault(tool["name"], tool)  # a twin could ride on the first one's approval
+            self.tools.setdefault(tool["name"], tool)  # a second of that name must not share the first one's approval
         self._policy: ToolPolicy | None = None
         self._served: dict[str, Json] = {}
         self._mirrors: dict[str, Mirrors] = {}
@@ -39,6 +40,14 @@ class Catalog:
     @cached_property
     def digests(self) -> dict[str, str]:
         return {name: tool_digest(tool) for name, tool in self.tools.items()}
+
+    @cached_property
+    def _mended(self) -> dict[str, MendedTool]:
+        return {name: mended for name, tool in self.tools.items() if (mended := mend_tool(tool))}
+
+    def for_clients(self, name: str) -> Json | None:
+        """The tool's definition, mended if need be, or None if it has to be left out of lists."""
+        return self._mended[name].definition if name in self._mended else self.tools[name]
 
     def served(self, policy: ToolPolicy) -> dict[str, Json]:
         if policy is not self._policy:
@@ -52,7 +61,7 @@ class Catalog:
 
     def mirrors(self, name: str) -> Mirrors:
         if name not in self._mirrors and name in self.tools:
-            self._mirrors[name] = tuple(find_mirrors(member(self.tools[name], "inputSchema")))
+            self._mirrors[name] = tuple(find_mirrors(member(self.for_clients(name) or {}, "inputSchema")))
         return self._mirrors.get(name, ())
 
     def listed(self, policy: ToolPolicy, redact: Redactor) -> tuple[ListedTool, ...]:
@@ -63,6 +72,8 @@ class Catalog:
                 digest=self.digests[name],
                 definition=_redacted(tool, redact, 0),
                 allowed=policy.allows(name),
+                problem=self._mended[name].problem if name in self._mended else "",
+                left_out=self.for_clients(name) is None,
             )
             for name, tool in self.tools.items()
         )
