@@ -149,6 +149,18 @@ def test_a_tool_whose_name_holds_a_secrets_value_is_served_and_drifts_like_any_o
     assert "_drop" not in message
 
 
+def test_the_status_names_the_tools_that_were_mended_or_left_out(operator, kube, tools):
+    write_tools(tools, "fine", tool("bare") | {"inputSchema": {}}, tool("list") | {"inputSchema": {"type": "array"}})
+    serve(kube, tools, onChange="Withhold")
+    status = wait_for(kube, "a")["status"]
+    assert status["tools"] == Gateway.of(kube).tool_names("a") == ["bare", "fine"]
+    assert status["message"] == (
+        "Connected, with 2 tools. "
+        "Left out, as clients would reject the definition: list (inputSchema is not of the type object). "
+        "Mended, as clients would reject the definition: bare (invalid inputSchema)."
+    )
+
+
 def test_nothing_is_served_while_no_baseline_can_be_stored(operator, kube, tools):
     kube.apply(manifest("ConfigMap", "a-mcp-tools", data={"mine": "1"}))
     kube.server("a", **stdio(f"--tools={tools}"), tools={"onChange": "Withhold"})

@@ -7,7 +7,8 @@ from mcp_operator.api.base import Condition
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.reasons import meaning_of
 from mcp_operator.api.server import McpServerStatus, ServerInfo
-from mcp_operator.contract.report import Report
+from mcp_operator.api.tools import name_some
+from mcp_operator.contract.report import ListedTool, Report
 
 
 @dataclass(frozen=True)
@@ -19,12 +20,20 @@ class ConnectionStatus:
     stalled: bool = False
     server_info: ServerInfo | None = None
     protocol_version: str = ""
+    left_out: frozenset[str] | None = None  # the tools that clients would reject; known only from a report
 
     @classmethod
     def reported(cls, report: Report) -> Self:
         if report.reason == Reason.CONNECTED:
             info = ServerInfo(name=report.server_name[:200], version=report.server_version[:200])
-            return cls(report.reason, "", server_info=info, protocol_version=report.protocol_version[:200])
+            invalid = [tool for tool in report.tools or () if tool.problem and tool.allowed]
+            return cls(
+                report.reason,
+                _describe_invalid(invalid),
+                server_info=info,
+                protocol_version=report.protocol_version[:200],
+                left_out=frozenset(tool.name for tool in invalid if tool.left_out),
+            )
         message = report.preflight or report.message or CONNECTING.message
         return cls(report.reason, message, report.preflight, report.failure, report.stalled)
 
@@ -63,6 +72,14 @@ class ConnectionStatus:
         if (self.reason, self.message) == (earlier.reason, earlier.message) and earlier.failure:
             return replace(self, failure=earlier.failure)
         return self
+
+
+def _describe_invalid(tools: list[ListedTool]) -> str:
+    sentences = []
+    for verb, left_out in (("Left out", True), ("Mended", False)):
+        if named := sorted(f"{tool.name[:64]} ({tool.problem})" for tool in tools if tool.left_out == left_out):
+            sentences.append(f"{verb}, as clients would reject the definition: {name_some(tuple(named), 5)}.")
+    return " ".join(sentences)
 
 
 CONNECTING = ConnectionStatus(Reason.CONNECTING, "Waiting for the handshake and the tool list.")

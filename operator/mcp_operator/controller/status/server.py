@@ -27,10 +27,13 @@ def server_status(
     changes = record.changes(tools) if record and tools.policy != "Accept" else ToolChanges()
     states = record.states(tools) if record and connection.connected else {}
     withheld = tuple(name for name, state in states.items() if state == "withheld")
-    served = [name for name, state in states.items() if state == "served"]
+    served = [name for name, state in states.items() if state == "served" and name not in (connection.left_out or ())]
+    count = len(served)
+    if connection.connected and connection.message and connection.left_out is None:
+        served, count = list(server.status.tools), server.status.tool_count or 0  # until the next report
 
     needed = [connection.condition(), _worst_rendered(admission, rendered)]
-    well = Condition.of(ConditionType.READY, True, *_all_is_well(connection, len(served)))
+    well = Condition.of(ConditionType.READY, True, *_all_is_well(connection, count))
     summary = summarize([*needed, *_withheld(server, withheld)], well, stalled=connection.stalled)
     conditions = [summary[0], *needed, _worst_drifted(drifted), *_tools_drifted(server, record, changes), *summary[1:]]
     endpoint = mask_url(server.spec.url)
@@ -46,7 +49,7 @@ def server_status(
         profiles=admission.profiles,
         server_info=connection.server_info,
         protocol_version=connection.protocol_version,
-        tool_count=len(served) if connection.connected else None,
+        tool_count=count if connection.connected else None,
         tools=tuple(name[:128] for name in served[:MAX_LISTED_TOOLS]),
         tools_digest=record.digest if record else "",
         endpoint="" if endpoint == MASK else endpoint,
@@ -63,7 +66,10 @@ def unfinished_server_status(server: McpServer, reason: Reason, message: str) ->
 
 def _all_is_well(connection: ConnectionStatus, tools: int) -> tuple[str, str]:
     if connection.connected:
-        return Reason.READY, f"Connected, with {tools} {'tool' if tools == 1 else 'tools'}."
+        return (
+            Reason.READY,
+            f"Connected, with {tools} {'tool' if tools == 1 else 'tools'}. {connection.message}".strip(),
+        )
     return connection.reason, connection.message
 
 
