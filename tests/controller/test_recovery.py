@@ -141,3 +141,18 @@ def test_damaged_retired_tokens_are_ignored_with_a_warning(operator, kube, damag
     old = Gateway.of(kube)
     heal(kube, "rotate-token")
     assert old.tool_names("a") == Gateway.of(kube).tool_names("a") == TOOL_NAMES
+
+
+def test_a_heal_that_fails_is_retried_and_meanwhile_a_server_can_still_be_disabled(operator, kube):
+    kube.server("a", **stdio())
+    wait_for(kube, "a")
+    first, retired = Gateway.of(kube), "default-mcp-retired-tokens"
+    guarded = f"request.name in ['probe', '{retired}']"
+
+    with failing_webhook(kube, "secrets", guarded, lambda: kube.secret("probe", key="value")):
+        kube.annotate("McpProfile", "default", HEAL, "rotate-token")
+        assert "down.example.com" in eventually(lambda: kube.events("default", "HealFailed"))[0]["message"]
+        kube.server("a", **stdio(), enabled=False)
+        wait_for(kube, "a", reason="Disabled")
+        assert first.tool_names() == []
+    eventually(lambda: Gateway.of(kube).token != first.token)

@@ -67,6 +67,8 @@ class Reconciler(ABC, Generic[R]):
             raise
         if status:
             await remove_bare_heal(self._context.kube, self._informer, request.resource, request.heals)
+        if request.heal_error:
+            raise request.heal_error
         return result
 
     def _status_for(self, request: ReconcileRequest[R], result: Result) -> Status | None:

@@ -20,3 +20,4 @@ class ReconcileRequest(Generic[R]):
     resource: R
     objects: NamespacedObjects  # a change to anything that is read through it enqueues `key`
     heals: Status  # only its fields about heals are used
+    heal_error: Exception | None = None  # raised after the status is written, so that the heal is retried

@@ -38,8 +38,16 @@ class Healer:
         if not fresh or not current or current.metadata.generation != cached.metadata.generation:
             raise StaleReadError(f"{cached.kind} {cached.name} has changed")
         request.resource, request.heals = current, current.status
-        if is_due(heal_value(current), current.status):
-            request.heals = await self._handle(current, heal_value(current), request.objects)
+        if not is_due(value := heal_value(current), current.status):
+            return
+        try:
+            request.heals = await self._handle(current, value, request.objects)
+        except ApiError as error:
+            if error.transient:
+                raise
+            request.heal_error = error  # the rest of the reconcile goes on: it may have to cut off a server
+            message = f"{value[:80]} failed, and will be tried again: {error.message}"
+            await self._context.events.warning(current, "HealFailed", message, occasion=message)
 
     async def _handle(self, resource: McpServer | McpProfile, value: str, objects: NamespacedObjects) -> Status:
         events = self._context.events
