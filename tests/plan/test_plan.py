@@ -59,7 +59,7 @@ def test_the_order_of_servers_never_matters(servers, random):
 @given(namespaces)
 def test_no_profile_repeats_a_name_or_outgrows_its_config_map(servers):
     for profile in plan(servers, SITES).profiles.values():
-        names = [*profile.site.taken_names, *(row.server_name for row in profile.rows)]
+        names = [*profile.context.taken_names, *(row.server_name for row in profile.rows)]
         assert len(names) == len(set(names))
         assert sum(size_in_cwd(row, ()) for row in profile.rows) <= FILES_BUDGET + 1
 

@@ -1,4 +1,4 @@
-"""Keeping each server's tool record: the baseline that people approved, and the list last seen."""
+"""Stores each server's tool record: the baseline that people approved, and the list last seen."""
 
 from dataclasses import dataclass
 from time import monotonic
@@ -57,7 +57,7 @@ class Baseline:
 
     @classmethod
     async def read(cls, server: McpServer, objects: NamespacedObjects) -> "Baseline":
-        # A new server seldom has a record, and under `Accept` nothing hangs on it until it is replaced.
+        # A new server seldom has a record, and under `Accept` nothing depends on it until it is replaced.
         new = server.status.observed_generation < 1 and server.spec.tools.policy == "Accept"
         found = await objects.get(CONFIG_MAPS, names.tools_config_map(server.name), presume_absent=new)
         return cls(server, found, objects)

@@ -60,8 +60,8 @@ async def _operate(cluster_config: ClusterConfig, settings: OperatorOptions) -> 
             )
 
         def unready() -> list[str]:
-            standing_by = elector and not elector.held
-            return [] if controller.started or standing_by else ["the first listing isn't complete"]
+            is_standby = elector and not elector.held
+            return [] if controller.started or is_standby else ["the first listing isn't complete"]
 
         def stuck() -> list[str]:
             return controller.faults() if controller.started else []

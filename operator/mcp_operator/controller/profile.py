@@ -76,7 +76,14 @@ class ProfileReconciler(Reconciler[McpProfile]):
         everyone = self._state.servers.in_namespace(profile.namespace)
         servers = [everyone[name] for name in (*(m.name for m in plan.members), *plan.refused) if name in everyone]
         status = profile_status(
-            profile, request.heals, servers, files, hand_written.layer, plan.site.gateway_url, gateway_ready, revision
+            profile,
+            request.heals,
+            servers,
+            files,
+            hand_written.layer,
+            plan.context.gateway_url,
+            gateway_ready,
+            revision,
         )
         write_failed = Reason.WRITE_FAILED in (gateway_ready.reason, files.rendered.reason)
         again = notify_again or (RETRY_WRITE_SECONDS if write_failed else None)

@@ -92,7 +92,7 @@ class StateStore:
     def profile_plan(self, profile: McpProfile) -> ProfilePlan | None:
         """None until this generation has been planned."""
         found = self._namespaces[profile.namespace].plan.profiles.get(profile.name)
-        return found if found and _planned_from(found.site.profile) == _planned_from(profile) else None
+        return found if found and _planned_from(found.context.profile) == _planned_from(profile) else None
 
     def profiles_named(self, namespace: str, wanted: Iterable[str]) -> list[McpProfile]:
         return [profile for name in wanted if (profile := self.profiles.get(namespace, name))]

@@ -1,4 +1,4 @@
-"""Kubernetes Events. They are news for people, so one that can't be posted never stops a reconcile."""
+"""Kubernetes Events. They only inform people, so a failure to post one never stops a reconcile."""
 
 import logging
 from datetime import UTC, datetime

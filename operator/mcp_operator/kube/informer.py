@@ -1,7 +1,7 @@
 """A cache of every object of one kind, fed by a watch and corrected by its own listings.
 
 kopf doesn't say when its first listing is complete, and never reports a deletion that it missed during an outage.
-So membership comes from listings made here, and resourceVersions decide which of two accounts is the newer.
+So membership comes from listings made here, and resourceVersions decide which of two copies is the newer.
 """
 
 import asyncio
@@ -74,10 +74,10 @@ class Informer(Generic[T]):
         self.put(body, deleted=event == "DELETED")
 
     def put(self, body: Body, *, deleted: bool = False, notify: bool = True) -> None:
-        """Takes any account of an object, such as the reply to a write, unless a newer one is known."""
+        """Stores a copy of an object, such as the reply to a write, unless a newer one is known."""
         namespace, _ = key_of(body)
         listed_at = self._listed_at.get(namespace) or self._listed_at.get(ALL, 0)
-        if version_of(body) > listed_at and self._is_news(body):
+        if version_of(body) > listed_at and self._is_newer(body):
             self._set(key_of(body), version_of(body), None if deleted else body, notify=notify)
 
     async def relist(self) -> None:
@@ -85,7 +85,7 @@ class Informer(Generic[T]):
             await self._list(namespace, metadata_only=False)
 
     async def resync(self) -> None:
-        """The cheap way to the same end: whole objects are fetched only if their versions show a gap."""
+        """Like `relist`, but cheaper: whole objects are fetched only if their versions show a gap."""
         for namespace in self._scope.watched:
             if await self._list(namespace, metadata_only=True):
                 self.silent_resyncs += 1
@@ -99,14 +99,14 @@ class Informer(Generic[T]):
         async for page in self._kube.pages(self.kind, namespace, labels=self.labels, metadata_only=metadata_only):
             listed_at = int(page.resource_version)
             present.update(map(key_of, page.items))
-            for body in filter(self._is_news, page.items):
+            for body in filter(self._is_newer, page.items):
                 if metadata_only:
                     newer.append(body)
                 else:
                     self._set(key_of(body), version_of(body), body)
         if newer:  # while objects are being written, a listing is always a little ahead of the watch
             await asyncio.sleep(IN_FLIGHT_SECONDS)
-        behind = any(map(self._is_news, newer))
+        behind = any(map(self._is_newer, newer))
         for address, version in list(self._versions.items()):
             if namespace in (ALL, address[0]) and address not in present and version <= listed_at:
                 self._set(address, listed_at, None)
@@ -116,7 +116,7 @@ class Informer(Generic[T]):
             self._listed_at[namespace] = listed_at
         return behind
 
-    def _is_news(self, body: Body) -> bool:
+    def _is_newer(self, body: Body) -> bool:
         address = key_of(body)
         return version_of(body) > self._versions.get(address, 0) and address[0] in self._scope
 

@@ -1,4 +1,4 @@
-"""Secrets and ConfigMaps by name: fetched when first asked for, and their readers woken when they change.
+"""Secrets and ConfigMaps by name: fetched when first asked for, and their readers enqueued when they change.
 
 Only names and versions are watched, and only what a reader asked for is kept, so memory follows our own resources
 and not the cluster's. No label filter is used: it would hide a foreign file, or one whose labels were stripped.
@@ -29,6 +29,8 @@ MAX_RETRY_SECONDS = 4.0
 
 @dataclass(slots=True)
 class CacheEntry:
+    """One Secret or ConfigMap, and the keys that have read it."""
+
     body: Body | None = None
     fresh: bool = False
     asked: bool = False  # whether the API server has ever been asked for it, or to write it
@@ -103,7 +105,7 @@ class ReferenceCache(Generic[Reader]):
 
     @contextmanager
     def reading(self, reader: Reader, namespace: str) -> Iterator[NamespacedObjects]:
-        """From here until its next complete pass, `reader` is woken by any change to what it reads."""
+        """From here until its next complete pass, `reader` is enqueued by any change to what it reads."""
         slots: set[Slot] = set()
 
         def claim(slot: Slot) -> CacheEntry:

@@ -56,7 +56,7 @@ def _render_profile(manifests: Manifests, plan: ProfilePlan, layer: Layer, resul
     for name, file in files.items():
         left_out = [server for server in plan.members if server.server_name in file.left_out]
         result.faults += [f"{manifests.place(each)}: {name}: {file.left_out[each.server_name]}" for each in left_out]
-    return {FILE_NAMES[each]: files[FILE_NAMES[each]].text for each in plan.site.profile.spec.formats}
+    return {FILE_NAMES[each]: files[FILE_NAMES[each]].text for each in plan.context.profile.spec.formats}
 
 
 def _hand_written_layer(manifests: Manifests, profile: McpProfile, result: Rendering) -> Layer:

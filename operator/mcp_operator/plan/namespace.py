@@ -19,7 +19,7 @@ RowSize = Callable[[Row, Sequence[Format]], int]
 
 @dataclass(frozen=True)
 class ProfileContext:
-    """A profile with what surrounds it: its gateway, and what its hand-written layer has taken."""
+    """A profile, its gateway's URL, and the names, ids and bytes that its hand-written layer uses."""
 
     profile: McpProfile
     gateway_url: str
@@ -30,13 +30,15 @@ class ProfileContext:
 
 @dataclass(frozen=True)
 class Refusal:
+    """Why a server gets no row or isn't run, as its condition will say."""
+
     reason: Reason
     message: str
 
 
 @dataclass(frozen=True)
 class Admission:
-    """What one generation of a server was given. It is also that server's claim on its name in the next plan."""
+    """The profiles that admit one generation of a server. In the next plan it is that server's claim to its name."""
 
     uid: str
     generation: int
@@ -47,37 +49,41 @@ class Admission:
 
 @dataclass(frozen=True)
 class ProfilePlan:
-    site: ProfileContext
-    members: tuple[McpServer, ...]  # the admitted servers, longest-standing first
+    """The servers and the rows of one profile."""
+
+    context: ProfileContext
+    members: tuple[McpServer, ...]  # the admitted servers, in order of precedence
     refused: tuple[str, ...]  # the names of the others
     rows: tuple[Row, ...]  # by serverName
 
 
 @dataclass(frozen=True)
 class NamespacePlan:
+    """The outcome of planning, by profile and by server."""
+
     profiles: dict[str, ProfilePlan] = field(default_factory=dict)
     admissions: dict[str, Admission] = field(default_factory=dict)  # by the McpServer's metadata.name
 
 
 def plan_namespace(
     servers: Iterable[McpServer],
-    sites: Iterable[ProfileContext],
+    contexts: Iterable[ProfileContext],
     row_size: RowSize,
     earlier: NamespacePlan | None = None,
 ) -> NamespacePlan:
     """Claims come from the `earlier` plan, and for a server that it doesn't know, from that server's status."""
     by_name = {server.name: server for server in servers}
     claims = {name: _claim(server, earlier or NamespacePlan()) for name, server in by_name.items()}
-    applicants: defaultdict[str, list[McpServer]] = defaultdict(list)
+    by_profile: defaultdict[str, list[McpServer]] = defaultdict(list)
     for server in by_name.values():
         for profile in dict.fromkeys(server.spec.profiles):
-            applicants[profile].append(server)
+            by_profile[profile].append(server)
 
     profiles, refusals = {}, {}
-    for site in sites:
-        profile = site.profile.name
-        in_line = sorted(applicants[profile], key=lambda server: _seniority(server, claims[server.name], profile))
-        profiles[profile], refusals[profile] = _plan_profile(site, in_line, row_size)
+    for context in contexts:
+        profile = context.profile.name
+        candidates = sorted(by_profile[profile], key=lambda server: _precedence(server, claims[server.name], profile))
+        profiles[profile], refusals[profile] = _plan_profile(context, candidates, row_size)
     return NamespacePlan(profiles, {name: _admission(server, refusals) for name, server in by_name.items()})
 
 
@@ -89,29 +95,29 @@ def _claim(server: McpServer, earlier: NamespacePlan) -> Admission:
     return Admission(server.metadata.uid, status.observed_generation, status.server_name, status.profiles)
 
 
-def _seniority(server: McpServer, claim: Admission, profile: str) -> tuple[bool, bool, str, str]:
-    """Holders come first, and among them the unchanged: a row that grows must not push out its neighbours."""
+def _precedence(server: McpServer, claim: Admission, profile: str) -> tuple[bool, bool, str, str]:
+    """Servers that hold their name come first, the unchanged among them ahead: a row that grows evicts no other."""
     holds = profile in claim.profiles and claim.server_name == server.server_name
     unchanged = holds and claim.generation == server.metadata.generation
     return not holds, not unchanged, server.metadata.creation_timestamp, server.name
 
 
 def _plan_profile(
-    site: ProfileContext, in_line: list[McpServer], row_size: RowSize
+    context: ProfileContext, candidates: list[McpServer], row_size: RowSize
 ) -> tuple[ProfilePlan, dict[str, Refusal]]:
-    spec = site.profile.spec
+    spec = context.profile.spec
     aggregated = spec.rows == "Aggregate"
-    shared_row = aggregate_row(site.gateway_url)
-    rows = [shared_row] if aggregated and not _clash(site, shared_row) else []
-    room = FILES_BUDGET - site.taken_bytes
+    shared_row = aggregate_row(context.gateway_url)
+    rows = [shared_row] if aggregated and not _conflict(context, shared_row) else []
+    room = FILES_BUDGET - context.taken_bytes
     members: dict[str, McpServer] = {}
     refusals = {}
-    for server in in_line:
-        row = server_row(server, site.gateway_url)
+    for server in candidates:
+        row = server_row(server, context.gateway_url)
         has_own_row = server.spec.in_agent or not aggregated
         size = row_size(row, spec.formats) if has_own_row and not server.invalid else 0
-        refusal = _refusal(site, server, members.get(server.server_name))
-        refusal = refusal or _clash(site, row if has_own_row else shared_row) or _overflow(site, size, room)
+        refusal = _refusal(context, server, members.get(server.server_name))
+        refusal = refusal or _conflict(context, row if has_own_row else shared_row) or _overflow(context, size, room)
         if refusal:
             refusals[server.name] = refusal
             continue
@@ -120,46 +126,46 @@ def _plan_profile(
         if has_own_row and not server.invalid:
             rows.append(row)
     by_server_name = tuple(sorted(rows, key=lambda row: row.server_name))
-    return ProfilePlan(site, tuple(members.values()), tuple(sorted(refusals)), by_server_name), refusals
+    return ProfilePlan(context, tuple(members.values()), tuple(sorted(refusals)), by_server_name), refusals
 
 
-def _refusal(site: ProfileContext, server: McpServer, holder: McpServer | None) -> Refusal | None:
-    aggregated = site.profile.spec.rows == "Aggregate"
+def _refusal(context: ProfileContext, server: McpServer, holder: McpServer | None) -> Refusal | None:
+    aggregated = context.profile.spec.rows == "Aggregate"
     if holder:
-        rival = f"McpServer {holder.name}"
+        other = f"McpServer {holder.name}"
     elif aggregated and server.spec.in_agent and server.server_name == names.AGGREGATE_SERVER_NAME:
-        rival = "the aggregate row"
+        other = "the aggregate row"
     else:
         return None
     return Refusal(
         Reason.DUPLICATE_SERVER_NAME,
-        f"In profile {site.profile.name}, {rival} holds the serverName {server.server_name}. "
+        f"In profile {context.profile.name}, {other} holds the serverName {server.server_name}. "
         "Set another spec.serverName, or free that one.",
     )
 
 
-def _clash(site: ProfileContext, row: Row) -> Refusal | None:
-    where = f"The hand-written file of profile {site.profile.name} has a row with"
+def _conflict(context: ProfileContext, row: Row) -> Refusal | None:
+    where = f"The hand-written file of profile {context.profile.name} has a row with"
     fix = "Set another spec.serverName, or remove that row."
-    if row.server_name in site.taken_names:
+    if row.server_name in context.taken_names:
         return Refusal(Reason.DUPLICATE_SERVER_NAME, f"{where} the serverName {row.server_name}. {fix}")
-    if row.id in site.taken_ids:
+    if row.id in context.taken_ids:
         return Refusal(Reason.ID_CONFLICT, f"{where} the id {row.id}. {fix}")
     return None
 
 
-def _overflow(site: ProfileContext, size: int, room: int) -> Refusal | None:
+def _overflow(context: ProfileContext, size: int, room: int) -> Refusal | None:
     if size <= room:
         return None
     return Refusal(
         Reason.PROFILE_TOO_LARGE,
-        f"The files of profile {site.profile.name} would pass the 1 MiB that a ConfigMap holds. "
+        f"The files of profile {context.profile.name} would pass the 1 MiB that a ConfigMap holds. "
         "Move servers to another profile, render fewer formats, or set rows: Aggregate.",
     )
 
 
 def _admission(server: McpServer, refusals: Mapping[str, Mapping[str, Refusal]]) -> Admission:
-    """An invalid server has no row but keeps its name, so that a typo doesn't hand the name to a rival."""
+    """An invalid server has no row but keeps its name, so that a typo doesn't give the name to another."""
     verdicts = {
         profile: refusals[profile].get(server.name) if profile in refusals else _no_such_profile(profile)
         for profile in server.spec.profiles

@@ -48,7 +48,7 @@ class _RowText:
 
 def render_files(plan: ProfilePlan, layer: Layer) -> dict[str, RenderedFile]:
     """The profile's files, by file name."""
-    profile = plan.site.profile
+    profile = plan.context.profile
     formats = _in_order(profile.spec.formats)
     rendered = [(row.server_name, _pieces(row, formats)) for row in plan.rows]
     return {

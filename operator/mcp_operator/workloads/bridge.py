@@ -1,4 +1,4 @@
-"""The pod of a stdio server. Its command, args and env reach the bridge in a Secret, and never stand in the pod."""
+"""The pod of a stdio server. Its command, args and env reach the bridge in a Secret, and not in the pod spec."""
 
 from mcp_operator.api.base import Body
 from mcp_operator.api.server import McpServer

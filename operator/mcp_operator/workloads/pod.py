@@ -24,7 +24,7 @@ def pod_template(
 
 
 def with_container(workload: Workload, container: Body, **spec: object) -> Body:
-    """A template that speaks of the main container, and of these fields of the pod."""
+    """A template with these fields of the main container and of the pod."""
     return {"spec": {"containers": [{"name": workload.component, **container}], **spec}}
 
 

@@ -1,4 +1,4 @@
-"""What an overwrite replaces is saved first: in a Secret, as an edit may hold a token, and unowned, to last."""
+"""Saves what an overwrite replaces. It goes in a Secret, as an edit may hold a token, which has no owner."""
 
 import hashlib
 

@@ -1,4 +1,4 @@
-"""The ConfigMap `<profile>-mcp`. It is written with PUT on the version that was judged.
+"""The ConfigMap `<profile>-mcp`. It is written with PUT on the version that was checked for drift.
 
 Server-side apply couldn't guard an edit: it recreates and overwrites despite a stale version.
 """

@@ -52,7 +52,7 @@ class FolderTarget:
             stamp_path, stamps = _stamp_path(self._folder, name), self.stamps(name)
             if self.contents.get(name) != file.text.encode():
                 if file.stamp:
-                    # Two files can't be replaced at once, so for a moment both texts are vouched for.
+                    # Two files can't be replaced at once, so for a moment the stamps of both texts are valid.
                     _replace(stamp_path, "\n".join(dict.fromkeys([*stamps, file.stamp])) + "\n")
                 _replace(self._folder / name, file.text, self._unchanged(name))
             if file.stamp and stamps != [file.stamp]:

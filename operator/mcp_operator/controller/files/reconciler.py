@@ -117,7 +117,7 @@ class FileReconciler:
         found = await objects.get(CONFIG_MAPS, names.files_config_map(profile.name))
         namespace = self._state.namespace(profile.namespace)
         plan = namespace.plan.profiles.get(profile.name)
-        if not plan or plan.site.profile.metadata.uid != profile.metadata.uid or plan.site.profile.invalid:
+        if not plan or plan.context.profile.metadata.uid != profile.metadata.uid or plan.context.profile.invalid:
             raise StaleReadError(f"profile {profile.name} has changed")
         hand_written = namespace.layers[profile.name]
         wanted = render_files(plan, hand_written.layer)

@@ -1,4 +1,4 @@
-"""A place that holds rendered files, and the judgement of what it holds."""
+"""A place that holds rendered files, and the check of those files for drift."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ def examine(target: FileTarget, wanted: Mapping[str, RenderedFile], with_rows: C
     verdicts = {}
     for name, file in wanted.items():
         content, label = target.contents.get(name), target.label(name)
-        # The very text that would be written is nobody's edit, even if its stamp was lost.
+        # Text that equals what would be written is not an edit, even if its stamp was lost.
         stamps = [file.stamp] if content == file.text.encode() else target.stamps(name)
         verdicts[name] = detect_drift(name, content, stamps, had_rows=label in with_rows).model_copy(
             update={"file": label}

@@ -28,17 +28,19 @@ def drifted(profile: McpProfile, drift: Drift, rendered: Condition) -> Condition
     if drift.reason not in _DRIFTS:
         return Condition.of(ConditionType.DRIFTED, False, Reason.OK if drift.reason == "ok" else Reason.ABSENT)
     reason, what = _DRIFTS[drift.reason]
-    message = f"{drift.file} of profile {profile.name} {what}. Undo that, or {_ways_out(profile)}"
+    message = f"{drift.file} of profile {profile.name} {what}. Undo that, or {_heal_advice(profile)}"
     return Condition.of(ConditionType.DRIFTED, True, reason, message)
 
 
 def frozen(profile: McpProfile) -> Condition:
-    message = f"The files of profile {profile.name} are drifted, so they aren't written. To go on, {_ways_out(profile)}"
+    message = (
+        f"The files of profile {profile.name} are drifted, so they aren't written. To go on, {_heal_advice(profile)}"
+    )
     return refused(Refusal(Reason.DRIFT_DETECTED, message))
 
 
 def forgotten(profile: McpProfile) -> Condition:
-    message = f"The files of profile {profile.name} were given up. The heal mode overwrite takes them back."
+    message = f"The files of profile {profile.name} are no longer managed. Set {names.HEAL}=overwrite to resume."
     return refused(Refusal(Reason.FORGOTTEN, message))
 
 
@@ -86,7 +88,7 @@ def _row_of(server: McpServer, rows: Mapping[str, Row]) -> Row | None:
     return rows.get(server.server_name) or rows.get(names.AGGREGATE_SERVER_NAME)
 
 
-def _ways_out(profile: McpProfile) -> str:
+def _heal_advice(profile: McpProfile) -> str:
     return (
         f"annotate McpProfile {profile.name} with {names.HEAL}=overwrite (the resources win, and the edit is backed up)"
         " or =forget (the file wins)."

@@ -1,4 +1,4 @@
-"""Where connections run. The reconcile never asks which runner it has."""
+"""Where connections run. The reconcilers work the same with either runner."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
@@ -42,10 +42,10 @@ class Runner(Protocol):
     async def run_gateway(
         self, profile: McpProfile, routes: ProfileConfig, upstreams: dict[str, Upstream], objects: NamespacedObjects
     ) -> Condition | None:
-        """Returns GatewayReady, or None while that isn't known. `upstreams` has the longest-standing first."""
+        """Returns GatewayReady, or None while that isn't known. `upstreams` is in order of precedence."""
 
     def forget_gateway(self, namespace: str, profile: str) -> None:
         """For a profile that is gone. Its objects go with their owner reference."""
 
     def report(self, server: McpServer, profile: str, upstream: Upstream) -> Report | None:
-        """How that profile's gateway fares with exactly this `upstream`, or None while that isn't known."""
+        """The report of that profile's gateway on exactly this `upstream`, or None while that isn't known."""

@@ -11,11 +11,11 @@ from mcp_operator.kube.events import timestamp
 S = TypeVar("S", bound=Status)
 
 
-def summarize(needed: Iterable[Condition], well: Condition, *, stalled: bool = False) -> list[Condition]:
+def summarize(needed: Iterable[Condition], ready: Condition, *, stalled: bool = False) -> list[Condition]:
     """Ready, and by the kstatus convention, `Reconciling` or `Stalled` while it doesn't hold."""
     failing = next((c for c in needed if not c.holds and not meaning_of(c.reason).fine), None)
     if not failing:
-        return [well]
+        return [ready]
     why = ConditionType.STALLED if stalled or meaning_of(failing.reason).stalled else ConditionType.RECONCILING
     return [
         Condition.of(ConditionType.READY, False, failing.reason, failing.message),

@@ -1,4 +1,4 @@
-"""A server's connection as its status tells it: from a report, from a refusal, or from the status before."""
+"""A server's connection as its status describes it: from a report, a refusal, or the stored status."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -65,7 +65,7 @@ class ConnectionStatus:
         return Condition.of(ConditionType.CONNECTED, holds, self.reason, self.message)
 
     def after(self, earlier: "ConnectionStatus") -> "ConnectionStatus":
-        """For an unchanged configuration: the same trouble again is no news, whatever the clock in its stderr says."""
+        """For an unchanged configuration: a repeated failure keeps its first text, as stderr may hold a timestamp."""
         outage = self.failed and meaning_of(self.reason).during_start  # of the server's pod, or of the gateway
         if earlier.reason == Reason.GAVE_UP and not (self.connected or outage or self.reason == Reason.GAVE_UP):
             return earlier

@@ -22,8 +22,8 @@ def profile_status(
     gateway_ready: Condition,
     notified_revision: str,
 ) -> McpProfileStatus:
-    well = Condition.of(ConditionType.READY, True, Reason.READY, files.rendered.message)
-    ready, *progress = summarize([files.rendered, gateway_ready], well)
+    when_ready = Condition.of(ConditionType.READY, True, Reason.READY, files.rendered.message)
+    ready, *progress = summarize([files.rendered, gateway_ready], when_ready)
     conditions = [ready, files.rendered, files.drifted, gateway_ready, *progress]
     status = McpProfileStatus(
         observed_generation=profile.metadata.generation,

@@ -33,8 +33,8 @@ def server_status(
         served, count = list(server.status.tools), server.status.tool_count or 0  # until the next report
 
     needed = [connection.condition(), _worst_rendered(admission, rendered)]
-    well = Condition.of(ConditionType.READY, True, *_all_is_well(connection, count))
-    summary = summarize([*needed, *_withheld(server, withheld)], well, stalled=connection.stalled)
+    ready = Condition.of(ConditionType.READY, True, *_ready_reason(connection, count))
+    summary = summarize([*needed, *_withheld(server, withheld)], ready, stalled=connection.stalled)
     conditions = [summary[0], *needed, _worst_drifted(drifted), *_tools_drifted(server, record, changes), *summary[1:]]
     endpoint = mask_url(server.spec.url)
     return McpServerStatus(
@@ -64,7 +64,7 @@ def unfinished_server_status(server: McpServer, reason: Reason, message: str) ->
     return status.model_copy(update={"state": meaning_of(reason).state, "message": message, **unknown})
 
 
-def _all_is_well(connection: ConnectionStatus, tools: int) -> tuple[str, str]:
+def _ready_reason(connection: ConnectionStatus, tools: int) -> tuple[str, str]:
     if connection.connected:
         return (
             Reason.READY,

@@ -1,4 +1,4 @@
-"""Writes a workload's objects, and puts back edits to them.
+"""Writes a workload's objects, and reverts edits to them.
 
 Comparing fields can't tell an edit from a default or from a webhook's change, and rewrites for ever. So each object
 carries two fingerprints: of what was asked for, and of what was then stored. While both hold, nothing is written.
@@ -30,9 +30,9 @@ from mcp_operator.workloads.settings import PodSettings
 from mcp_operator.workloads.workload import Workload
 
 TOKEN_KEY = "token"
-RETRY_SECONDS = 10  # for what no watch of ours will announce: a freed quota, the end of a foreign object
+RETRY_SECONDS = 10  # for changes that no watch reports, such as a freed quota or a deleted foreign object
 # Without it the API server would drop a mistyped field of a podTemplate in silence.
-STRICTLY = {"fieldManager": names.MANAGER, "fieldValidation": "Strict"}
+STRICT_VALIDATION = {"fieldManager": names.MANAGER, "fieldValidation": "Strict"}
 
 
 class WorkloadApplier:
@@ -44,13 +44,13 @@ class WorkloadApplier:
         self._refresher = VolumeRefresher(context.kube, workloads)
 
     async def token(self, workload: Workload, objects: NamespacedObjects) -> str:
-        """The workload's own, which its Secret keeps."""
+        """The token in the workload's Secret, or a new one."""
         found = await objects.get(SECRETS, workload.name)
         self._check_ours(workload, SECRETS, found)
         kept = secret_data(found).get(TOKEN_KEY, b"")
         return kept.decode() if re.fullmatch(rb"[0-9a-f]{64}", kept) else secrets.token_hex(32)
 
-    async def keep(
+    async def apply(
         self,
         workload: Workload,
         objects: NamespacedObjects,
@@ -59,19 +59,21 @@ class WorkloadApplier:
         pod: Body,
         replicas: int = 1,
     ) -> None:
-        """Makes the whole workload as it should be, or raises ReasonedError."""
+        """Creates or updates all of the workload's objects, or raises ReasonedError."""
         wanted = {SERVICES: service(workload), DEPLOYMENTS: deployment(workload, pod, replicas)}
         if self._settings.network_policies.enabled:
             wanted = {NETWORK_POLICIES: network_policy(workload, self._settings.network_policies), **wanted}
         else:
             await self._remove(workload, NETWORK_POLICIES)
-        stale = {kind: await self._fetch(workload, kind) for kind in wanted if not self._holds(workload, kind, wanted)}
+        stale = {
+            kind: await self._fetch(workload, kind) for kind in wanted if not self._is_current(workload, kind, wanted)
+        }
 
-        version = await self._keep_secret(workload, objects, {TOKEN_KEY: token.encode(), **files})
-        if CONFIG_FILE in files:  # before the Deployment, whose refusal must not keep a running gateway from its news
+        version = await self._apply_secret(workload, objects, {TOKEN_KEY: token.encode(), **files})
+        if CONFIG_FILE in files:  # first, so that running pods get the new configuration even if a write fails
             await self._refresher.refresh(workload, version)
         for kind, found in stale.items():
-            with self._explaining(workload, kind):
+            with self._as_reasoned_error(workload, kind):
                 await self._write(workload, kind, found, wanted[kind])
 
     async def remove(self, workload: Workload, objects: NamespacedObjects) -> None:
@@ -89,7 +91,7 @@ class WorkloadApplier:
         if known and workload.owner.metadata.uid in known.owners:
             await self._kube.delete(kind, workload.namespace, workload.name, preconditions={"uid": known.uid})
 
-    def _holds(self, workload: Workload, kind: Kind, wanted: Mapping[Kind, Body]) -> bool:
+    def _is_current(self, workload: Workload, kind: Kind, wanted: Mapping[Kind, Body]) -> bool:
         known = self._workloads.objects[kind].get(workload.namespace, workload.name)
         return known is not None and known.wanted == fingerprint(wanted[kind]) and known.actual == known.stored
 
@@ -99,20 +101,20 @@ class WorkloadApplier:
         self._check_ours(workload, kind, found)
         return found
 
-    async def _keep_secret(self, workload: Workload, objects: NamespacedObjects, data: Mapping[str, bytes]) -> str:
+    async def _apply_secret(self, workload: Workload, objects: NamespacedObjects, data: Mapping[str, bytes]) -> str:
         found = await objects.get(SECRETS, workload.name)
         self._check_ours(workload, SECRETS, found)
         labels = (found["metadata"].get("labels", {}) if found else {}) | workload.labels
         wanted = {"metadata": workload.metadata | {"labels": labels}, "data": encode_data(data)}
-        with self._explaining(workload, SECRETS):
+        with self._as_reasoned_error(workload, SECRETS):
             await objects.save(SECRETS, found, wanted)
         saved = await objects.get(SECRETS, workload.name)
         return str(saved["metadata"]["resourceVersion"]) if saved else ""
 
     async def _write(self, workload: Workload, kind: Kind, found: Body | None, wanted: Body) -> None:
-        body = {"apiVersion": kind.api_version, "kind": kind.name, **(_over(found, wanted) if found else wanted)}
+        body = {"apiVersion": kind.api_version, "kind": kind.name, **(_updated(found, wanted) if found else wanted)}
         path = kind.path(workload.namespace, workload.name if found else "")
-        written = await self._kube.request("PUT" if found else "POST", path, body, query=STRICTLY)
+        written = await self._kube.request("PUT" if found else "POST", path, body, query=STRICT_VALIDATION)
 
         after = ObservedObject.parse(written)
         marks = {names.WANTED: fingerprint(wanted), names.STORED: after.actual}
@@ -136,7 +138,7 @@ class WorkloadApplier:
             )
 
     @contextmanager
-    def _explaining(self, workload: Workload, kind: Kind) -> Iterator[None]:
+    def _as_reasoned_error(self, workload: Workload, kind: Kind) -> Iterator[None]:
         try:
             yield
         except ApiError as error:
@@ -160,7 +162,7 @@ def _is_ours(workload: Workload, found: Body) -> bool:
     return bool(workload.labels.items() <= metadata.get("labels", {}).items())
 
 
-def _over(found: Body, wanted: Body) -> Body:
+def _updated(found: Body, wanted: Body) -> Body:
     """Keeps other tools' labels and annotations, and a `kubectl rollout restart`, whose loss would restart it again."""
     labels = found["metadata"].get("labels", {}) | wanted["metadata"]["labels"]
     spec = wanted["spec"]

@@ -29,7 +29,7 @@ class WorkloadCache:
         return self.objects[DEPLOYMENTS].get(workload.namespace, workload.name)
 
     def pods(self, workload: Workload) -> list[ObservedPod]:
-        """Those that are staying, by name."""
+        """Those that aren't terminating, sorted by name."""
         pods = self._pods.get(workload_key(workload.namespace, workload.labels), {})
         return [pod for _, pod in sorted(pods.items()) if not pod.leaving]
 
@@ -50,17 +50,17 @@ class WorkloadCache:
 
     def _pod_changed(self, old: ObservedPod | None, new: ObservedPod | None) -> None:
         if old:
-            del self._pods[old.family][old.name]
-            if not self._pods[old.family]:
-                del self._pods[old.family]
+            del self._pods[old.workload][old.name]
+            if not self._pods[old.workload]:
+                del self._pods[old.workload]
         if new:
-            self._pods[new.family][new.name] = new
+            self._pods[new.workload][new.name] = new
         self._changed(old, new)
 
     def _changed(self, old: ObservedObject | ObservedPod | None, new: ObservedObject | ObservedPod | None) -> None:
         if old != new:
-            for family in {each.family for each in (old, new) if each}:
-                self._workload_changed(*family)
+            for workload in {each.workload for each in (old, new) if each}:
+                self._workload_changed(*workload)
 
     def _workload_changed(self, namespace: str, component: str, owner: str) -> None:
         servers = self._state.servers.in_namespace(namespace)

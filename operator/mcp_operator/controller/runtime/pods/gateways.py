@@ -52,7 +52,7 @@ class GatewayWorkload:
             self._replicas.keep_only(config.upstreams)
             self._replicas.follow([pod for pod in self._workloads.pods(workload) if pod.ready], token)
             pod, replicas = gateway_pod(profile, settings), profile.spec.gateway.replicas
-            await applier.keep(workload, objects, token, {CONFIG_FILE: config.pack()}, pod, replicas)
+            await applier.apply(workload, objects, token, {CONFIG_FILE: config.pack()}, pod, replicas)
         except ReasonedError as error:
             refused = _not_ready(error.reason, error.message)
         self._condition = refused or self._readiness()

@@ -1,4 +1,4 @@
-"""The little that is kept of each generated object and pod. Equal views wake nobody."""
+"""The fields that are cached of each generated object and pod. A change to any other field enqueues nothing."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -28,7 +28,7 @@ def workload_key(namespace: str, labels: dict[str, str]) -> WorkloadKey:
 class ObservedObject:
     """A Deployment, Service or NetworkPolicy."""
 
-    family: WorkloadKey
+    workload: WorkloadKey
     uid: str
     owners: tuple[str, ...]
     wanted: str  # the fingerprint of what the operator last asked for
@@ -43,7 +43,7 @@ class ObservedObject:
         metadata = body["metadata"]
         annotations = metadata.get("annotations", {})
         return cls(
-            family=workload_key(metadata["namespace"], metadata.get("labels", {})),
+            workload=workload_key(metadata["namespace"], metadata.get("labels", {})),
             uid=metadata["uid"],
             owners=tuple(owner["uid"] for owner in metadata.get("ownerReferences", [])),
             wanted=annotations.get(names.WANTED, ""),
@@ -57,7 +57,9 @@ class ObservedObject:
 
 @dataclass(frozen=True, slots=True)
 class ObservedPod:
-    family: WorkloadKey
+    """A pod of a gateway or a server."""
+
+    workload: WorkloadKey
     name: str
     uid: str
     revision: str
@@ -77,7 +79,7 @@ class ObservedPod:
         readiness: Body = next((each for each in status.get("conditions", []) if each["type"] == "Ready"), {})
         ready = readiness.get("status") == "True"
         return cls(
-            family=workload_key(metadata["namespace"], metadata["labels"]),
+            workload=workload_key(metadata["namespace"], metadata["labels"]),
             name=metadata["name"],
             uid=metadata["uid"],
             revision=annotations.get(names.REVISION, ""),

@@ -1,7 +1,7 @@
 """Gets a changed Secret into running gateways and bridges.
 
-The kubelet takes up to a minute to refresh a volume, unless its pod changes. It hears of the Secret and of the pod
-on two watches, and now and then in the wrong order, so each pod is changed a second time a little later.
+The kubelet takes up to a minute to refresh a volume, unless its pod changes. It sees the Secret and the pod
+on two watches, sometimes in the wrong order, so each pod is changed a second time a little later.
 """
 
 import logging
@@ -44,7 +44,7 @@ class VolumeRefresher:
         except ApiError as error:
             if error.transient:
                 raise
-            # The pod is gone, or a policy forbids this: then the kubelet's own refresh has to do.
+            # The pod is gone, or a policy forbids this: the kubelet's periodic refresh still follows.
             log.info("can't annotate the pod %s/%s: %s", workload.namespace, pod.name, error)
             return False
         return True

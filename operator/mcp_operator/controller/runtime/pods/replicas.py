@@ -13,16 +13,20 @@ from mcp_operator.relay.report_stream import ReportStreamError, follow_reports
 from mcp_operator.workloads.workload import RELAY_PORT
 
 RETRY_SECONDS = 1.0
-FAILURES_FORGIVEN = 3  # a stream also breaks just before its pod is known to be gone
+FAILURES_IGNORED = 3  # a stream also breaks just before its pod is known to be gone
 
 
 class Replica:
+    """The latest reports of one gateway pod, or why its stream fails."""
+
     def __init__(self) -> None:
         self.reports: dict[str, Report] = {}
         self.problem = ""
 
 
 class GatewayReplicas:
+    """Follows the report stream of each ready pod of one gateway."""
+
     def __init__(
         self, http: aiohttp.ClientSession, on_report: Callable[[str], None], on_change: Callable[[], None]
     ) -> None:
@@ -58,11 +62,11 @@ class GatewayReplicas:
         return next((replica.problem for replica, _ in self._followed.values() if replica.problem), "")
 
     def report(self, server: str, revision: str) -> Report | None:
-        """An agent may reach any replica, so the worst one speaks, and success needs them all."""
-        heard = [replica.reports.get(server) for replica, _ in self._followed.values()]
-        current = [report for report in heard if report and report.revision == revision]
+        """An agent may reach any replica, so the worst report counts, and success needs all of them."""
+        reported = [replica.reports.get(server) for replica, _ in self._followed.values()]
+        current = [report for report in reported if report and report.revision == revision]
         worst = min(current, key=lambda report: _RANKS.get(report.reason, 0), default=None)
-        return None if worst and worst.reason == Reason.CONNECTED and len(current) < len(heard) else worst
+        return None if worst and worst.reason == Reason.CONNECTED and len(current) < len(reported) else worst
 
     async def _listen(self, replica: Replica, origin: str, token: str) -> None:
         failures = 0
@@ -80,7 +84,7 @@ class GatewayReplicas:
             except ReportStreamError as error:
                 replica.reports.clear()
                 failures += 1
-                if failures > FAILURES_FORGIVEN:
+                if failures > FAILURES_IGNORED:
                     self._set_problem(replica, str(error))
             await asyncio.sleep(RETRY_SECONDS)
 

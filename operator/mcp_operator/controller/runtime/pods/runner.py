@@ -24,7 +24,7 @@ from mcp_operator.workloads.workload import Workload
 
 
 class PodsRunner:
-    environment: Mapping[str, str] = {}  # the operator's own is none of a namespace's business
+    environment: Mapping[str, str] = {}  # a namespace must not read the operator's own variables
 
     def __init__(self, context: ControllerContext, settings: PodSettings) -> None:
         self._context = context
@@ -76,5 +76,5 @@ class PodsRunner:
 
     def report(self, server: McpServer, profile: str, upstream: Upstream) -> Report | None:
         gateway = self._gateways.get((server.namespace, profile))
-        heard = gateway.report(server.name, upstream) if gateway else None
-        return heard if server.spec.url else self._servers.report(server, upstream, heard)
+        reported = gateway.report(server.name, upstream) if gateway else None
+        return reported if server.spec.url else self._servers.report(server, upstream, reported)

@@ -34,6 +34,8 @@ NOT_LISTENING = (
 
 
 class ServerWorkloads:
+    """Applies servers' workloads, and reports on pods that don't serve yet."""
+
     def __init__(
         self, kube: KubeClient, workloads: WorkloadCache, applier: WorkloadApplier, settings: PodSettings
     ) -> None:
@@ -50,49 +52,51 @@ class ServerWorkloads:
         # What only the gateway applies is left out, so that a change to it leaves the process alone.
         process = resolved.upstream(resolved.stdio_target()).but(tools=ToolPolicy(), tool_call_timeout_ms=60_000)
         config = BridgeConfig(upstream=process, token=token)
-        await self._applier.keep(workload, objects, token, {CONFIG_FILE: config.pack()}, pod)
-        await self._hear_crashes(workload, resolved)
-        # What a gateway found in an earlier pod proves nothing of this one.
-        anew = replace(resolved, restart=f"{resolved.restart} {fingerprint(pod)}")
-        return anew.upstream(BridgeTarget(kind="bridge", url=workload.origin, token=token, revision=process.revision))
+        await self._applier.apply(workload, objects, token, {CONFIG_FILE: config.pack()}, pod)
+        await self._read_crash_logs(workload, resolved)
+        # A new pod needs a new handshake: a report about the earlier one doesn't apply to it.
+        restarted = replace(resolved, restart=f"{resolved.restart} {fingerprint(pod)}")
+        return restarted.upstream(
+            BridgeTarget(kind="bridge", url=workload.origin, token=token, revision=process.revision)
+        )
 
     async def hosted(self, resolved: ResolvedServer, objects: NamespacedObjects) -> Upstream:
         server = resolved.server
         workload = Workload.of_server(server)
         token = await self._applier.token(workload, objects)
-        launch = HostedCommand.of(server, resolved.args, resolved.env, resolved.restart)
-        pod = hosted_pod(server, self._settings, launch, token)
-        await self._applier.keep(workload, objects, token, launch.secret_values, pod)
-        await self._hear_crashes(workload, resolved)
+        command = HostedCommand.of(server, resolved.args, resolved.env, resolved.restart)
+        pod = hosted_pod(server, self._settings, command, token)
+        await self._applier.apply(workload, objects, token, command.secret_values, pod)
+        await self._read_crash_logs(workload, resolved)
         # A new process gets a new connection, with a budget that the wait for its image hasn't spent.
         serving = self._serving(workload)
-        anew = replace(resolved, restart=f"{serving.uid} {serving.restarts}" if serving else "")
-        return anew.upstream(resolved.http_target(hosted_at=workload.origin + server.spec.path))
+        restarted = replace(resolved, restart=f"{serving.uid} {serving.restarts}" if serving else "")
+        return restarted.upstream(resolved.http_target(hosted_at=workload.origin + server.spec.path))
 
-    def report(self, server: McpServer, upstream: Upstream, heard: Report | None) -> Report | None:
-        """Until the pod serves, its own state says more than the gateway's failure to reach it."""
+    def report(self, server: McpServer, upstream: Upstream, reported: Report | None) -> Report | None:
+        """Until the pod serves, its own status explains more than the gateway's failure to reach it."""
         workload = Workload.of_server(server)
         pods = self._workloads.current_pods(workload)
-        said = partial(Report, revision=upstream.revision)
+        pod_report = partial(Report, revision=upstream.revision)
         if server.spec.is_stdio and (ready := [pod for pod in pods if pod.ready]):
-            if not heard or heard.reason != Reason.POD_NOT_READY:
-                return heard
+            if not reported or reported.reason != Reason.POD_NOT_READY:
+                return reported
             if self._is_overdue(workload, ready, REACH_SECONDS):
-                return said(reason=Reason.POD_NOT_READY, message=OUT_OF_REACH, failure=heard.failure)
+                return pod_report(reason=Reason.POD_NOT_READY, message=OUT_OF_REACH, failure=reported.failure)
         elif self._serving(workload):
-            return heard
+            return reported
         elif problem := self._workloads.problem(workload):
-            words = "".join(self._stderr_tails[pod.uid][1] for pod in pods if pod.uid in self._stderr_tails)
-            failure = Redactor(upstream.secrets)(problem.detail)[:MAX_DETAIL] or words
-            return said(reason=Reason.POD_NOT_READY, message=problem.message, failure=failure)
+            tail = "".join(self._stderr_tails[pod.uid][1] for pod in pods if pod.uid in self._stderr_tails)
+            failure = Redactor(upstream.secrets)(problem.detail)[:MAX_DETAIL] or tail
+            return pod_report(reason=Reason.POD_NOT_READY, message=problem.message, failure=failure)
         elif server.spec.port and self._is_overdue(
             workload, [p for p in pods if not p.ready], upstream.startup_timeout_ms / 1000
         ):
-            return said(reason=Reason.TIMEOUT, message=NOT_LISTENING.format(port=server.spec.port))
-        return said(reason=Reason.CONNECTING)
+            return pod_report(reason=Reason.TIMEOUT, message=NOT_LISTENING.format(port=server.spec.port))
+        return pod_report(reason=Reason.CONNECTING)
 
     def _is_overdue(self, workload: Workload, pods: list[ObservedPod], seconds: float) -> bool:
-        """Whether a pod has been as it is for that long. If none has yet, the server is woken when one will have."""
+        """Whether a pod has been in its state for that long. If none has yet, the server is requeued for then."""
         since = min((pod.since for pod in pods if pod.since), default=None)
         if since is None:
             return False
@@ -105,16 +109,16 @@ class ServerWorkloads:
         ready = (pod for pod in self._workloads.current_pods(workload) if pod.ready)
         return next(ready, None) if deployment and deployment.available else None
 
-    async def _hear_crashes(self, workload: Workload, resolved: ResolvedServer) -> None:
+    async def _read_crash_logs(self, workload: Workload, resolved: ResolvedServer) -> None:
         for pod in self._workloads.current_pods(workload):
-            earlier, said = self._stderr_tails.get(pod.uid, (None, ""))
+            earlier, earlier_tail = self._stderr_tails.get(pod.uid, (None, ""))
             if pod.crash and not (earlier and earlier.crash == pod.crash):
-                words = Redactor(resolved.secrets)(await stderr_tail(self._kube, pod)).strip()
+                tail = Redactor(resolved.secrets)(await stderr_tail(self._kube, pod)).strip()
                 self._forget_gone_pods()
-                self._stderr_tails[pod.uid] = pod, words[-MAX_DETAIL:] or said
+                self._stderr_tails[pod.uid] = pod, tail[-MAX_DETAIL:] or earlier_tail
 
     def _forget_gone_pods(self) -> None:
         pods = self._workloads.all_pods
         self._stderr_tails = {
-            uid: kept for uid, kept in self._stderr_tails.items() if pods.get(kept[0].family[0], kept[0].name)
+            uid: kept for uid, kept in self._stderr_tails.items() if pods.get(kept[0].workload[0], kept[0].name)
         }

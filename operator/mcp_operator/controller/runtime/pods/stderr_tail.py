@@ -12,7 +12,7 @@ MAX_BYTES = 2**16
 
 
 async def stderr_tail(kube: KubeClient, pod: ObservedPod) -> str:
-    """Empty when there are none, or the node won't tell."""
+    """Empty if the pod hasn't crashed, or its log can't be read."""
     if not pod.crash:
         return ""
     query = {
@@ -22,7 +22,7 @@ async def stderr_tail(kube: KubeClient, pod: ObservedPod) -> str:
         "limitBytes": str(MAX_BYTES),
     }
     try:
-        path = PODS.path(pod.family[0], pod.name, "log")
+        path = PODS.path(pod.workload[0], pod.name, "log")
         async with kube.open("GET", path, query=query, accept="*/*", seconds=5) as reply:
             log = await reply.read()
     except ApiError:
