@@ -46,6 +46,11 @@ def test_an_entrys_lists_of_tools_are_never_widened(lists, tools):
     assert admitted(imported({"mcpServers": {"a": {"command": "x", **lists}}})) == tools
 
 
+@pytest.mark.parametrize(("rule", "tools"), [("mcp__a", []), ("mcp__a__delete*", ["read"]), ("mcp__ab", TOOLS)])
+def test_claude_codes_denials_in_the_same_file_are_kept(rule, tools):
+    assert admitted(imported({"mcpServers": {"a": {"command": "x"}}, "permissions": {"deny": [rule]}})) == tools
+
+
 def test_gemini_excludes_tools_for_the_whole_file():
     data = {"mcpServers": {"a": {"command": "x"}}, "tools": {"exclude": ["a__delete", "delete_all", "b__read"]}}
     assert admitted(imported(data)) == ["read"]

@@ -76,19 +76,29 @@ def _drafts(servers: Mapping[str, Any], client: _Client, holder: object) -> Iter
     allowed = _names(holder, "mcp", "allowed") or _names(holder, "allowMCPServers")
     off = _names(holder, "mcp", "excluded") | _names(holder, "excludeMCPServers") | _names(holder, "disabledMcpServers")
     excluded = sorted(_names(holder, "tools", "exclude") | _names(holder, "excludeTools"))
-    limit_shared_rules(len(excluded), len(servers))
+    denied = sorted(_names(holder, "permissions", "deny"))
+    limit_shared_rules(len(excluded) + len(denied), len(servers))
     for name, settings in servers.items():
         draft = read_entry(Entry(name, settings, client.dialect), client.timeout_unit)
         if draft.url and not (draft.command or draft.transport):
             draft.transport = client.url_transport
         if (allowed and name not in allowed) or name in off:
             draft.enabled = False
-        deny(draft, _excluded_tools(name, excluded))
+        deny(draft, [*_excluded_tools(name, excluded), *_denied_tools(name, denied)])
         yield draft
 
 
 def _names(holder: object, *path: str) -> set[str]:
     return set(map(plain, list_at(holder, *path)))
+
+
+def _denied_tools(server: str, denied: list[str]) -> Iterator[str]:
+    """Claude Code's rules name a whole server as `mcp__server`, and a tool as `mcp__server__tool`."""
+    for rule in denied:
+        if rule in ("mcp__*", f"mcp__{server}"):
+            yield "*"
+        elif (tool := rule.removeprefix(f"mcp__{server}__")) not in ("", rule):
+            yield tool
 
 
 def _excluded_tools(server: str, excluded: list[str]) -> Iterator[str]:
