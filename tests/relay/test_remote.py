@@ -258,24 +258,26 @@ async def test_an_access_token_that_the_server_quotes_in_an_error_stays_secret(s
 
 
 async def test_an_old_sse_server_works_and_its_loss_is_noticed(stage, site):
-    vendor, outgoing = Vendor(), asyncio.Queue()
+    vendor, streams = Vendor(), []
 
     async def old(request):
         if request.method == "POST":
-            assert request.path_qs == "/messages?session=1"
+            assert request.path == "/messages"
             if "id" in (frame := await request.json()):
-                outgoing.put_nowait(vendor.reply(frame))
+                streams[int(request.query["session"])].put_nowait(vendor.reply(frame))
             return web.Response(status=202)
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
-        await response.write(b"event: endpoint\r\ndata: /messages?session=1\r\n\r\n")
+        streams.append(outgoing := asyncio.Queue())
+        await response.write(b"event: endpoint\r\ndata: /messages?session=%d\r\n\r\n" % (len(streams) - 1))
         while frame := await outgoing.get():
             await response.write(f"event: message\ndata: {json.dumps(frame)}\n\n".encode())
         return response
 
     await stage.serve(a=remote(f"{await site(old)}/sse", "sse"))
     assert await (await stage.agent(era=MODERN)).text("echo") == "done"
-    outgoing.put_nowait(None)
+    for outgoing in streams:
+        outgoing.put_nowait(None)
     await until(lambda: [report.reason for report in stage.reports["a"]][2:] == ["Unreachable", "Connected"])
     assert await (await stage.agent()).text("echo") == "done"
 

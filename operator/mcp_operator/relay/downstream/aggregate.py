@@ -18,8 +18,9 @@ from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.definitions import mend_prompt, mend_resource
 from mcp_operator.relay.protocol.frames import Json, RpcError, member
 from mcp_operator.relay.transports.base import UpstreamError
-from mcp_operator.relay.upstream.handshake import ServerDescription, read_list
+from mcp_operator.relay.upstream.handshake import ServerDescription
 from mcp_operator.relay.upstream.multiplexer import IDENTITY
+from mcp_operator.relay.upstream.pagination import read_list
 
 _LONGEST_NAME = 64
 _LIST_SECONDS = 5.0
@@ -163,7 +164,10 @@ class AggregateRoute(Route):
         return next((each for each, tool in tools if uri in app_uris(tool)), None)
 
     def _tool_names(self, client: ClientSession) -> Names:
-        if client.on_end:  # it has processes of its own, whose tools may differ
+        if any(
+            each.server and each.server.lists_differ and each.catalog(client) is not each.catalog(None)
+            for each in self.backends
+        ):
             return self._prefixed((each, name) for each in self.backends for name in each.tools(client))
         if self._indexed != self.version:
             self._tools = self._prefixed((each, name) for each in self.backends for name in each.tools(None))

@@ -5,7 +5,7 @@ import contextlib
 from functools import partial
 
 from mcp_operator.relay import limits
-from mcp_operator.relay.downstream.per_client import PerClientSessions
+from mcp_operator.relay.downstream.per_client import PerClientSessions, needs_own_session
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.downstream.telemetry import Meter
 from mcp_operator.relay.protocol import frames
@@ -48,7 +48,7 @@ class Backend:
     def catalog(self, client: ClientSession | None) -> Catalog | None:
         if not self.server or not self.server.catalog:
             return None
-        own = self._per_client.of(self.server, client) if client and client.on_end else None
+        own = self._per_client.of(self.server, client) if client else None
         return own.catalog if own else self.server.catalog
 
     def tools(self, client: ClientSession | None) -> dict[str, Json]:
@@ -69,10 +69,23 @@ class Backend:
         connection = (client and self._per_client.of(server, client)) or server.connection
         return connection.refreshed if connection and not connection.failure else None
 
-    def ready_session(self) -> UpstreamSession | None:
-        """The shared session, if a call can use it without waiting."""
+    def has_own_session(self, client: ClientSession) -> bool:
+        """Whether the client's calls go to an upstream session that no other caller uses."""
         server = self.server
-        if not server or server.per_client or not (session := server.connection) or session.failure:
+        return bool(server and (self._per_client.of(server, client) or needs_own_session(server, client)))
+
+    def open_for_listing(self, client: ClientSession) -> asyncio.Event | None:
+        """The event to wait for, if the client's own session has yet to list its tools."""
+        return self._per_client.open_for_listing(self.server, client) if self.server else None
+
+    def ready_session(self, client: ClientSession) -> UpstreamSession | None:
+        """The session for the client's call, if it can be used without waiting."""
+        if not (server := self.server):
+            return None
+        session: UpstreamSession | None = self._per_client.for_call(server, client)
+        if not session and not needs_own_session(server, client):
+            session = server.connection
+        if not session or session.failure:
             return None
         return None if session.refreshed and server.upstream.tools.restricts else session
 
@@ -86,12 +99,15 @@ class Backend:
     async def connection(self, client: ClientSession) -> UpstreamSession:
         if not (server := self.server):
             raise Unavailable(f"{self.name} is not running: {self.stopped}")
+        if own := self._per_client.for_call(server, client):
+            return own
         if not server.connection or server.connection.failure:
             await self._await_reconnection(server)
-        if not server.connection:
+        session = server.connection and (await self._per_client.connect(server, client) or server.connection)
+        if not session:
             report = server.report
             raise Unavailable(f"{self.name} is not connected. {report.message if report else ''}".strip())
-        return await self._per_client.connect(server, client) if server.per_client else server.connection
+        return session
 
     def connection_for_listing(self, client: ClientSession) -> UpstreamSession | None:
         """An open session. Listing never starts a process."""
@@ -100,9 +116,10 @@ class Backend:
     def connection_for_notification(self, client: ClientSession, method: str) -> UpstreamSession | None:
         if not (server := self.server):
             return None
-        connection = self._per_client.of(server, client) if server.per_client else server.connection
+        is_own = self.has_own_session(client)
+        connection = self._per_client.of(server, client) if is_own else server.connection
         of_a_session = method in ("notifications/roots/list_changed", frames.PROGRESS)
-        return None if connection and of_a_session and (connection.modern or not server.per_client) else connection
+        return None if connection and of_a_session and (connection.modern or not is_own) else connection
 
     async def subscribe(self, client: ClientSession, uri: str) -> None:
         if len(client.uris) >= limits.SUBSCRIPTIONS:

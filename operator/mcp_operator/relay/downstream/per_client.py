@@ -1,11 +1,13 @@
-"""`sessions: PerClient`: a process for each agent's session, started by its first call."""
+"""Clients' own upstream sessions: a process or an HTTP session for each client, opened by its first call.
+
+A client that has no session itself shares one with the other requests of its caller.
+"""
 
 import asyncio
 import contextlib
 import time
 from collections import Counter
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Hashable
 
 from mcp_operator.relay import limits
 from mcp_operator.relay.downstream.server_requests import PendingServerRequests, check_can_answer
@@ -13,119 +15,258 @@ from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.frames import Json, RpcError, member
 from mcp_operator.relay.transports.base import UpstreamError
+from mcp_operator.relay.upstream.catalog import Catalog
 from mcp_operator.relay.upstream.session import UpstreamSession
 from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
 
 
-class PerClientSession(UpstreamSession):
-    """Whatever its server says or asks is for one agent."""
+def needs_own_session(server: UpstreamSupervisor, client: ClientSession) -> bool:
+    if server.per_client:
+        return True
+    if server.upstream.sessions or not server.is_http or not server.speaks_modern:
+        return False
+    # The modern era has no sessions, but the server may keep them in the legacy era, or list more for an extension.
+    return _has_extensions(client) or (not client.modern and server.keeps_legacy_sessions is not False)
 
-    shared = False
+
+def _has_extensions(client: ClientSession) -> bool:
+    return bool(member(client.capabilities, "extensions"))
+
+
+def _owner(client: ClientSession) -> Hashable:
+    return client if client.id else (client.caller, client.modern, frames.encode(client.capabilities))
+
+
+class PerClientSession(UpstreamSession):
+    """An upstream session whose messages are all for one client, or for one caller."""
 
     def __init__(
-        self, server: UpstreamSupervisor, agent: ClientSession, server_requests: PendingServerRequests
+        self,
+        server: UpstreamSupervisor,
+        client: ClientSession,
+        server_requests: PendingServerRequests,
+        uris: Counter[str],
     ) -> None:
-        super().__init__(server.new_transport(agent.id), server.redact, Counter(), self._pass_on)
-        self.agent = agent
+        super().__init__(server.new_transport(client.id), server.redact, uris, self._pass_on)
+        self.server = server
+        self.client = client  # for a caller's session, its first request
+        self.owner = _owner(client)
+        self.capabilities = client.capabilities
+        self.shared = not client.id
         self.epoch = server.epoch
         self.used_at = time.monotonic()
         self.up = False
         self.settled = asyncio.Event()
+        self.refreshed = asyncio.Event()
         self._server_requests = server_requests
+        self._reported: Catalog | None = None
 
-    def ask_outside_call(self, question: Json) -> None:
-        check_can_answer(self.agent, question["method"])
-        ticket = self._server_requests.issue(lambda answer: self.transport.send(answer | {"id": question["id"]}))
-        if not self.agent.send(question | {"id": ticket}):
+    @property
+    def in_use(self) -> bool:
+        """An open stream keeps an HTTP session, but not a process, which costs far more."""
+        return self.busy or (self.server.is_http and bool(self.client.stream or self.uris))
+
+    async def run(self) -> None:
+        """Opens the session and keeps it current, until it fails or is cancelled."""
+        try:
+            await self._open()
+            while True:
+                try:
+                    await self.watch(self.server.runtime, self._listed, lambda: self.server.upstream.watch_tools)
+                except UpstreamError:
+                    # The supervisor reports an outage. The session, and what the client keeps in it, may outlast it.
+                    if self.failure or not self.server.is_http:
+                        raise
+                    self.end_refresh()
+        except UpstreamError as failure:
+            self.on_disconnect(failure)
+        finally:
+            self.settled.set()
+
+    async def _open(self) -> None:
+        server = self.server
+        await server.settled.wait()
+        offer = server.offer_for(self.capabilities, self.client.version)
+        # A call need not wait for the tools, unless they have to be compared with the approved ones first.
+        assumed = server.catalog if server.is_http and server.upstream.tools.approved is None else None
+        await self.establish(offer, server.upstream.startup_timeout_ms / 1000, assumed)
+        if server.is_http and not self.client.modern and self.epoch == server.epoch:
+            server.keeps_legacy_sessions = not self.modern and self.transport.keeps_sessions
+        self.up = True
+        self.settled.set()
+        if not assumed:
+            self._listed(None)
+            self.end_refresh()
+            if self.catalog is not server.catalog:
+                self._pass_on(frames.message(frames.TOOLS_CHANGED))
+
+    def _listed(self, failure: UpstreamError | None) -> None:
+        if failure or self.catalog is self._reported or self.epoch != self.server.epoch:
+            return
+        if self.server.catalog and self.server.catalog.fingerprint == self.catalog.fingerprint:
+            self.catalog = self.server.catalog  # one copy for all sessions
+        self.server.on_client_listed(self._reported, self.catalog)
+        self._reported = self.catalog
+
+    def needs_routine_probe(self) -> bool:
+        return self.server.upstream.watch_tools or not self.server.is_http
+
+    def ask_outside_call(self, request: Json) -> None:
+        check_can_answer(self.client, request["method"])
+        ticket = self._server_requests.issue(lambda answer: self.transport.send(answer | {"id": request["id"]}))
+        if not (self.client.id and self.client.send(request | {"id": ticket})):
             self._server_requests.revoke(ticket)
             raise RpcError(frames.INTERNAL_ERROR, "The client has no stream open on which it could be asked.")
 
     def _pass_on(self, notification: Json) -> None:
-        level = member(notification, "params").get("level")
-        if notification["method"] != frames.LOG_MESSAGE or self.agent.wants_log(level):
-            self.agent.send(notification)
+        method, client = notification["method"], self.client
+        if not client.id:
+            self.server.broadcast(notification, lambda listener: _owner(listener) == self.owner)
+        elif method == frames.LOG_MESSAGE:
+            if client.wants_log(member(notification, "params").get("level")):
+                client.send(notification)
+        elif method != frames.TOOLS_CHANGED or client.stream or client.listed is not None:
+            client.send(notification)
 
 
 class PerClientSessions:
+    """The clients' own sessions of one gateway."""
+
     def __init__(self, server_requests: PendingServerRequests) -> None:
         self._server_requests = server_requests
-        self._open: dict[UpstreamSupervisor, dict[ClientSession, tuple[PerClientSession, asyncio.Task[None]]]] = {}
+        self._by_owner: dict[UpstreamSupervisor, dict[Hashable, PerClientSession]] = {}
+        self._tasks: dict[PerClientSession, asyncio.Task[None]] = {}
 
-    def of(self, server: UpstreamSupervisor, agent: ClientSession) -> PerClientSession | None:
-        entry = self._open.get(server, {}).get(agent)
-        return entry[0] if entry and entry[0].up and not entry[0].failure else None
+    def of(self, server: UpstreamSupervisor, client: ClientSession) -> PerClientSession | None:
+        """The client's session, if it is open."""
+        session = self._find(server, client)
+        return session if session and session.up and not session.failure else None
 
-    async def connect(self, server: UpstreamSupervisor, agent: ClientSession) -> UpstreamSession:
-        """Raises RpcError or UpstreamError."""
-        if not agent.id:
+    def for_call(self, server: UpstreamSupervisor, client: ClientSession) -> PerClientSession | None:
+        """Like `of`, and counts as a use of it."""
+        if session := self.of(server, client):
+            session.used_at = time.monotonic()
+        return session
+
+    async def connect(self, server: UpstreamSupervisor, client: ClientSession) -> UpstreamSession | None:
+        """None if the client is to use the shared session. Raises RpcError or UpstreamError."""
+        while (session := self._find(server, client)) and session.failure:
+            await asyncio.wait([self._tasks[session]])
+        if not session and not needs_own_session(server, client):
+            return None
+        session = session or self._start(server, client, Counter())
+        session.used_at = time.monotonic()
+        await session.settled.wait()
+        if session.failure:
+            raise session.failure
+        if session.busy or needs_own_session(server, client):
+            return session
+        self._end(session)  # its handshake showed that the server keeps no sessions
+        return None
+
+    def open_for_listing(self, server: UpstreamSupervisor, client: ClientSession) -> asyncio.Event | None:
+        """Opens the client's session early if its tools may differ from the shared list. Returns what to wait for."""
+        session = self._find(server, client)
+        may_differ = _has_extensions(client) or (server.is_http and server.lists_differ)
+        if not session and may_differ and server.connection and needs_own_session(server, client):
+            with contextlib.suppress(RpcError, UpstreamError):  # the shared list is served, and a call says why
+                session = self._start(server, client, Counter())
+        return session.refreshed if session and not session.failure else None
+
+    def sweep(self) -> None:
+        """Ends idle sessions, and those of a server that has been restarted or removed."""
+        idle_since = time.monotonic() - limits.IDLE_SESSION_SECONDS
+        for server, sessions in list(self._by_owner.items()):
+            for session in list(sessions.values()):
+                if session.epoch != server.epoch:
+                    self._end(session)
+                    if server.is_http and session.uris and not server.stopped:  # subscriptions go on in a new one
+                        with contextlib.suppress(RpcError, UpstreamError):
+                            self._start(server, session.client, session.uris)
+                elif session.used_at < idle_since and not session.in_use:
+                    self._end(session)
+
+    def _find(self, server: UpstreamSupervisor, client: ClientSession) -> PerClientSession | None:
+        sessions = self._by_owner.get(server)
+        return sessions.get(_owner(client)) if sessions else None
+
+    def _start(self, server: UpstreamSupervisor, client: ClientSession, uris: Counter[str]) -> PerClientSession:
+        if client.ended:
+            raise RpcError(frames.INVALID_REQUEST, "The session has ended.")
+        if server.is_http:
+            self._make_room(client)
+        else:
+            self._check_may_start_process(server, client)
+        session = PerClientSession(server, client, self._server_requests, uris)
+        self._by_owner.setdefault(server, {})[session.owner] = session
+        task = self._tasks[session] = server.runtime.tasks.start(self._run(session))
+        server.client_sessions.add(session)
+
+        def on_client_end() -> None:
+            session.transport.end_session()
+            self._end(session)
+
+        def forget(_: object) -> None:
+            with contextlib.suppress(ValueError):
+                client.on_end.remove(on_client_end)
+            self._forget(session)
+
+        client.on_end.append(on_client_end)
+        task.add_done_callback(forget)
+        return session
+
+    def _check_may_start_process(self, server: UpstreamSupervisor, client: ClientSession) -> None:
+        if not client.id:
             raise RpcError(
                 frames.INVALID_REQUEST,
                 "This server has spec.sessions: PerClient, which needs a session. "
                 f"Connect with `initialize`, at protocol version {frames.LEGACY_VERSIONS[-1]}.",
             )
-        while (entry := self._open.get(server, {}).get(agent)) and entry[0].failure:
-            await asyncio.wait([entry[1]])
-        connection = entry[0] if entry else self._start(server, agent)
-        connection.used_at = time.monotonic()
-        await connection.settled.wait()
-        if connection.failure:
-            raise connection.failure
-        return connection
-
-    def sweep(self) -> None:
-        """Ends the processes that are idle, and those of a server that has since been restarted or removed."""
-        idle_since = time.monotonic() - limits.IDLE_SESSION_SECONDS
-        for server, entries in self._open.items():
-            for connection, task in entries.values():
-                idle = connection.used_at < idle_since and not connection.busy
-                if (idle or connection.epoch != server.epoch) and not task.cancelling():
-                    task.cancel()
-
-    def _start(self, server: UpstreamSupervisor, agent: ClientSession) -> PerClientSession:
-        if agent.ended:
-            raise RpcError(frames.INVALID_REQUEST, "The session has ended.")
-        if len(self._open.get(server, ())) >= server.upstream.max_sessions:
+        if len(self._by_owner.get(server, ())) >= server.upstream.max_sessions:
             raise RpcError(
                 frames.INTERNAL_ERROR,
                 f"All {server.upstream.max_sessions} sessions of this server are in use. "
                 "End one, or raise spec.maxSessions.",
             )
-        connection = PerClientSession(server, agent, self._server_requests)
-        task = server.runtime.tasks.start(self._run(server, connection))
 
-        def end() -> None:
-            connection.transport.end_session()
-            if not (connection.failure or task.cancelling()):  # either way it is closing already
-                task.cancel()
+    def _make_room(self, client: ClientSession) -> None:
+        """At the limit, ends the caller's longest-unused HTTP session. Another caller's is never ended."""
+        if len(self._tasks) < limits.UPSTREAM_SESSIONS:
+            return
+        sessions = (each for server, owned in self._by_owner.items() if server.is_http for each in owned.values())
+        unused = [each for each in sessions if each.client.caller == client.caller and each.up and not each.in_use]
+        if not unused:
+            problem = f"The gateway has reached its limit of {limits.UPSTREAM_SESSIONS} sessions with servers."
+            raise RpcError(frames.INTERNAL_ERROR, problem)
+        self._end(min(unused, key=lambda each: each.used_at))
 
-        agent.on_end.append(end)
-        task.add_done_callback(partial(self._forget, server, connection, end))
-        self._open.setdefault(server, {})[agent] = connection, task
-        return connection
-
-    async def _run(self, server: UpstreamSupervisor, connection: PerClientSession) -> None:
-        agent = connection.agent
+    async def _run(self, session: PerClientSession) -> None:
         try:
-            await connection.establish(agent.capabilities, server.upstream.startup_timeout_ms / 1000)
-            connection.up = True
-            connection.settled.set()
-            if server.catalog and server.catalog.fingerprint != connection.catalog.fingerprint:
-                agent.send(frames.message(frames.TOOLS_CHANGED))
-            await connection.watch(server.runtime, lambda _: None)
-        except UpstreamError as failure:
-            connection.on_disconnect(failure)
+            await session.run()
         finally:
-            connection.shut()
-            connection.settled.set()
-            await connection.close()
+            if session.server.is_http and session.up:
+                await session.server.close_after_calls(session)
+            else:
+                await session.close()
 
-    def _forget(
-        self, server: UpstreamSupervisor, connection: PerClientSession, end: Callable[[], None], _: object
-    ) -> None:
-        with contextlib.suppress(ValueError):
-            connection.agent.on_end.remove(end)
-        connection.shut()
-        connection.settled.set()
-        del self._open[server][connection.agent]
-        if not self._open[server]:
-            del self._open[server]
+    def _end(self, session: PerClientSession) -> None:
+        """An HTTP session finishes its open calls. A process counts against maxSessions until it has exited."""
+        task = self._tasks.get(session)
+        if task and not (session.failure or task.cancelling()):  # either way it is closing already
+            task.cancel()
+        if session.server.is_http:
+            self._detach(session)
+
+    def _forget(self, session: PerClientSession) -> None:
+        session.shut()  # its task may have been cancelled before it began
+        session.settled.set()
+        self._detach(session)
+        del self._tasks[session]
+
+    def _detach(self, session: PerClientSession) -> None:
+        session.server.client_sessions.discard(session)
+        sessions = self._by_owner.get(session.server, {})
+        if sessions.get(session.owner) is session:
+            del sessions[session.owner]
+            if not sessions:
+                del self._by_owner[session.server]

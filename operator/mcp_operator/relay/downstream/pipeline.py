@@ -49,7 +49,7 @@ def _advance(route: Route, call: Call) -> _Wait | None:
         if (target := call.target) is None:
             return route.serve
         backend = target.backend
-        session = call.session or backend.ready_session()
+        session = call.session or backend.ready_session(call.client)
         check_access(call, target, session)
         _check_limits(backend, session)
         if session is None:

@@ -17,7 +17,7 @@ from mcp_operator.relay.protocol import frames, headers
 from mcp_operator.relay.protocol.frames import Json, RpcError, member
 from mcp_operator.relay.upstream.handshake import ServerDescription
 from mcp_operator.relay.upstream.multiplexer import IDENTITY
-from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
+from mcp_operator.relay.upstream.supervisor import Recipients, UpstreamSupervisor
 
 # For a server that isn't known yet: a client can't learn of a capability after its handshake.
 EVERYTHING: Json = {
@@ -117,8 +117,8 @@ class Route(ABC):
         return catalog.mirrors(target.name) if target and target.name and catalog else ()
 
     def versions(self) -> list[str]:
-        """A PerClient server needs sessions. Clients that know both eras fall back when the modern one is absent."""
-        if any(server.per_client for server in _servers(self.backends)):
+        """A PerClient process needs sessions. Clients that know both eras fall back when the modern one is absent."""
+        if any(server.per_client and not server.is_http for server in _servers(self.backends)):
             return list(frames.LEGACY_VERSIONS)
         return [frames.MODERN_VERSION]
 
@@ -142,6 +142,7 @@ class Route(ABC):
                 return description.extras | known | {"_meta": {frames.SERVER_INFO_KEY: description.info}}
             case "tools/list":
                 await settle([backend.unsettled(client) for backend in self.backends])
+                await settle([backend.open_for_listing(client) for backend in self.backends])
                 client.listed = self.version
                 listed = self.list_tools(client)
                 if call.reply.to_gateway:  # which compares the digests of the server's own definitions
@@ -169,12 +170,13 @@ class Route(ABC):
             granted["resourceSubscriptions"] = list(client.uris)
         Listener(self.listeners, client, call.reply, granted, call.id)
 
-    def _broadcast(self, notification: Json) -> None:
+    def _broadcast(self, notification: Json, recipients: Recipients = None) -> None:
         if notification["method"] == frames.TOOLS_CHANGED:
             self.version += 1
         broadcast = Broadcast(notification)
         for listener in list(self.listeners):
-            listener.notify(broadcast)
+            if recipients is None or recipients(listener.client):
+                listener.notify(broadcast)
 
 
 class ServerRoute(Route):
@@ -215,7 +217,7 @@ class ServerRoute(Route):
             if not only.offers(capability) and not (call.client.modern and only.server and only.server.connection):
                 call.succeed({key: []})
                 return
-        elif call.method == "tasks/list" and not self._is_per_client():
+        elif call.method == "tasks/list" and not only.has_own_session(call.client):
             raise RpcError(frames.METHOD_NOT_FOUND, "On a shared server, tasks/list would show other clients' tasks.")
         name = call.request.name
         call.target = Target(only, name if type(name) is str else None)

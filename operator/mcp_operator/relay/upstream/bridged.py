@@ -7,9 +7,11 @@ from mcp_operator.api.conditions import Reason
 from mcp_operator.contract.config import BridgeTarget, Upstream
 from mcp_operator.contract.report import Report
 from mcp_operator.relay.protocol import frames
+from mcp_operator.relay.protocol.frames import Json
 from mcp_operator.relay.report_stream import ReportStreamError, follow_reports
 from mcp_operator.relay.transports.base import Transport
 from mcp_operator.relay.transports.tunnel import TunnelTransport
+from mcp_operator.relay.upstream.handshake import ANY_AGENT, Offer
 from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
 
 _RETRY_SECONDS = 0.5
@@ -17,7 +19,7 @@ _ABSENCE_SECONDS = 10  # how long calls wait for a pod that has just gone, or is
 
 
 class BridgeSupervisor(UpstreamSupervisor):
-    _told: Report | None = None  # the bridge's last word
+    _bridge_report: Report | None = None  # the bridge's latest report
     _own: Report | None = None  # what the gateway's own connection to the bridge shows
 
     @property
@@ -25,10 +27,20 @@ class BridgeSupervisor(UpstreamSupervisor):
         assert isinstance(self.upstream.target, BridgeTarget)
         return self.upstream.target
 
-    def new_transport(self, agent_session: str = "") -> Transport:
+    def new_transport(self, client_session: str = "") -> Transport:
         # In the server's own era, so that nothing is translated twice. Only legacy requests have a session.
-        modern = bool(self._told and self._told.protocol_version == frames.MODERN_VERSION) and not self.per_client
-        return TunnelTransport(self._target, self.runtime.dialer, modern, agent_session)
+        modern = (
+            bool(self._bridge_report and self._bridge_report.protocol_version == frames.MODERN_VERSION)
+            and not self.per_client
+        )
+        return TunnelTransport(self._target, self.runtime.dialer, modern, client_session)
+
+    def offer_for(self, capabilities: Json, version: str) -> Offer:
+        """It is the bridge that speaks `protocolVersion` to the process."""
+        return Offer(capabilities, version or frames.LEGACY_VERSIONS[-1])
+
+    def _own_offer(self) -> Offer:
+        return Offer(ANY_AGENT)
 
     def _needs_restart(self, previous: Upstream) -> bool:
         """The process restarts when its own pod is told to."""
@@ -43,8 +55,8 @@ class BridgeSupervisor(UpstreamSupervisor):
             try:
                 await self._follow()
             except ReportStreamError as error:
-                absent = 0 if self._told else absent + _RETRY_SECONDS
-                self._told = None
+                absent = 0 if self._bridge_report else absent + _RETRY_SECONDS
+                self._bridge_report = None
                 if absent >= _ABSENCE_SECONDS or not self.catalog:
                     self.settled.set()
                 message = "The server's pod is not ready. If that lasts, look at its Events and logs."
@@ -53,38 +65,38 @@ class BridgeSupervisor(UpstreamSupervisor):
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _follow(self) -> None:
-        attending: asyncio.Task[None] | None = None
+        connecting: asyncio.Task[None] | None = None
         reports = follow_reports(self.runtime.dialer.http, self._target.url, self._target.token)
         try:
             async with contextlib.aclosing(reports):
-                async for _, told in reports:
-                    was_up, self._told = attending is not None, told
-                    if told.reason is Reason.CONNECTED:
-                        attending = attending or self.runtime.tasks.start(self._attend())
+                async for _, reported in reports:
+                    was_up, self._bridge_report = connecting is not None, reported
+                    if reported.reason is Reason.CONNECTED:
+                        connecting = connecting or self.runtime.tasks.start(self._stay_connected())
                     else:
-                        if attending:
-                            attending.cancel()
-                        attending = self.connection = None
-                        self._mirror(told, was_up)
+                        if connecting:
+                            connecting.cancel()
+                        connecting = self.connection = None
+                        self._mirror(reported, was_up)
                     self._republish()
         finally:
-            if attending:
-                attending.cancel()
+            if connecting:
+                connecting.cancel()
                 self.connection = None
                 self.settled.clear()
 
-    def _mirror(self, told: Report, was_up: bool) -> None:
-        if told.stalled or told.reason is Reason.GAVE_UP:
+    def _mirror(self, reported: Report, was_up: bool) -> None:
+        if reported.stalled or reported.reason is Reason.GAVE_UP:
             self._withdraw()
         # The bridge makes calls wait for a restart or fails them, as it sees fit, but only this end can queue them.
-        if self.catalog and (was_up or told.reason is Reason.CONNECTING):
+        if self.catalog and (was_up or reported.reason is Reason.CONNECTING):
             self.settled.clear()
             asyncio.get_running_loop().call_later(_ABSENCE_SECONDS, self.settled.set)
         else:
             self.settled.set()
         self._publish(Reason.CONNECTING, "Connecting to the server.")
 
-    async def _attend(self) -> None:
+    async def _stay_connected(self) -> None:
         while True:
             _, failure = await self._connect_and_watch()
             self._publish(Reason.POD_NOT_READY, "The gateway can't use the server's bridge yet.", failure.message)
@@ -99,16 +111,18 @@ class BridgeSupervisor(UpstreamSupervisor):
         return self._own.reason if self._own else None
 
     def _send(self, report: Report) -> None:
-        self._own, told = report, self._told
-        if told and told.revision != self._target.revision:
+        self._own, reported = report, self._bridge_report
+        if reported and reported.revision != self._target.revision:
             message = "Waiting for the server's pod to load its new configuration."
             report = Report(revision=report.revision, reason=Reason.CONNECTING, message=message)
-        elif told and told.reason is not Reason.CONNECTED:
-            report = told.model_copy(update={"revision": report.revision})
-        elif told and report.reason is Reason.CONNECTED:
+        elif reported and reported.reason is not Reason.CONNECTED:
+            report = reported.model_copy(update={"revision": report.revision})
+        elif reported and report.reason is Reason.CONNECTED:
             # The bridge's text, as only it knows all of the server's secrets.
             # Its names are redacted, so the verdicts on them come from the gateway's own list, by digest.
             denied = {tool.digest for tool in report.tools or () if not tool.allowed}
-            tools = tuple(tool.model_copy(update={"allowed": tool.digest not in denied}) for tool in told.tools or ())
-            report = told.model_copy(update={"revision": report.revision, "tools": tools})
+            tools = tuple(
+                tool.model_copy(update={"allowed": tool.digest not in denied}) for tool in reported.tools or ()
+            )
+            report = reported.model_copy(update={"revision": report.revision, "tools": tools})
         super()._send(report)

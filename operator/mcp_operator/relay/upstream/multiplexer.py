@@ -1,6 +1,6 @@
-"""Many callers on one link. Each request gets an id of the relay's own, and whatever comes back finds its caller.
+"""Many clients' requests on one transport. Each gets an id of the relay's own, by which replies are routed back.
 
-Where a frame doesn't say whose it is, it goes to the only client with a call open, or to nobody.
+A message that names no request goes to the only client with a call open, or to nobody.
 """
 
 import asyncio
@@ -16,14 +16,18 @@ from mcp_operator.relay.protocol.frames import Json, RpcError, member
 from mcp_operator.relay.transports.base import Transport, UpstreamError
 
 # A server may not have noticed a cancellation yet, and what it then asks must not go to the next client.
-_AFTERMATH_SECONDS = 5.0
+_CANCEL_GRACE_SECONDS = 5.0
 
 
 class Client(Protocol):
+    """Whoever a request is sent for."""
+
     id: str  # of its session, if it has one
 
 
 class Requester(Protocol):
+    """A request that waits for its reply."""
+
     params: Json
 
     @property
@@ -36,11 +40,13 @@ class Requester(Protocol):
 
     def notify(self, frame: Json) -> None: ...
 
-    def ask(self, question: Json) -> None:
+    def ask(self, request: Json) -> None:
         """Raises RpcError if the client can't be asked."""
 
 
 class OwnRequest:
+    """A request of the relay itself, such as a handshake or a listing."""
+
     client = None
 
     def __init__(self) -> None:
@@ -58,7 +64,7 @@ class OwnRequest:
     def notify(self, frame: Json) -> None:
         """Logs and progress are of no use to the relay."""
 
-    def ask(self, question: Json) -> None:
+    def ask(self, request: Json) -> None:
         raise RpcError(frames.INVALID_REQUEST, "No client is calling, so there is nobody to ask.")
 
     async def result(self) -> Json:
@@ -77,11 +83,14 @@ class OwnRequest:
 
 
 class Multiplexer:
-    shared = True
+    """Routes one transport's messages to the requests that they belong to."""
+
+    shared = True  # by several clients
 
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
         self.modern = False
+        self.capabilities: Json = {}  # that the relay's own modern requests declare
         self.failure: UpstreamError | None = None
         self.pending: dict[int, Requester] = {}
         self.blockers: set[int] | None = None  # the calls that were open when the server fell silent
@@ -89,7 +98,7 @@ class Multiplexer:
         self._last_id = random.randrange(1 << 29)
         self._cancelled: dict[Client, float] = {}
 
-    def send(self, request: Json, caller: Requester) -> int:
+    def send(self, request: Json, requester: Requester) -> int:
         """Raises the UpstreamError that ended the connection."""
         if self.failure:
             raise self.failure.with_traceback(None)
@@ -97,24 +106,24 @@ class Multiplexer:
         meta = member(member(request, "params"), "_meta")
         if "progressToken" in meta:
             meta["progressToken"] = request_id
-        self.pending[request_id] = caller
-        client = caller.client
+        self.pending[request_id] = requester
+        client = requester.client
         self.transport.send(request, client.id if client else None)
         return request_id
 
     def cancel(self, request_id: int) -> None:
-        if caller := self.pending.pop(request_id, None):
-            client = caller.client
+        if requester := self.pending.pop(request_id, None):
+            client = requester.client
             self.transport.cancel(request_id, client.id if client else None)
             if client:
                 self._forget_old_cancellations()
                 self._cancelled.pop(client, None)
-                self._cancelled[client] = time.monotonic() + _AFTERMATH_SECONDS
+                self._cancelled[client] = time.monotonic() + _CANCEL_GRACE_SECONDS
 
     def begin(self, method: str, params: Json, request: OwnRequest | None = None) -> OwnRequest:
         request = request or OwnRequest()
         if self.modern:
-            params = params | {"_meta": own_envelope()}
+            params = params | {"_meta": own_envelope(self.capabilities)}
         request.id = self.send(frames.message(method, params), request)
         return request
 
@@ -128,7 +137,7 @@ class Multiplexer:
 
     @property
     def busy(self) -> bool:
-        return any(caller.client for caller in self.pending.values())
+        return any(requester.client for requester in self.pending.values())
 
     def awaits(self, request_id: int) -> bool:
         return request_id in self.pending
@@ -144,19 +153,19 @@ class Multiplexer:
                 return False
             if type(frame_id) is str and frame_id.isdecimal() and len(frame_id) < 20:
                 frame_id = int(frame_id)
-            if type(frame_id) is int and (caller := self.pending.pop(frame_id, None)):
-                caller.finish(frame)
+            if type(frame_id) is int and (requester := self.pending.pop(frame_id, None)):
+                requester.finish(frame)
         elif type(method) is not str or "jsonrpc" not in frame:
             return False  # a JSON log line
         elif frames.is_id(frame_id):
-            self._route_question(frame, origin)
+            self._route_server_request(frame, origin)
         else:
             self._route_notification(frame, origin)
         return True
 
     def fail(self, request_id: int, failure: UpstreamError) -> None:
-        if caller := self.pending.pop(request_id, None):
-            caller.fail(failure)
+        if requester := self.pending.pop(request_id, None):
+            requester.fail(failure)
 
     def on_disconnect(self, failure: UpstreamError) -> None:
         self.failure = self.failure or failure
@@ -176,23 +185,25 @@ class Multiplexer:
         """A notification that belongs to no call."""
         raise NotImplementedError
 
-    def ask_outside_call(self, question: Json) -> None:
+    def ask_outside_call(self, request: Json) -> None:
         raise RpcError(
             frames.INVALID_REQUEST,
             "This server is shared, and the gateway can't tell which client the request is for. "
             "Set spec.sessions to PerClient.",
         )
 
-    def _route_question(self, question: Json, origin: int | None) -> None:
+    def _route_server_request(self, request: Json, origin: int | None) -> None:
         try:
-            if question["method"] == "ping":
-                self.transport.send({"jsonrpc": "2.0", "id": question["id"], "result": {}})
-            elif callers := self._sole_client(origin, self._task_of(question)):
-                callers[-1].ask(question)
+            if request["method"] == "ping":
+                self.transport.send({"jsonrpc": "2.0", "id": request["id"], "result": {}})
+            elif (requesters := self._sole_client(origin, self._task_of(request))) and (
+                self.shared or requesters[-1].client
+            ):
+                requesters[-1].ask(request)
             else:
-                self.ask_outside_call(question)
+                self.ask_outside_call(request)
         except RpcError as error:
-            self.transport.send(error.frame(question["id"]))
+            self.transport.send(error.frame(request["id"]))
 
     def _route_notification(self, frame: Json, origin: int | None) -> None:
         method, params = frame["method"], member(frame, "params")
@@ -201,22 +212,22 @@ class Multiplexer:
             self.announce(frame)
         elif method in (frames.PROGRESS, frames.ACKNOWLEDGED):
             request_id = params.get("progressToken", subscription or origin)
-            if type(request_id) is int and (caller := self.pending.get(request_id)):
-                caller.notify(frame)
+            if type(request_id) is int and (requester := self.pending.get(request_id)):
+                requester.notify(frame)
         elif method == frames.CANCELLED and self.modern:  # how it ends a subscription over stdio
             request_id = params.get("requestId")
-            if type(request_id) is int and (caller := self.pending.get(request_id)) and not caller.client:
+            if type(request_id) is int and (requester := self.pending.get(request_id)) and not requester.client:
                 self.fail(request_id, UpstreamError(Reason.PROTOCOL_ERROR, "The server ended the subscription."))
-        elif method == frames.CANCELLED:  # of a question, which only the call that holds it will recognise
-            for caller in list(self.pending.values()):
-                caller.notify(frame)
-        elif callers := self._sole_client(origin, task := self._task_of(frame)):
-            callers[-1].notify(frame)
-        elif origin is None and task is None and not self.busy and not self._cancelled:
+        elif method == frames.CANCELLED:  # of a server request, which only the call that holds it will recognise
+            for requester in list(self.pending.values()):
+                requester.notify(frame)
+        elif requesters := self._sole_client(origin, task := self._task_of(frame)):
+            requesters[-1].notify(frame)
+        elif origin is None and task is None and not (self.shared and (self.busy or self._cancelled)):
             self.announce(frame)
 
     def _task_of(self, frame: Json) -> object:
-        """A task outlasts the call that began it, so whoever happens to be calling may be a stranger to it."""
+        """A task outlasts the call that began it, so whoever happens to be calling may not be its owner."""
         params = member(frame, "params")
         if frame["method"] != frames.TASK_STATUS:
             params = member(member(params, "_meta"), frames.RELATED_TASK_KEY)
@@ -227,10 +238,10 @@ class Multiplexer:
         if origin is not None:
             return [self.pending[origin]] if origin in self.pending else []
         self._forget_old_cancellations()
-        callers = [caller for caller in self.pending.values() if caller.client]
+        requesters = [requester for requester in self.pending.values() if requester.client]
         if task is not None:
-            return [caller for caller in callers if caller.params.get("taskId") == task]
-        return callers if len({caller.client for caller in callers} | self._cancelled.keys()) == 1 else []
+            return [requester for requester in requesters if requester.params.get("taskId") == task]
+        return requesters if len({requester.client for requester in requesters} | self._cancelled.keys()) == 1 else []
 
     def _forget_old_cancellations(self) -> None:
         now = time.monotonic()
@@ -248,5 +259,9 @@ def own_version() -> str:
 IDENTITY = {"name": "mcp-operator", "version": own_version()}
 
 
-def own_envelope() -> Json:
-    return {frames.VERSION_KEY: frames.MODERN_VERSION, frames.CAPABILITIES_KEY: {}, frames.CLIENT_INFO_KEY: IDENTITY}
+def own_envelope(capabilities: Json) -> Json:
+    return {
+        frames.VERSION_KEY: frames.MODERN_VERSION,
+        frames.CAPABILITIES_KEY: capabilities,
+        frames.CLIENT_INFO_KEY: IDENTITY,
+    }

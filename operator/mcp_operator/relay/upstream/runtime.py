@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping
 from weakref import WeakValueDictionary
@@ -11,16 +12,29 @@ from mcp_operator.relay.transports.dialer import Dialer
 
 _HANDSHAKES_AT_ONCE = 64
 _TURN_SECONDS = 0.5
+# A large start is under way while at least this many servers have connected for the first time within these seconds.
+_LARGE_START_SERVERS, _LARGE_START_SECONDS = 50, 10.0
 
 
 class RelayRuntime:
+    """The HTTP pool, the background tasks, and the pacing of handshakes and probes."""
+
     def __init__(self, environment: Mapping[str, str]) -> None:
         self.environment = environment
         self.dialer = Dialer()
         self.tasks = Tasks()
         self._turns = asyncio.Semaphore(_HANDSHAKES_AT_ONCE)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._chores: deque[Callable[[], None]] = deque()
+        self._deferred: deque[Callable[[], None]] = deque()
+        self._first_connections: deque[float] = deque(maxlen=_LARGE_START_SERVERS)
+
+    def count_first_connection(self) -> None:
+        self._first_connections.append(time.monotonic())
+
+    @property
+    def in_large_start(self) -> bool:
+        times = self._first_connections
+        return len(times) == _LARGE_START_SERVERS and time.monotonic() - times[0] < _LARGE_START_SECONDS
 
     def lock(self, server: str) -> asyncio.Lock:
         """A server's next process waits for its last, also when it is disabled and enabled in quick succession."""
@@ -45,16 +59,16 @@ class RelayRuntime:
             timer.cancel()
             end()
 
-    def in_spare_time(self, chore: Callable[[], None]) -> None:
-        """One for each turn of the loop. That is no limit while it is idle, and yields to other work when it isn't."""
-        self._chores.append(chore)
-        if len(self._chores) == 1:
-            asyncio.get_running_loop().call_soon(self._do_a_chore)
+    def defer(self, callback: Callable[[], None]) -> None:
+        """Runs one callback for each iteration of the event loop, so that other work goes first when it is busy."""
+        self._deferred.append(callback)
+        if len(self._deferred) == 1:
+            asyncio.get_running_loop().call_soon(self._run_deferred)
 
-    def _do_a_chore(self) -> None:
-        self._chores.popleft()()
-        if self._chores:
-            asyncio.get_running_loop().call_soon(self._do_a_chore)
+    def _run_deferred(self) -> None:
+        self._deferred.popleft()()
+        if self._deferred:
+            asyncio.get_running_loop().call_soon(self._run_deferred)
 
     async def close(self) -> None:
         await self.tasks.wait()

@@ -1,10 +1,13 @@
-"""A connection that keeps itself current: its tool list, its subscriptions, and whether the server is still there."""
+"""One MCP session with a server. It keeps the tool list and the subscriptions current, and probes the server."""
 
 import asyncio
 import contextlib
 import random
+import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from typing import NoReturn
 
 from mcp_operator.api.conditions import Reason
 from mcp_operator.redaction.redactor import Redactor
@@ -13,15 +16,19 @@ from mcp_operator.relay.protocol.frames import Json, RpcError, member
 from mcp_operator.relay.protocol.headers import Mirrors
 from mcp_operator.relay.transports.base import Transport, UpstreamError
 from mcp_operator.relay.upstream.catalog import BadList, Catalog
-from mcp_operator.relay.upstream.handshake import ServerDescription, handshake, read_list
+from mcp_operator.relay.upstream.handshake import Offer, ServerDescription, asks_to_wait, handshake
 from mcp_operator.relay.upstream.multiplexer import Multiplexer, OwnRequest
+from mcp_operator.relay.upstream.pagination import read_list
 from mcp_operator.relay.upstream.runtime import RelayRuntime
 
 # Together under 30 s, within which a death or a silent change of tools is noticed.
 PROBE_INTERVAL = (13.0, 17.0)
 PROBE_TIMEOUT = 12.0
-_PROBE_SPACING = (0.02, 4.0)  # grows while a server cries change, or calls fail, without a pause
-_DISCOVER_PATIENCE = 3.0
+LONGEST_WAIT = 3600.0  # the most that a server's `ttlMs` or Retry-After is honoured for
+_SLOW_LIST_SECONDS = 120.0  # for a server that answers a ping while it lists
+_LONGEST_POSTPONEMENT = 300.0  # of a routine probe, during a large start
+_PROBE_SPACING = (0.02, 4.0)  # backs off while `list_changed` keeps arriving, or calls keep failing
+_DISCOVER_SECONDS = 3.0
 _ACKNOWLEDGE_SECONDS = 2.0
 
 
@@ -34,6 +41,8 @@ class _Subscription(OwnRequest):
 
 
 class UpstreamSession(Multiplexer):
+    """`description` and `catalog` are there once `establish` has returned."""
+
     description: ServerDescription
     catalog: Catalog
 
@@ -43,24 +52,28 @@ class UpstreamSession(Multiplexer):
         super().__init__(transport)
         transport.receiver = self
         self.redact = redact
-        self.uris = uris  # how many agents have subscribed to each resource
+        self.uris = uris  # how many clients have subscribed to each resource
         self.refreshed: asyncio.Event | None = None  # there while `catalog` is known to be behind
         self._on_event = on_event
         self._wake = asyncio.Event()
         self._announced = False
+        self._probe_requested = False
+        self._listed_at = self._list_seconds = self._ttl = 0.0  # of the last listing
         self._subscription = 0
         self._level = len(frames.LOG_LEVELS)
 
-    async def establish(self, capabilities: Json, timeout: float) -> None:
-        """Raises UpstreamError."""
+    async def establish(self, offer: Offer, timeout: float, assumed: Catalog | None = None) -> None:
+        """Raises UpstreamError. With `assumed` it leaves the first listing to `watch`."""
         step = "the MCP handshake"
         try:
             async with asyncio.timeout(timeout):
                 await self.transport.open()
-                self.description = await handshake(self, capabilities, min(_DISCOVER_PATIENCE, timeout / 3))
+                self.description = await handshake(self, offer, min(_DISCOVER_SECONDS, timeout / 3))
                 step = "listing its tools"
                 self._subscribe_all()
-                self.catalog = await self._list_tools()
+                self.catalog = assumed or await self._list_tools()
+                if assumed:
+                    self.refresh()
         except TimeoutError:
             raise UpstreamError(
                 Reason.TIMEOUT,
@@ -71,27 +84,67 @@ class UpstreamSession(Multiplexer):
         except RpcError as error:
             raise self._refusal(step, error) from None
 
-    async def watch(self, runtime: RelayRuntime, on_listed: Callable[[UpstreamError | None], None]) -> None:
-        """Runs until the connection fails, and raises that. A list that is only refused doesn't end it."""
-        loop, spacing = asyncio.get_running_loop(), 0.0
+    async def watch(
+        self,
+        runtime: RelayRuntime,
+        on_listed: Callable[[UpstreamError | None], None],
+        ignores_ttl: Callable[[], bool],
+    ) -> NoReturn:
+        """Probes until the session fails, and raises that failure. A list that is only refused doesn't end it."""
+        spacing = 0.0
         while True:
             spacing = min(spacing * 2, _PROBE_SPACING[1]) if spacing and self._wake.is_set() else _PROBE_SPACING[0]
-            timer = loop.call_later(random.uniform(*PROBE_INTERVAL), runtime.in_spare_time, self._wake.set)
+            await self._next_probe(runtime)
+            requested, announced, known = self._probe_requested, self._announced, self.catalog
+            self._probe_requested = self._announced = False
             try:
-                await self._wake.wait()
-            finally:
-                timer.cancel()
-            self._wake.clear()
-            if self.failure:
-                raise self.failure
-            announced, known, self._announced = self._announced, self.catalog, False
-            on_listed(await self._probe())
-            if self.refreshed and not self._announced:
-                self.refreshed.set()
-                self.refreshed = None
-            if announced or self.catalog is not known:
+                if requested or ignores_ttl() or time.monotonic() >= self._listed_at + self._ttl:
+                    on_listed(await self._probe(self._update_catalog))
+                else:
+                    await self._probe(self._ping)
+            except UpstreamError as failure:
+                if failure.status != HTTPStatus.TOO_MANY_REQUESTS:
+                    raise
+                self._announced |= announced
+                await self._back_off(failure.retry_after or random.uniform(*PROBE_INTERVAL))
+                continue
+            if not self._announced:
+                self.end_refresh()
+            if announced or self.catalog.fingerprint != known.fingerprint:
                 self._on_event(frames.message(frames.TOOLS_CHANGED))
             await asyncio.sleep(0 if self.failure else spacing)
+
+    async def _next_probe(self, runtime: RelayRuntime) -> None:
+        """Returns when a probe is requested or due. Routine ones are postponed while many servers are starting."""
+        loop, latest = asyncio.get_running_loop(), time.monotonic() + _LONGEST_POSTPONEMENT
+
+        timer: asyncio.TimerHandle
+
+        def on_timer() -> None:
+            nonlocal timer
+            if self.needs_routine_probe() and not (runtime.in_large_start and time.monotonic() < latest):
+                runtime.defer(self._wake.set)
+            else:
+                timer = loop.call_later(random.uniform(*PROBE_INTERVAL), on_timer)
+
+        timer = loop.call_later(random.uniform(*PROBE_INTERVAL), on_timer)
+        try:
+            await self._wake.wait()
+        finally:
+            timer.cancel()
+        self._wake.clear()
+        if self.failure:
+            raise self.failure
+
+    async def _back_off(self, seconds: float) -> None:
+        """Waits out a rate limit, during which clients get the last list."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(min(seconds, LONGEST_WAIT)):
+                while not self.failure:
+                    self.end_refresh()
+                    self._wake.clear()
+                    await self._wake.wait()
+        self.request_probe()
 
     async def subscribe(self, uri: str) -> None:
         """Raises RpcError or UpstreamError. The server hears only of the first subscriber."""
@@ -129,10 +182,23 @@ class UpstreamSession(Multiplexer):
             self._on_event(notification)
         else:
             self._announced = True
-            self.refreshed = self.refreshed or asyncio.Event()
-            self._wake.set()
+            self.refresh()
+
+    def refresh(self) -> None:
+        """Lists the tools again, and has clients' listings wait for that."""
+        self.refreshed = self.refreshed or asyncio.Event()
+        self.request_probe()
+
+    def end_refresh(self) -> None:
+        if self.refreshed:
+            self.refreshed.set()
+            self.refreshed = None
+
+    def needs_routine_probe(self) -> bool:
+        return True
 
     def request_probe(self) -> None:
+        self._probe_requested = True
         self._wake.set()
 
     def fail(self, request_id: int, failure: UpstreamError) -> None:
@@ -155,50 +221,77 @@ class UpstreamSession(Multiplexer):
     def mirrors(self, tool: str) -> Mirrors:
         return self.catalog.mirrors(tool)
 
-    async def _probe(self) -> UpstreamError | None:
+    async def _probe(self, check: Callable[[asyncio.Timeout], Awaitable[None]]) -> UpstreamError | None:
+        """Returns the reason why the list can't be used, if any. Raises the failure that ends the session."""
+        seconds = PROBE_TIMEOUT + (self._list_seconds if self._list_seconds > PROBE_TIMEOUT / 2 else 0)
         try:
-            async with asyncio.timeout(PROBE_TIMEOUT):
-                catalog = await self._list_tools_again()
+            async with asyncio.timeout(seconds) as deadline:
+                await check(deadline)
         except TimeoutError:
-            if self._may_be_working():
+            if self._may_be_busy():
                 return None
             raise UpstreamError(
                 Reason.TIMEOUT,
-                f"The server stopped answering: its tools were not listed within {PROBE_TIMEOUT:g} s. Check its logs.",
+                "The server stopped answering: it did not list its tools in time. Check its logs.",
                 self.transport.stderr_tail(),
             ) from None
         except RpcError as error:
             return self._refusal("listing its tools", error)
         except BadList as failure:
             return failure
-        if catalog.fingerprint != self.catalog.fingerprint:
-            self.catalog = catalog
         if self.modern and self._subscription not in self.pending:
             self._subscribe_all()
         return None
 
-    def _may_be_working(self) -> bool:
-        """Many processes answer nothing else during a call. Calls that came after the silence began are no excuse."""
+    async def _update_catalog(self, deadline: asyncio.Timeout) -> None:
+        extension = asyncio.create_task(self._extend_if_alive(deadline))
+        try:
+            catalog = await self._list_tools_again()
+        finally:
+            extension.cancel()
+        if catalog.fingerprint != self.catalog.fingerprint:
+            self.catalog = catalog
+
+    async def _extend_if_alive(self, deadline: asyncio.Timeout) -> None:
+        """Tells a slow list from a dead server."""
+        await asyncio.sleep(PROBE_TIMEOUT / 2)
+        with contextlib.suppress(UpstreamError):
+            await self._ping(deadline)
+            if not deadline.expired():
+                deadline.reschedule(asyncio.get_running_loop().time() + _SLOW_LIST_SECONDS)
+
+    async def _ping(self, _: asyncio.Timeout) -> None:
+        with contextlib.suppress(RpcError):  # an error is an answer too
+            await self.request("server/discover" if self.modern else "ping", {})
+
+    def _may_be_busy(self) -> bool:
+        """Many processes answer nothing else during a call. Calls sent after the silence began don't count."""
         if self.blockers is None:
             self.blockers = {request_id for request_id, caller in self.pending.items() if caller.client}
         return self.transport.is_process and not self.blockers.isdisjoint(self.pending)
 
     async def _list_tools_again(self) -> Catalog:
-        """One cut connection is not a death, and giving up would fail the calls that are open."""
+        """Tries twice: one cut connection is no outage, and ending the session would fail its open calls."""
         try:
             return await self._list_tools()
         except UpstreamError as failure:
-            if failure.reason is not Reason.UNREACHABLE or self.failure:
+            if failure.reason is not Reason.UNREACHABLE or self.failure or asks_to_wait(failure):
                 raise
         return await self._list_tools()
 
     async def _list_tools(self) -> Catalog:
+        began = time.monotonic()
         try:
-            return Catalog(*await read_list(self, "tools/list", "tools"))
+            listed, extras = await read_list(self, "tools/list", "tools")
         except RpcError:
             if "tools" in self.description.capabilities:
                 raise
-            return Catalog([], {})
+            listed, extras = [], {}
+        self._listed_at = time.monotonic()
+        self._list_seconds = self._listed_at - began
+        ttl_ms = extras.get("ttlMs")
+        self._ttl = min(ttl_ms, LONGEST_WAIT * 1000) / 1000 if isinstance(ttl_ms, int | float) else 0
+        return Catalog(listed, extras)
 
     def _subscribe_all(self) -> None:
         capabilities = self.description.capabilities

@@ -1,12 +1,13 @@
-"""One McpServer in a relay: keeps a connection to it within its reconnect budget, and reports how that goes."""
+"""One McpServer in a relay: keeps a session with it within its reconnect budget, and reports its state and tools."""
 
 import asyncio
 import logging
 import random
 import time
 import traceback
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
+from typing import Any
 
 from mcp_operator.api.conditions import Reason
 from mcp_operator.contract.config import HttpTarget, StdioTarget, Upstream
@@ -23,9 +24,10 @@ from mcp_operator.relay.transports.sse import SseTransport
 from mcp_operator.relay.transports.stdio import ExitedOnDiscover, StdioTransport
 from mcp_operator.relay.transports.streamable_http import StreamableHttpTransport
 from mcp_operator.relay.upstream.catalog import Catalog
-from mcp_operator.relay.upstream.handshake import ANY_AGENT, ServerDescription
+from mcp_operator.relay.upstream.handshake import ANY_AGENT, Offer, ServerDescription
 from mcp_operator.relay.upstream.runtime import RelayRuntime
-from mcp_operator.relay.upstream.session import UpstreamSession
+from mcp_operator.relay.upstream.session import LONGEST_WAIT, UpstreamSession
+from mcp_operator.relay.upstream.session_tools import SessionTools
 
 log = logging.getLogger("mcp_operator.relay")
 
@@ -35,8 +37,12 @@ REFILL_UPTIME = 30.0
 GAVE_UP_DELAY = 300.0
 _PROCESS_GRACE = 2.0  # for open calls before a restart: the next process waits for this one to end
 
+Recipients = Callable[[Any], bool] | None  # which clients a notification is for; None is all
+
 
 class UpstreamSupervisor:
+    """Its own session, `connection`, proves the server and lists the tools. Clients without their own use it too."""
+
     def __init__(
         self, key: str, upstream: Upstream, runtime: RelayRuntime, on_report: Callable[[Report], None]
     ) -> None:
@@ -46,50 +52,95 @@ class UpstreamSupervisor:
         self.redact = Redactor(upstream.secrets)
         self.report: Report | None = None
         self.connection: UpstreamSession | None = None
-        # These two outlast a connection, so that a restart doesn't take an agent's tools away.
+        # These two outlast a connection, so that a restart doesn't take a client's tools away.
         self.description: ServerDescription | None = None
         self.catalog: Catalog | None = None
         self.settled = asyncio.Event()  # clear while a connection may be only moments away
-        self.audience: set[Callable[[Json], None]] = set()
+        self.audience: set[Callable[[Json, Recipients], None]] = set()
         self.uris: Counter[str] = Counter()
-        self.epoch = 0  # counts restarts, which end the processes of PerClient sessions too
+        self.epoch = 0  # counts restarts, which end clients' own sessions too
+        self.client_sessions: set[UpstreamSession] = set()
+        self.keeps_legacy_sessions: bool | None = None  # None until a legacy client's own session has shown it
+        self.lists_differ = False  # whether a client's own session has listed other tools than `connection`
+        self.stopped = False
         self.waiting = 0  # calls, for a connection
         self._on_report = on_report
         self._launch: Launch | None = None
         self._auth: Auth | None = None
-        self._speaks_modern = True
-        self._stopped = False
+        self._may_discover = True  # false for a process that exits on `server/discover`
+        self._keeps_sessions = False
+        self._session_tools = SessionTools()
+        self._checked: deque[bytes] = deque(maxlen=16)  # fingerprints of differing lists that led to a new listing
         self._task = runtime.tasks.start(self._run())
 
     @property
     def per_client(self) -> bool:
-        return self.upstream.sessions == "PerClient" and self.upstream.target.kind in ("stdio", "bridge")
+        """Whether every client gets a session of its own."""
+        return self.upstream.sessions == "PerClient" or (self.upstream.sessions is None and self._keeps_sessions)
+
+    @property
+    def is_http(self) -> bool:
+        return isinstance(self.upstream.target, HttpTarget)
+
+    @property
+    def speaks_modern(self) -> bool:
+        return self.description is not None and self.description.version == frames.MODERN_VERSION
+
+    def offer_for(self, capabilities: Json, version: str) -> Offer:
+        """For a client of this version, which is empty for an unknown legacy one."""
+        if self.upstream.protocol_version:
+            return Offer(capabilities, self.upstream.protocol_version, pinned=True)
+        if not version or (version == frames.MODERN_VERSION and not self.speaks_modern):
+            version = frames.LEGACY_VERSIONS[-1]
+        return Offer(capabilities, version)
+
+    def on_client_listed(self, before: Catalog | None, now: Catalog) -> None:
+        """Reports what a client's own session lists. `before` is None for its first list."""
+        if not self.catalog:
+            return
+        if self._session_tools.record(self.catalog, before, now):
+            self._republish()
+        if before is None and now.fingerprint != self.catalog.fingerprint:
+            self.lists_differ = True
+            if now.fingerprint not in self._checked:
+                self._checked.append(now.fingerprint)
+                self._list_again()
+
+    def _list_again(self) -> None:
+        """The server may have been updated. A running process would go on listing its old package's tools."""
+        if self.connection and self.connection.transport.is_process:
+            self.connection = None
+            self.settled.clear()
+            self._task.cancel()
+            self._task = self.runtime.tasks.start(self._run(quietly=True))
+        elif self.connection:
+            self.connection.request_probe()
 
     def update(self, upstream: Upstream) -> None:
         previous, self.upstream = self.upstream, upstream
         if self._needs_restart(previous):
-            self.redact, self._speaks_modern = Redactor(upstream.secrets), True
+            self.redact, self._may_discover = Redactor(upstream.secrets), True
             self._auth = None
             self._interrupt()
             self._task = self.runtime.tasks.start(self._run())
         elif previous != upstream:
             asyncio.get_running_loop().call_soon(self._republish)
         if previous.tools != upstream.tools:
-            self._broadcast(frames.message(frames.TOOLS_CHANGED))
+            self.broadcast(frames.message(frames.TOOLS_CHANGED))
 
     def stop(self) -> None:
-        self._stopped = True
+        self.stopped = True
         self._interrupt()
         self.settled.set()
 
-    def new_transport(self, agent_session: str = "") -> Transport:
+    def new_transport(self, client_session: str = "") -> Transport:
         """Raises UpstreamError."""
         target = self.upstream.target
         transport: Transport
         if isinstance(target, StdioTarget):
             self._launch = preflight(target, self.runtime.environment, self.redact)
             transport = StdioTransport(self._launch, ServerOutput(self.key, self.redact))
-            transport.speaks_modern = self._speaks_modern
+            transport.speaks_modern = self._may_discover
             return transport
         assert isinstance(target, HttpTarget)
         self._auth = self._auth or auth_for(target, self.runtime.dialer, self.redact)
@@ -104,13 +155,15 @@ class UpstreamSupervisor:
 
     def _interrupt(self) -> None:
         self.epoch += 1
+        self._session_tools, self.lists_differ = SessionTools(), False
         self.connection = None
         self.settled.clear()
         self._task.cancel()
 
-    async def _run(self) -> None:
+    async def _run(self, quietly: bool = False) -> None:
         self._launch = None
-        self._publish(Reason.CONNECTING, "Connecting to the server.")
+        if not quietly:
+            self._publish(Reason.CONNECTING, "Connecting to the server.")
         async with self.runtime.lock(self.key):
             await self._supervise()
 
@@ -120,7 +173,10 @@ class UpstreamSupervisor:
             uptime, failure = await self._connect_and_watch()
             upstream = self.upstream
             ever_connected |= uptime is not None
-            attempts = 1 if uptime and uptime >= REFILL_UPTIME else attempts + 1
+            if uptime and uptime >= REFILL_UPTIME:
+                attempts = 1
+            elif failure.retry_after is None:  # a wait that the server asks for is not taken from the budget
+                attempts += 1
             stalled = not upstream.reconnect_enabled or (upstream.fail_on_startup_error and not ever_connected)
             gave_up = not stalled and attempts > upstream.reconnect_max_attempts
             if stalled or gave_up or not ever_connected:
@@ -131,36 +187,40 @@ class UpstreamSupervisor:
             if stalled:
                 return
             delay = min(FIRST_DELAY * 2 ** min(attempts - 1, 16), LONGEST_DELAY)
-            await asyncio.sleep((GAVE_UP_DELAY if gave_up else delay) * random.uniform(0.9, 1))
+            delay = (GAVE_UP_DELAY if gave_up else delay) * random.uniform(0.9, 1)
+            await asyncio.sleep(max(delay, min(failure.retry_after or 0, LONGEST_WAIT)))
 
     async def _connect_and_watch(self) -> tuple[float | None, UpstreamError]:
         """How long it was up, if it came up, and why it is not any more."""
         connection, since = None, None
         try:
             async with self.runtime.turn():
-                connection = UpstreamSession(self.new_transport(), self.redact, self.uris, self._broadcast)
+                connection = UpstreamSession(self.new_transport(), self.redact, self.uris, self._on_notification)
                 if self._launch and self._launch.problem and self.report and self.report.reason is Reason.CONNECTING:
                     self._publish(Reason.CONNECTING, self._launch.problem)
-                await connection.establish(ANY_AGENT, self.upstream.startup_timeout_ms / 1000)
+                await connection.establish(self._own_offer(), self.upstream.startup_timeout_ms / 1000)
             since = time.monotonic()
             self._adopt(connection)
-            await connection.watch(self.runtime, self._listed)
-            raise AssertionError("`watch` ends only by raising")
+            await connection.watch(self.runtime, self._listed, lambda: self.upstream.watch_tools)
         except Exception as error:  # noqa: BLE001 (its cause is logged and reported)
-            failure = error if isinstance(error, UpstreamError) else self._unforeseen(error)
+            failure = error if isinstance(error, UpstreamError) else self._unexpected(error)
             if connection and connection.transport.is_process:  # a remote one may yet finish the calls that it has
                 connection.on_disconnect(failure)
         finally:
             if connection:
                 await self._retire(connection)
-        if isinstance(failure, ExitedOnDiscover) and self._speaks_modern:
-            self._speaks_modern = False
+        if isinstance(failure, ExitedOnDiscover) and self._may_discover:
+            self._may_discover = False
             uptime, failure = await self._connect_and_watch()
-            self._speaks_modern = uptime is None
+            self._may_discover = uptime is None
             return uptime, failure
         return None if since is None else time.monotonic() - since, failure
 
-    def _unforeseen(self, error: Exception) -> UpstreamError:
+    def _own_offer(self) -> Offer:
+        pinned = self.upstream.protocol_version
+        return Offer(ANY_AGENT, pinned or frames.MODERN_VERSION, bool(pinned))
+
+    def _unexpected(self, error: Exception) -> UpstreamError:
         """Left to end the supervisor, it would freeze the last report and stop the retries."""
         fields = {"server": self.key}
         log.warning("%s", self.redact("".join(traceback.format_exception(error))), extra={"fields": fields})
@@ -169,43 +229,61 @@ class UpstreamSupervisor:
 
     def _adopt(self, connection: UpstreamSession) -> None:
         known = self.catalog
-        self.connection, self.description, self.catalog = connection, connection.description, connection.catalog
+        if not self.description:
+            self.runtime.count_first_connection()
+        self._keeps_sessions = self.is_http and connection.transport.keeps_sessions
+        self.keeps_legacy_sessions = False if self.upstream.protocol_version else None
+        self.connection, self.description = connection, connection.description
+        self._replace_catalog(connection.catalog)
         self.settled.set()
         self._publish(Reason.CONNECTED)
         for method in frames.LIST_CHANGES:
-            if method != frames.TOOLS_CHANGED or not known or known.fingerprint != self.catalog.fingerprint:
-                self._broadcast(frames.message(method))
+            if method != frames.TOOLS_CHANGED or not known or known.fingerprint != connection.catalog.fingerprint:
+                self.broadcast(frames.message(method))
 
     def _listed(self, failure: UpstreamError | None) -> None:
         if failure:
             self._publish_failure(failure)
         elif self.connection and (self.catalog is not self.connection.catalog or self._reason is not Reason.CONNECTED):
-            self.catalog = self.connection.catalog
+            self._replace_catalog(self.connection.catalog)
             self._publish(Reason.CONNECTED)
+
+    def _replace_catalog(self, catalog: Catalog) -> None:
+        known, self.catalog = self.catalog, catalog
+        if not known or known.fingerprint != catalog.fingerprint:
+            self._checked.clear()
+            self._session_tools.rebase(known, catalog)
+            for session in self.client_sessions:
+                session.refresh()
 
     async def _retire(self, connection: UpstreamSession) -> None:
         if self.connection is connection:
             self.connection = None
             self.settled.clear()
-        is_process = connection.transport.is_process
-        grace = _PROCESS_GRACE if is_process else self.upstream.tool_call_timeout_ms / 1000
-        closing = self.runtime.tasks.start(self._close(connection, time.monotonic() + grace))
-        if is_process:
+        closing = self.runtime.tasks.start(self.close_after_calls(connection))
+        if connection.transport.is_process:
             await _outlast(closing)
 
-    async def _close(self, connection: UpstreamSession, deadline: float) -> None:
-        while connection.busy and not self._stopped and time.monotonic() < deadline:
+    async def close_after_calls(self, connection: UpstreamSession) -> None:
+        grace = _PROCESS_GRACE if connection.transport.is_process else self.upstream.tool_call_timeout_ms / 1000
+        deadline = time.monotonic() + grace
+        while connection.busy and not self.stopped and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
         await connection.close()
 
     def _withdraw(self) -> None:
         if self.catalog:
             self.catalog = None
-            self._broadcast(frames.message(frames.TOOLS_CHANGED))
+            self.broadcast(frames.message(frames.TOOLS_CHANGED))
 
-    def _broadcast(self, notification: Json) -> None:
-        for hear in self.audience:
-            hear(notification)
+    def _on_notification(self, notification: Json) -> None:
+        """Where clients have sessions of their own, they get the server's logs there."""
+        if not self.per_client or notification["method"] in frames.LIST_CHANGES:
+            self.broadcast(notification)
+
+    def broadcast(self, notification: Json, recipients: Recipients = None) -> None:
+        for notify in self.audience:
+            notify(notification, recipients)
 
     @property
     def _reason(self) -> Reason | None:
@@ -231,7 +309,7 @@ class UpstreamSupervisor:
                 "server_name": self.redact.brief(str(self.description.info.get("name", "")), 100),
                 "server_version": self.redact.brief(str(self.description.info.get("version", "")), 100),
                 "protocol_version": self.description.version,
-                "tools": self.catalog.listed(self.upstream.tools, self.redact),
+                "tools": self._session_tools.over(self.catalog).listed(self.upstream.tools, self.redact),
             }
             if launch and launch.problem:
                 self._launch = None  # a real connection proves the check wrong
@@ -247,7 +325,7 @@ class UpstreamSupervisor:
             self._publish(report.reason, report.message, report.failure, report.stalled)
 
     def _send(self, report: Report) -> None:
-        if report == self.report or self._stopped:
+        if report == self.report or self.stopped:
             return
         if report.reason not in (self.report and self.report.reason, Reason.CONNECTING):
             level = logging.INFO if report.reason is Reason.CONNECTED else logging.WARNING
