@@ -59,6 +59,7 @@ class ProfileReconciler(Reconciler[McpProfile]):
         if profile.invalid:  # acting on the rest of its spec could undo what the invalid field asks for
             refusal = invalid_profile(profile)
             self._files.hold(profile, plan, refusal)
+            self._state.set_routed(profile.namespace, profile.name, ())
             return Stalled(refusal.reason, refusal.message)
         hand_written = self._state.namespace(profile.namespace).layers[profile.name]
         history = await self._history(request)
@@ -93,6 +94,7 @@ class ProfileReconciler(Reconciler[McpProfile]):
 
     def forget(self, key: Key) -> None:
         self._histories.pop(key, None)
+        self._state.set_routed(key.namespace, key.name, ())
         self._files.forget(key.namespace, key.name)
         self._runner.forget_gateway(key.namespace, key.name)
 
@@ -128,6 +130,7 @@ class ProfileReconciler(Reconciler[McpProfile]):
         except ApiError as error:
             if error.transient:
                 raise
+            self._state.set_routed(profile.namespace, profile.name, ())  # its servers' statuses can't wait for this
             message = f"Can't set up the gateway and its Secret, and will try again: {error.message}"
             return Condition.of(ConditionType.GATEWAY_READY, False, Reason.WRITE_FAILED, message)
         return ready or profile.status.condition(ConditionType.GATEWAY_READY) or STARTING
@@ -146,7 +149,9 @@ class ProfileReconciler(Reconciler[McpProfile]):
             elif not server.spec.in_agent:
                 stopped[server.server_name] = upstream.message if upstream else "It is starting."
         served = ProfileConfig(name=profile.name, tokens=tokens, servers=routes, stopped=stopped)
-        return await self._runner.run_gateway(profile, served, upstreams, objects)
+        ready = await self._runner.run_gateway(profile, served, upstreams, objects)
+        self._state.set_routed(profile.namespace, profile.name, upstreams)
+        return ready
 
 
 def _recount_delay(profile: McpProfile, status: McpProfileStatus, history: _ProfileHistory) -> float:

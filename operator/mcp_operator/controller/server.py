@@ -127,6 +127,10 @@ class ServerReconciler(Reconciler[McpServer]):
     ) -> ConnectionStatus | Waiting | Requeue:
         key, server = request.key, request.resource
         if isinstance(upstream, Refusal):
+            # A status that says Disabled must mean that the gateway has been told.
+            for name, routed in self._state.namespace(server.namespace).routed.items():
+                if server.name in routed:
+                    return Waiting(f"the gateway of profile {name} to drop the server")
             self._debouncer.forget(key)
             return ConnectionStatus(upstream.reason, upstream.message)
         if request.heals.reconnected_at != server.status.reconnected_at:

@@ -26,6 +26,8 @@ from mcp_operator.render.handwritten import Layer
 T = TypeVar("T")
 
 RECOUNT_SECONDS = 0.5
+# After a plan, its servers start first, so that one pass of their profile usually covers their new upstreams too.
+SERVERS_FIRST_SECONDS = 0.002
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class NamespaceState:
     plan: NamespacePlan = field(default_factory=NamespacePlan)
     layers: dict[str, LoadedLayer] = field(default_factory=dict)
     files: dict[str, FilesOutcome] = field(default_factory=dict)
+    routed: dict[str, frozenset[str]] = field(default_factory=dict)  # the servers that a profile's gateway was given
     upstreams: dict[str, Upstream | Refusal] = field(default_factory=dict)  # how to reach a server, or why not
 
 
@@ -108,7 +111,7 @@ class StateStore:
         for name in _differing(known.plan.admissions, plan.admissions):
             self.enqueue(Key("server", namespace, name))
         for name in {*_differing(known.plan.profiles, plan.profiles), *_differing(known.layers, layers)}:
-            self.enqueue(Key("profile", namespace, name))
+            self.enqueue(Key("profile", namespace, name), after=SERVERS_FIRST_SECONDS)
         known.plan, known.layers = plan, layers
 
     def set_upstream(self, server: McpServer, upstream: Upstream | Refusal) -> Upstream | Refusal:
@@ -133,6 +136,13 @@ class StateStore:
             affected = [name for name, row in files.rows.items() if before.rows.get(name) != row]
             affected += set(files.refused).difference(before.refused)
         self.connections_changed(profile.namespace, affected)
+
+    def set_routed(self, namespace: str, profile: str, servers: Iterable[str]) -> None:
+        routed = self._namespaces[namespace].routed
+        before = routed.pop(profile, frozenset())
+        if now := frozenset(servers):
+            routed[profile] = now
+        self.connections_changed(namespace, before - now)
 
     def forget_upstream(self, namespace: str, server: str) -> None:
         self._namespaces[namespace].upstreams.pop(server, None)
