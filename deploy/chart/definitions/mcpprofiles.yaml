@@ -211,11 +211,17 @@ spec:
                 items:
                   type: string
                 type: array
+              handledBareHeal:
+                description: Marks a heal without a token as handled, until its annotation has been removed.
+                type: string
               reconnectedAt:
                 description: When the heal mode `reconnect` was last given.
                 type: string
               revision:
                 description: A hash of the files as they were last written.
+                type: string
+              notifiedRevision:
+                description: A hash of the files and the agents' environment, as agent pods were last notified of them.
                 type: string
               filesWithRows:
                 description: The files that rows were written to. One of these that goes missing is drift.

@@ -519,6 +519,9 @@ spec:
                 items:
                   type: string
                 type: array
+              handledBareHeal:
+                description: Marks a heal without a token as handled, until its annotation has been removed.
+                type: string
               reconnectedAt:
                 description: When the heal mode `reconnect` was last given.
                 type: string
@@ -570,6 +573,9 @@ spec:
                 type: array
               toolsDigest:
                 description: One digest of every tool definition that the server lists.
+                type: string
+              observedProfileReconnect:
+                description: The latest `reconnectedAt` of its profiles that has been taken into account.
                 type: string
               endpoint:
                 description: A remote server's address, masked to its scheme and host.
