@@ -7,7 +7,10 @@ from pathlib import Path
 import pytest
 
 from mcp_operator.api.digests import tool_digest
+from mcp_operator.api.tool_policy import ToolPolicy
+from mcp_operator.relay.downstream import backend
 from mcp_operator.relay.protocol.definitions import mend_tool
+from tests.relay.agents import until
 from tests.relay.puppet import LEGACY, MODERN
 from tests.relay.stage import simple
 from tests.support.gateway import connect
@@ -155,3 +158,16 @@ async def test_two_servers_may_give_their_tasks_the_same_id(stage, pair, era):
         assert (result["from"], result["params"]["taskId"]) == (name, "1")
     unknown = await agent.exchange(agent.frame("tasks/get", {"taskId": "2"}), **{"Mcp-Name": "2"})
     assert "which server" in unknown["error"]["message"]
+
+
+@pytest.mark.parametrize("quirk", ["announces-on-listing", "announces-after-listing"])
+async def test_a_server_that_announces_a_change_at_every_listing_makes_nobody_wait(stage, monkeypatch, quirk):
+    monkeypatch.setattr(backend, "_LIST_WAIT_SECONDS", 3600)
+    await stage.serve(a=stage.puppet(LEGACY, quirk, tools=ToolPolicy(deny=["other"])))
+    await until(lambda: len(stage.journal("tools/list")) >= 7)
+    agent = await stage.agent(None)
+    async with asyncio.timeout(30):
+        for _ in range(50):  # far more than the server is asked meanwhile
+            assert await agent.tools() == ["a__play"]
+            assert "result" in await agent.play(tool="a__play")
+    assert len(stage.journal("tools/list")) < 20

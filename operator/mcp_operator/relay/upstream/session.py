@@ -28,6 +28,7 @@ LONGEST_WAIT = 3600.0  # the most that a server's `ttlMs` or Retry-After is hono
 _SLOW_LIST_SECONDS = 120.0  # for a server that answers a ping while it lists
 _LONGEST_POSTPONEMENT = 300.0  # of a routine probe, during a large start
 _PROBE_SPACING = (0.02, 4.0)  # backs off while `list_changed` keeps arriving, or calls keep failing
+_CEASELESS_SPACING = 0.1  # once it has backed off this far, `list_changed` no longer says that the list is behind
 _DISCOVER_SECONDS = 3.0
 _ACKNOWLEDGE_SECONDS = 2.0
 
@@ -57,6 +58,7 @@ class UpstreamSession(Multiplexer):
         self._on_event = on_event
         self._wake = asyncio.Event()
         self._announced = False
+        self._ceaseless = False  # whether each listing is followed at once by a request for another
         self._probe_requested = False
         self._listed_at = self._list_seconds = self._ttl = 0.0  # of the last listing
         self._subscription = 0
@@ -94,6 +96,7 @@ class UpstreamSession(Multiplexer):
         spacing = 0.0
         while True:
             spacing = min(spacing * 2, _PROBE_SPACING[1]) if spacing and self._wake.is_set() else _PROBE_SPACING[0]
+            self._ceaseless = spacing > _CEASELESS_SPACING
             await self._next_probe(runtime)
             requested, announced, known = self._probe_requested, self._announced, self.catalog
             self._probe_requested = self._announced = False
@@ -108,9 +111,9 @@ class UpstreamSession(Multiplexer):
                 self._announced |= announced
                 await self._back_off(failure.retry_after or random.uniform(*PROBE_INTERVAL))
                 continue
-            if not self._announced:
+            if self._ceaseless or not self._announced:
                 self.end_refresh()
-            if announced or self.catalog.fingerprint != known.fingerprint:
+            if (announced and not self._ceaseless) or self.catalog.fingerprint != known.fingerprint:
                 self._on_event(frames.message(frames.TOOLS_CHANGED))
             await asyncio.sleep(0 if self.failure else spacing)
 
@@ -182,7 +185,10 @@ class UpstreamSession(Multiplexer):
             self._on_event(notification)
         else:
             self._announced = True
-            self.refresh()
+            if self._ceaseless:
+                self.request_probe()
+            else:
+                self.refresh()
 
     def refresh(self) -> None:
         """Lists the tools again, and has clients' listings wait for that."""
