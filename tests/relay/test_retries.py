@@ -32,7 +32,7 @@ AT_ANY_TIME = {
 
 async def calling(stage, site, vendor, **target):
     """An agent whose first call has opened its session with the server."""
-    await stage.serve(a=remote(await site(vendor), **target))
+    await stage.serve(a=remote(f"{await site(vendor)}/mcp", **target))
     agent = await stage.agent()
     assert await agent.text("echo") == "done"
     vendor.calls = 0
@@ -71,7 +71,7 @@ async def test_an_error_that_only_looks_like_a_lost_session_repeats_nothing(stag
 
 async def test_a_json_rpc_error_keeps_its_text_under_any_status_but_not_a_secret(stage, site):
     agent = await calling(stage, site, vendor := Vendor(), settings={"secrets": ("sk-of-the-server",)})
-    error = {"code": -32050, "message": "The ledger is locked for sk-of-the-server", "data": {"until": "noon"}}
+    error = {"code": -32050, "message": "The ledger is locked for sk-of-the-server", "data": {"see": "/mcp/help"}}
     for status in (400, 403, 404, 422, 429, 500, 503):
         for has_id in (True, False):
             vendor.on_call = lambda frame, s=status, i=has_id: web.json_response(

@@ -9,7 +9,7 @@ from mcp_operator.relay import limits
 
 ERROR_BYTES = 64 * 1024  # the most of an error's body that is searched for secrets, and so can be shown
 _EDGE = 200
-_LONGEST_RETRY = 30
+_RETRY_SECONDS = (0.01, 30)
 
 
 async def read_body(content: aiohttp.StreamReader, limit: int = limits.MESSAGE_BYTES) -> bytes | None:
@@ -106,7 +106,7 @@ class SseDecoder:
         elif field == b"id" and b"\0" not in value:
             self._id = value.decode(errors="replace")
         elif field == b"retry" and value.isdigit():
-            self.retry = min(int(value[:9]) / 1000, _LONGEST_RETRY)
+            self.retry = min(max(int(value[:9]) / 1000, _RETRY_SECONDS[0]), _RETRY_SECONDS[1])
 
     def _dispatch(self) -> None:
         self.last_id = self._id  # only now: resuming after an event that was cut short would skip it

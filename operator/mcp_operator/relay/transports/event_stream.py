@@ -23,12 +23,13 @@ def is_stream(response: aiohttp.ClientResponse) -> bool:
 class EventStream:
     """The answer to the request `origin`, or with None the GET stream. All but that reply goes to the receiver."""
 
-    __slots__ = ("_origin", "_receiver", "_too_large", "garbled", "last_id", "reply", "retry")
+    __slots__ = ("_origin", "_receiver", "_too_large", "garbled", "last_id", "messages", "reply", "retry")
 
     def __init__(self, receiver: Receiver, origin: int | None) -> None:
         self.reply: Json | None = None
         self.garbled = False  # an event was not JSON
         self.last_id = ""
+        self.messages = 0
         self.retry: float | None = None  # the seconds that the server wants before a reconnect
         self._receiver = receiver
         self._origin = origin
@@ -62,6 +63,7 @@ class EventStream:
         except ValueError:
             self.garbled = self.garbled or reply_id(data) is not None
             return
+        self.messages += 1
         for frame in frames:
             if self._is_own_reply(frame):
                 self.reply = frame

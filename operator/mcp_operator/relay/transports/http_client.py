@@ -49,7 +49,7 @@ class HttpClient:
         self._dialer = dialer
         self._auth = auth
         self._redact_config = redact
-        self._redactor: tuple[tuple[str, ...], Redactor] | None = None  # with the tokens that it was made for
+        self._redactors: dict[tuple[str, ...], Redactor] = {}  # by the values that they add
         self._direct = target.direct
         self._tls = tls_for(target)
         self._cookies: aiohttp.CookieJar | None = None
@@ -65,12 +65,14 @@ class HttpClient:
 
     @property
     def redact(self) -> Redactor:
-        """Also masks the private parts of the URL, and access tokens."""
-        tokens, url = self._auth.secrets if self._auth else (), self._configured_url
-        if self._redactor is None or self._redactor[0] != tokens:
-            private = (url.raw_path_qs, url.path, url.raw_query_string, url.password or "")
-            self._redactor = tokens, self._redact_config.including(*tokens, *(p for p in private if len(p) > 1))
-        return self._redactor[1]
+        """For statuses and logs. It also masks the private parts of the URL."""
+        url = self._configured_url
+        private = (url.raw_path_qs, url.path, url.raw_query_string, url.password or "")
+        return self._including(*(part for part in private if len(part) > 1))
+
+    def redact_secrets(self) -> Redactor:
+        """For what an agent reads, where a path such as /mcp is no secret."""
+        return self._including()
 
     @property
     def has_cookies(self) -> bool:
@@ -120,6 +122,15 @@ class HttpClient:
             )
         return url
 
+    def _including(self, *values: str) -> Redactor:
+        if not (values := (*values, *(self._auth.secrets if self._auth else ()))):
+            return self._redact_config
+        if values not in self._redactors:
+            if len(self._redactors) > 1:  # those of an older token
+                self._redactors.clear()
+            self._redactors[values] = self._redact_config.including(*values)
+        return self._redactors[values]
+
     async def _follow(
         self, method: str, given: URL | None, headers: CIMultiDict[str], body: bytes | None
     ) -> aiohttp.ClientResponse:
@@ -167,11 +178,11 @@ class HttpClient:
         async with response:
             body = await read_body(response.content) or b""
         status, wait = response.status, _retry_after(response.headers.get("Retry-After", ""))
-        text = body.decode(errors="replace") if len(body) <= ERROR_BYTES else ""
+        # Most sessions begin with a 405 to their GET, which is not worth building a redactor for.
+        is_shown = len(body) <= ERROR_BYTES and (response.method, status) != ("GET", 405)
+        detail = self.redact.brief(f"HTTP {status} {body.decode(errors='replace')}") if is_shown else f"HTTP {status}"
         reason, advice = explain_status(status)
-        refusal = HttpRefusal(
-            reason, f"{self.origin} answered HTTP {status}. {advice}", self.redact.brief(f"HTTP {status} {text}")
-        )
+        refusal = HttpRefusal(reason, f"{self.origin} answered HTTP {status}. {advice}", detail)
         refusal.status, refusal.retry_after, refusal.body, refusal.reply = status, wait, body, error_reply(body)
         refusal.challenge = ", ".join(response.headers.getall("WWW-Authenticate", ()))
         return refusal

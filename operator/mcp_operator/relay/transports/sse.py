@@ -53,7 +53,7 @@ class SseTransport(Transport):
                 await read_body(response.content)
         except HttpRefusal as refusal:
             if is_request:
-                report_refusal(self.receiver, frame["id"], refusal, self._remote.redact, of_agent)
+                report_refusal(self.receiver, frame["id"], refusal, self._remote.redact_secrets(), of_agent)
         except (UpstreamError, *NETWORK_ERRORS) as error:
             if is_request:
                 self.receiver.fail(frame["id"], self._remote.failure(error))

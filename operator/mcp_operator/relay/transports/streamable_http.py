@@ -94,7 +94,7 @@ class StreamableHttpTransport(Transport):
         if self._session_id:
             with contextlib.suppress(*_FAILURES):
                 async with asyncio.timeout(_DELETE_SECONDS):
-                    (await self._remote.request("DELETE", self._in_session(_POST))).release()
+                    (await self._remote.request("DELETE", self._in_session({"Accept": _POST["Accept"]}))).release()
 
     def masked(self, text: str) -> str:
         return self._remote.redact(text)
@@ -153,7 +153,7 @@ class StreamableHttpTransport(Transport):
             if answer is None:
                 self._defer(request_id)
             elif isinstance(answer, HttpRefusal):
-                report_refusal(self.receiver, request_id, answer, self._remote.redact, of_agent)
+                report_refusal(self.receiver, request_id, answer, self._remote.redact_secrets(), of_agent)
             else:
                 answer["jsonrpc"], answer["id"] = "2.0", request_id
                 self.receiver.receive(answer, request_id)
@@ -299,7 +299,7 @@ class StreamableHttpTransport(Transport):
     async def _listen(self) -> None:
         stream, pause, was_open = EventStream(self.receiver, None), 0.25, False
         while True:
-            began, position, asked = time.monotonic(), stream.last_id, None
+            began, position, asked = time.monotonic(), (stream.last_id, stream.messages), None
             try:
                 try:
                     response = await self._get(stream)
@@ -316,8 +316,9 @@ class StreamableHttpTransport(Transport):
             except _FAILURES:
                 if was_open:
                     self.receiver.request_probe()
-            was_useful = time.monotonic() - began > 10 or stream.last_id not in (position, "")
-            pause = 0.5 if was_useful else min(pause * 2, 60)
+            # Only a stream that ends at once, and with nothing in it, is opened less and less often.
+            was_useful = time.monotonic() - began > 2 or (stream.last_id, stream.messages) != position
+            pause = _RESUME_SECONDS if was_useful else min(pause * 2, 60)
             await asyncio.sleep(asked or (stream.retry if was_useful and stream.retry is not None else pause))
         if was_open:
             self.receiver.request_probe()
