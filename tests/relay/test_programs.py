@@ -9,7 +9,7 @@ from contextlib import ExitStack, aclosing
 import psutil
 import pytest
 
-from mcp_operator.api.digests import short_digest
+from mcp_operator.api.digests import short_digest, tool_digest
 from mcp_operator.contract.config import CONFIG_FILE, BridgeConfig, BridgeTarget, ToolPolicy, Upstream
 from mcp_operator.demo.processes import Child, free_port, listening
 from mcp_operator.relay.report_stream import ReportStreamError, follow_reports
@@ -134,7 +134,7 @@ async def test_through_replicas_and_a_bridge_each_agent_is_asked_and_answers_on_
 
 async def test_every_replica_serves_the_tools_whose_digests_the_bridge_reported_and_no_others(stage, pod):
     """The bridge must not reshape a definition for a gateway, as it does for an agent of that era."""
-    odd = tool("odd") | {"outputSchema": {"$ref": "#/$defs/Tree"}}
+    odd = tool("odd") | {"outputSchema": {"$ref": "#/$defs/Tree", "$defs": {"Tree": {"type": "array"}}}}
     upstream = simple("--era", LEGACY, "--tools", write_tools(stage.folder / "tools.json", odd, "unapproved"))
     bridge = await pod("bridge", bridging(upstream)).start()
     await stage.serve(a=through(bridge, upstream))
@@ -231,3 +231,13 @@ async def test_a_bridge_runs_alone_and_says_when_its_port_is_taken(stage):
 def test_a_bridge_that_is_started_wrongly_says_what_to_do(args, advice):
     done = subprocess.run([CLI, "bridge", *args], capture_output=True, text=True)
     assert (done.returncode, advice in done.stderr) == (2, True)
+
+
+async def test_a_mended_tool_behind_a_bridge_is_approved_by_the_digest_of_its_own_definition(stage, pod):
+    bare = tool("bare") | {"inputSchema": {}}
+    upstream = simple("--tools", write_tools(stage.folder / "tools.json", bare))
+    bridge = await pod("bridge", bridging(upstream)).start()
+    await stage.serve(a=through(bridge, upstream, tools=ToolPolicy(approved=[short_digest(tool_digest(bare))])))
+    assert [each.problem for each in (await stage.report()).tools] == ["invalid inputSchema"]
+    [listed] = (await (await stage.agent()).request("tools/list"))["result"]["tools"]
+    assert listed["inputSchema"] == {"type": "object"}
