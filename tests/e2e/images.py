@@ -6,8 +6,7 @@ import ssl
 from pathlib import Path
 
 from mcp_operator.demo.toolchain import NODE, cache_home, cached
-from tests.e2e.node import run
-from tests.support.installs import NODE_PROJECTS, node, npm_project
+from tests.support.installs import NODE_PROJECTS, node, npm_project, run
 
 ROOT = Path(__file__).parents[2]
 BASE, OPERATOR, AGENT, BARE, PAUSE = (

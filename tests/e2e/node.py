@@ -4,7 +4,6 @@ import ctypes
 import os
 import secrets
 import shutil
-import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import yaml
 from mcp_operator.demo.cluster import AUDIT_POLICY, Cluster, Kubectl
 from mcp_operator.demo.processes import Child
 from mcp_operator.demo.toolchain import CONTROL_PLANE, KUBECTL, SetupError, path_with, programs
+from tests.support.installs import run
 
 ADDRESS = "10.250.0.1"
 # Debian's package, and a file that shows it to be there.
@@ -26,13 +26,6 @@ PACKAGES = {
     "mmdebstrap": "/usr/bin/mmdebstrap",
     "runc": "runc",
 }
-
-
-def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
-    if done.returncode:
-        raise SetupError(f"{' '.join(map(str, command))} failed:\n{done.stdout[-4000:]}{done.stderr[-4000:]}")
-    return done.stdout
 
 
 def install_packages():

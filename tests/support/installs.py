@@ -64,6 +64,8 @@ def time_server():
 
 
 def run(*command, **options):
+    """The standard output of a set-up command, which must succeed."""
     done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     if done.returncode:
-        raise SetupError(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
+        raise SetupError(f"{' '.join(map(str, command))} failed:\n{done.stdout[-4000:]}{done.stderr[-4000:]}")
+    return done.stdout
