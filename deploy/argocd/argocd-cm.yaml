@@ -1,4 +1,4 @@
-# Teaches Argo CD the health of both kinds. Without it, a broken McpServer looks healthy.
+# Teaches Argo CD the health of the operator's kinds. Without it, a broken McpServer looks healthy.
 #   kubectl --namespace argocd patch configmap argocd-cm --patch-file deploy/argocd/argocd-cm.yaml
 data:
   resource.customizations.health.mcp-operator.dev_McpServer: &health |
@@ -11,7 +11,7 @@ data:
     end
     local ready = conditions.Ready or {reason = "Connecting"}
     -- A Secret, ConfigMap or McpProfile may be on its way, and Degraded would fail the sync that brings it.
-    local waiting = {Connecting = true, UnresolvedReference = true, NoSuchProfile = true}
+    local waiting = {Connecting = true, Progressing = true, UnresolvedReference = true, NoSuchProfile = true}
     local status = "Degraded"
     if ready.status == "True" then
       status = "Healthy"
@@ -20,3 +20,4 @@ data:
     end
     return {status = status, message = ready.message or ready.reason}
   resource.customizations.health.mcp-operator.dev_McpProfile: *health
+  resource.customizations.health.mcp-operator.dev_McpAgent: *health

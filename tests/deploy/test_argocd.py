@@ -1,8 +1,11 @@
 """Argo CD's health check, run by the Lua that Argo CD speaks, on statuses that the operator wrote."""
 
+import pytest
 import yaml
 from lupa.lua51 import LuaRuntime
 
+from mcp_operator.api.crds import crds
+from mcp_operator.api.reasons import MEANINGS, Severity
 from tests.deploy.chart import DEPLOY
 from tests.support.conditions import wait_for
 from tests.support.servers import stdio
@@ -16,6 +19,17 @@ def health(resource):
     lua.execute("string, math, os, io = nil")  # Argo CD opens none of these by default
     verdict = lua.execute(CHECKS[f"resource.customizations.health.mcp-operator.dev_{resource['kind']}"])
     return verdict.status, verdict.message
+
+
+@pytest.mark.parametrize("kind", [crd["spec"]["names"]["kind"] for crd in crds()])
+def test_every_kind_is_progressing_for_a_pending_reason_and_degraded_for_a_stalled_one(kind):
+    expected = {Severity.PENDING: "Progressing", Severity.STALLED: "Degraded"}
+    for reason, meaning in MEANINGS.items():
+        if meaning.severity in expected:
+            ready = {"type": "Ready", "status": "False", "reason": str(reason)}
+            status = {"observedGeneration": 1, "conditions": [ready]}
+            resource = {"kind": kind, "metadata": {"generation": 1}, "status": status}
+            assert health(resource) == (expected[meaning.severity], reason)
 
 
 def test_a_server_is_progressing_until_it_is_healthy_or_degraded(kube, operator):
