@@ -51,7 +51,7 @@ def find_mirrors(schema: Json, path: tuple[str, ...] = ()) -> Iterator[tuple[str
     properties = member(schema, "properties")
     for name in properties:
         child = member(properties, name)
-        if isinstance(token := child.get(_ANNOTATION), str):
+        if isinstance(token := child.get(_ANNOTATION), str) and _TOKEN.fullmatch(token):
             yield f"Mcp-Param-{token}", (*path, name)
         yield from find_mirrors(child, (*path, name))
 

@@ -61,7 +61,7 @@ class Catalog:
 
     def mirrors(self, name: str) -> Mirrors:
         if name not in self._mirrors and name in self.tools:
-            self._mirrors[name] = tuple(find_mirrors(member(self.for_clients(name) or {}, "inputSchema")))
+            self._mirrors[name] = tuple(find_mirrors(member(self.tools[name], "inputSchema")))
         return self._mirrors.get(name, ())
 
     def listed(self, policy: ToolPolicy, redact: Redactor) -> tuple[ListedTool, ...]:
