@@ -337,6 +337,21 @@ spec:
                 - '2026-07-28'
                 - ''
                 type: string
+              updateStrategy:
+                description: '`Auto` proves a changed pod beside the old one where it can, and restarts a changed process
+                  in place. `Verified` proves both beside the old version. `Recreate` never runs two versions.'
+                enum:
+                - Auto
+                - Verified
+                - Recreate
+                - ''
+                type: string
+              idleTimeout:
+                description: Stops a stdio or hosted server that has had no call for this long, such as `90s` or `1h30m`.
+                  A call starts it again. Unset is never.
+                maxLength: 32
+                pattern: ^$|^([0-9]{1,6}[hms])*[1-9][0-9]{0,5}[hms](0[ms])*$
+                type: string
               tools:
                 description: Which tools agents get, and what happens when they change.
                 type: object
@@ -406,6 +421,14 @@ spec:
                 && size(self.command) > 0) || (has(self.image) && size(self.image) > 0)'
               message: 'podTemplate needs command or image: a remote server has no pod'
               fieldPath: .podTemplate
+            - rule: '!(has(self.updateStrategy) && self.updateStrategy != ''Auto'') || (has(self.command) && size(self.command)
+                > 0) || (has(self.image) && size(self.image) > 0)'
+              message: 'updateStrategy needs command or image: the operator doesn''t run a remote server'
+              fieldPath: .updateStrategy
+            - rule: '!(has(self.idleTimeout) && size(self.idleTimeout) > 0) || (has(self.command) && size(self.command) >
+                0) || (has(self.image) && size(self.image) > 0)'
+              message: 'idleTimeout needs command or image: the operator doesn''t run a remote server'
+              fieldPath: .idleTimeout
             - rule: '!(has(self.headers) && size(self.headers) > 0) || (has(self.url) && size(self.url) > 0) || has(self.port)'
               message: 'headers needs url or port: for a stdio server, use env'
               fieldPath: .headers
@@ -466,6 +489,16 @@ spec:
               message: 'tools can''t be used with runIn: Agent, where the agent opens the server itself: remove one of the
                 two'
               fieldPath: .tools
+            - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.updateStrategy) && self.updateStrategy !=
+                ''Auto''))'
+              message: 'updateStrategy can''t be used with runIn: Agent, where the agent opens the server itself: remove one
+                of the two'
+              fieldPath: .updateStrategy
+            - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.idleTimeout) && size(self.idleTimeout) >
+                0))'
+              message: 'idleTimeout can''t be used with runIn: Agent, where the agent opens the server itself: remove one
+                of the two'
+              fieldPath: .idleTimeout
             - rule: '!has(self.env) || self.env.all(key, key != ''__jsExpr'' && key.matches(r''^[^=\x00]+$''))'
               message: 'every key must be a legal variable name other than __jsExpr: rename the one that isn''t'
               fieldPath: .env

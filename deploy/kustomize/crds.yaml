@@ -510,6 +510,13 @@ spec:
                   be, or hold, a reference.
                 maxProperties: 64
                 type: object
+              idleTimeout:
+                description: Stops a stdio or hosted server that has had no call for
+                  this long, such as `90s` or `1h30m`. A call starts it again. Unset
+                  is never.
+                maxLength: 32
+                pattern: ^$|^([0-9]{1,6}[hms])*[1-9][0-9]{0,5}[hms](0[ms])*$
+                type: string
               image:
                 description: With `command`, the image that the stdio server runs
                   in. With `port`, an HTTP server to host.
@@ -747,6 +754,16 @@ spec:
                 - sse
                 - ""
                 type: string
+              updateStrategy:
+                description: '`Auto` proves a changed pod beside the old one where
+                  it can, and restarts a changed process in place. `Verified` proves
+                  both beside the old version. `Recreate` never runs two versions.'
+                enum:
+                - Auto
+                - Verified
+                - Recreate
+                - ""
+                type: string
               url:
                 description: The address of a remote server. It may be, or hold, a
                   reference.
@@ -801,6 +818,18 @@ spec:
               rule: '!(has(self.podTemplate) && (has(self.podTemplate.metadata) ||
                 has(self.podTemplate.spec))) || (has(self.command) && size(self.command)
                 > 0) || (has(self.image) && size(self.image) > 0)'
+            - fieldPath: .updateStrategy
+              message: 'updateStrategy needs command or image: the operator doesn''t
+                run a remote server'
+              rule: '!(has(self.updateStrategy) && self.updateStrategy != ''Auto'')
+                || (has(self.command) && size(self.command) > 0) || (has(self.image)
+                && size(self.image) > 0)'
+            - fieldPath: .idleTimeout
+              message: 'idleTimeout needs command or image: the operator doesn''t
+                run a remote server'
+              rule: '!(has(self.idleTimeout) && size(self.idleTimeout) > 0) || (has(self.command)
+                && size(self.command) > 0) || (has(self.image) && size(self.image)
+                > 0)'
             - fieldPath: .headers
               message: 'headers needs url or port: for a stdio server, use env'
               rule: '!(has(self.headers) && size(self.headers) > 0) || (has(self.url)
@@ -871,6 +900,16 @@ spec:
                 > 0) || (has(self.tools) && has(self.tools.approved) && size(self.tools.approved)
                 > 0) || (has(self.tools) && has(self.tools.onChange) && size(self.tools.onChange)
                 > 0) && self.tools.onChange != ''Accept'')))'
+            - fieldPath: .updateStrategy
+              message: 'updateStrategy can''t be used with runIn: Agent, where the
+                agent opens the server itself: remove one of the two'
+              rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.updateStrategy)
+                && self.updateStrategy != ''Auto''))'
+            - fieldPath: .idleTimeout
+              message: 'idleTimeout can''t be used with runIn: Agent, where the agent
+                opens the server itself: remove one of the two'
+              rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.idleTimeout)
+                && size(self.idleTimeout) > 0))'
             - fieldPath: .env
               message: 'every key must be a legal variable name other than __jsExpr:
                 rename the one that isn''t'

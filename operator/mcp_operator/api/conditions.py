@@ -6,6 +6,7 @@ from enum import StrEnum
 class ConditionType(StrEnum):
     READY = "Ready"
     CONNECTED = "Connected"
+    SERVING = "Serving"
     RENDERED = "Rendered"
     DRIFTED = "Drifted"
     TOOLS_DRIFTED = "ToolsDrifted"
@@ -20,6 +21,11 @@ class Reason(StrEnum):
     CONNECTED = "Connected"
     RENDERED = "Rendered"
     OK = "Ok"
+
+    # Which version answers agents.
+    CURRENT = "Current"
+    PREVIOUS = "Previous"
+    IDLE = "Idle"
 
     # There is no connection, and none is expected yet.
     CONNECTING = "Connecting"

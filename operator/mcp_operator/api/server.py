@@ -42,6 +42,7 @@ def _readable_argument(text: str) -> str:
 Transport = Literal["stdio", "streamable-http", "sse"]
 Sessions = Literal["Shared", "PerClient"]
 ProtocolVersion = Literal["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"]
+UpdateStrategy = Literal["Auto", "Verified", "Recreate"]
 OnChange = Literal["Accept", "Report", "Withhold"]
 NO_NUL = r"^[^\x00]*$"
 Line = Annotated[str, Field(max_length=4096, pattern=NO_NUL)]
@@ -49,6 +50,7 @@ Argument = Annotated[str, Field(max_length=32768, pattern=NO_NUL), AfterValidato
 Value = Annotated[str, Field(max_length=32768, pattern=NO_NUL), AfterValidator(_readable_value)]
 HeaderValue = Annotated[str, Field(max_length=8192, pattern=HEADER_VALUE), AfterValidator(_readable_value)]
 Glob = Annotated[str, Field(max_length=256)]
+Duration = Annotated[str, Field(max_length=32, pattern=r"^([0-9]{1,6}[hms])*[1-9][0-9]{0,5}[hms](0[ms])*$")]
 Milliseconds = Annotated[int, Field(ge=1, le=86_400_000)]
 
 
@@ -199,6 +201,12 @@ class McpServerSpec(Spec):
     """The most processes that `PerClient` starts. It does not limit HTTP sessions."""
     protocol_version: ProtocolVersion | None = None
     """The only MCP version to speak to the server. By default it is negotiated."""
+    update_strategy: UpdateStrategy = "Auto"
+    """`Auto` proves a changed pod beside the old one where it can, and restarts a changed process in place. `Verified`
+    proves both beside the old version. `Recreate` never runs two versions."""
+    idle_timeout: Duration | None = None
+    """Stops a stdio or hosted server that has had no call for this long, such as `90s` or `1h30m`. A call starts it
+    again. Unset is never."""
     tools: Tools = Tools()
     """Which tools agents get, and what happens when they change."""
 
@@ -225,11 +233,18 @@ class McpServerSpec(Spec):
     def effective_startup_timeout_ms(self) -> int:
         return self.startup_timeout_ms or (120_000 if self.is_stdio else 20_000)
 
+    @property
+    def idle_seconds(self) -> int | None:
+        parts = re.findall(r"(\d+)([hms])", self.idle_timeout or "")
+        return sum(int(count) * {"h": 3600, "m": 60, "s": 1}[unit] for count, unit in parts) or None
+
     def is_set(self, field: str) -> bool:
         """Whether the field, spelled as in a manifest, asks for anything."""
         value = getattr(self, to_snake(field))
         if isinstance(value, Tools):
             return bool(value.allow or value.deny or value.approved or value.policy != "Accept")
+        if field == "updateStrategy":
+            return self.update_strategy != "Auto"
         return self.declared_sessions == "PerClient" if field == "sessions" else bool(value)
 
     def templates(self) -> Iterator[tuple[str, Template]]:

@@ -20,6 +20,7 @@ _IS_SET = {
     "tlsCa": f"({given('tlsCa.configMapKeyRef.name')} || {given('tlsCa.secretKeyRef.name')})",
     "podTemplate": "(has(self.podTemplate) && (has(self.podTemplate.metadata) || has(self.podTemplate.spec)))",
     "sessions": "(has(self.sessions) && self.sessions == 'PerClient')",
+    "updateStrategy": "(has(self.updateStrategy) && self.updateStrategy != 'Auto')",
     "tools": f"(has(self.tools) && ({given('tools.allow')} || {given('tools.deny')} || {given('tools.approved')}"
     f" || {given('tools.onChange')} && self.tools.onChange != 'Accept'))",
 }
@@ -87,6 +88,8 @@ SERVER_RULES = (
     _only_with("env", ("command", "image"), "for a remote server, use headers"),
     _only_with("cwd", ("command", "image"), "a remote server has none"),
     _only_with("podTemplate", ("command", "image"), "a remote server has no pod"),
+    _only_with("updateStrategy", ("command", "image"), "the operator doesn't run a remote server"),
+    _only_with("idleTimeout", ("command", "image"), "the operator doesn't run a remote server"),
     _only_with("headers", ("url", "port"), "for a stdio server, use env"),
     _only_with("oauth", ("url", "port"), "for a stdio server, use env"),
     Rule(
@@ -98,6 +101,7 @@ SERVER_RULES = (
     ),
     *map(_needs_gateway, ("image", "oauth", "tlsInsecure", "tlsCaFile", "tlsCa", "envFrom", "podTemplate")),
     *map(_needs_gateway, ("sessions", "protocolVersion", "tools")),
+    *map(_needs_gateway, ("updateStrategy", "idleTimeout")),
     _key_names("env", ENV_NAME, "variable"),
     _key_names("headers", HEADER_NAME, "header"),
 )
