@@ -97,7 +97,6 @@ async def test_a_cut_stream_is_resumed_after_its_last_whole_event(stage, site):
         owed.append(vendor.reply(frame))
         response = await open_stream(vendor.calling)
         await response.write(f"id: 1\nretry: 10\ndata:\n\nid: 2\n{event(owed[0])[:30]}".encode())
-        await asyncio.sleep(0.1)  # a client drops what it has not yet read of a response that is cut
         vendor.calling.transport.close()
         return response
 

@@ -35,6 +35,7 @@ class SdkServer:
 
     def __init__(self, stack):
         self.stack, self.runs, self.resumptions = stack, [], 0
+        self.silent = set()  # responses that have no body yet, and so no event id to resume from
 
     async def forget(self):
         server = MCPServer("sdk")
@@ -43,6 +44,7 @@ class SdkServer:
         async def work(name: str, ctx: Context) -> str:
             self.runs.append(name)
             resumptions = self.resumptions
+            await until(lambda: not self.silent)
             await ctx.close_sse_stream()
             await until(lambda: self.resumptions > resumptions)
             return name
@@ -54,7 +56,15 @@ class SdkServer:
         headers = dict(scope["headers"])
         self.resumptions += b"last-event-id" in headers
         app = Response(status_code=400) if headers.get(b"mcp-protocol-version") == MODERN.encode() else self.app
-        await app(scope, receive, send)
+        if scope["method"] == "POST":
+            self.silent.add(id(scope))
+
+        async def noting_send(message):
+            await send(message)
+            if message["type"] == "http.response.body":
+                self.silent.discard(id(scope))
+
+        await app(scope, receive, noting_send)
 
 
 async def test_two_agents_calls_are_resumed_and_survive_a_restart_and_each_runs_once(stage):

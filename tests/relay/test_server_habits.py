@@ -12,7 +12,9 @@ from mcp.shared import inbound
 from yarl import URL
 
 from mcp_operator.redaction.redactor import Redactor
+from mcp_operator.relay import limits
 from mcp_operator.relay.protocol.headers import mirror_problem
+from mcp_operator.relay.transports.arrivals import Arrivals
 from mcp_operator.relay.transports.base import UpstreamError
 from mcp_operator.relay.transports.dialer import Dialer
 from mcp_operator.relay.transports.http_client import HttpClient
@@ -176,3 +178,44 @@ SCHEMAS = st.recursive(
 def test_the_same_tools_have_an_invalid_header_annotation_as_for_the_sdk(properties):
     schema = {"type": "object", "properties": properties}
     assert bool(mirror_problem(schema)) == bool(inbound.find_invalid_x_mcp_header(schema))
+
+
+@pytest.mark.parametrize("content_type", ["application/json", "text/event-stream"])
+async def test_large_results_arrive_within_a_bound_and_a_stalled_server_delays_only_itself(
+    stage, site, monkeypatch, content_type
+):
+    monkeypatch.setattr(limits, "ARRIVING_BYTES", limits.MIB)
+    text, go_on, totals = "x" * 4 * limits.MIB, asyncio.Event(), [0]
+    hold = Arrivals.hold
+
+    def watched_hold(self, *args):
+        totals.append(self.total)
+        return hold(self, *args)
+
+    monkeypatch.setattr(Arrivals, "hold", watched_hold)
+
+    def serving(stalls):
+        vendor = Vendor()
+
+        async def respond(frame):
+            reply = vendor.reply(frame) | {"result": {"content": [{"type": "text", "text": text}]}}
+            body = (json.dumps(reply) if "json" in content_type else event(reply)).encode()
+            response = web.StreamResponse(headers={"Content-Type": content_type})
+            await response.prepare(vendor.calling)
+            await response.write(body[:-10])
+            if stalls:
+                await go_on.wait()
+            await response.write(body[-10:])
+            return response
+
+        vendor.on_call = respond
+        return site(vendor)
+
+    await stage.serve(a=remote(await serving(True)), b=remote(await serving(False)))
+    first, second = await stage.agent("a"), await stage.agent("b")
+    stalled = asyncio.gather(*(first.text("echo") for _ in range(8)))
+    await until(lambda: max(totals) > len(text))
+    assert await second.text("echo") == text
+    go_on.set()
+    assert await stalled == [text] * 8
+    assert max(totals) < 4 * len(text)  # of the nine that were under way

@@ -19,6 +19,7 @@ LIST_PAGES = 1000
 LIST_BYTES = 32 * MIB
 
 STREAM_BACKLOG_BYTES = 4 * MIB  # notifications that one client has not read yet
+ARRIVING_BYTES = 32 * MIB  # of unfinished messages from HTTP servers, before they are read one at a time
 PIPE_BACKLOG_BYTES = 64 * MIB  # on the way to one process or bridge
 
 # The memory budget: request bodies, and the results and notifications that clients have not read yet.

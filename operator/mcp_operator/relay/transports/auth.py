@@ -18,9 +18,10 @@ from mcp_operator.api.conditions import Reason
 from mcp_operator.contract.config import HttpTarget, OAuthConfig
 from mcp_operator.redaction.redactor import Redactor
 from mcp_operator.relay.transports.base import UpstreamError
-from mcp_operator.relay.transports.decoders import ERROR_BYTES, read_body
 from mcp_operator.relay.transports.diagnosis import NETWORK_ERRORS, network_failure
 from mcp_operator.relay.transports.dialer import Dialer, parse_url, tls_for
+
+_GRANT_BYTES = 64 * 1024
 
 
 class Auth(ABC):
@@ -68,7 +69,11 @@ class TokenEndpoint:
             # A server with a private CA often has a public identity provider.
             response = await self._dialer.http.post(url, allow_redirects=False, **options)  # type: ignore[arg-type]
         async with response:
-            return response.status, await read_body(response.content, ERROR_BYTES) or b""
+            try:
+                await response.content.readexactly(_GRANT_BYTES)
+            except asyncio.IncompleteReadError as whole:
+                return response.status, whole.partial
+            return response.status, b""  # too long to be a grant
 
 
 class _Grant(BaseModel):

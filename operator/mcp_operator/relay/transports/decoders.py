@@ -1,26 +1,12 @@
-"""Cuts byte streams into bodies, lines and server-sent events, holding no more than one message of a stated size."""
+"""Cuts byte streams into lines and server-sent events, holding no more than one message of a stated size."""
 
 import codecs
 from collections.abc import Callable
 
-import aiohttp
-
 from mcp_operator.relay import limits
 
-ERROR_BYTES = 64 * 1024  # the most of an error's body that is searched for secrets, and so can be shown
 _EDGE = 200
 _RETRY_SECONDS = (0.01, 30)
-
-
-async def read_body(content: aiohttp.StreamReader, limit: int = limits.MESSAGE_BYTES) -> bytes | None:
-    """None if it is past the limit."""
-    parts, size = [], 0
-    while not content.at_eof():
-        parts.append(await content.readany())
-        size += len(parts[-1])
-        if size > limit:
-            return None
-    return b"".join(parts)
 
 
 class LineDecoder:
@@ -35,6 +21,11 @@ class LineDecoder:
         self._parts: list[bytes] = []
         self._size = 0
         self._overflowed = False
+
+    @property
+    def held(self) -> int:
+        """The bytes of the unfinished line."""
+        return self._size
 
     def feed(self, data: bytes) -> None:
         start = 0
@@ -57,10 +48,10 @@ class LineDecoder:
     def _hold(self, part: bytes) -> None:
         self._parts.append(part)
         self._size += len(part)
-        if self._size > self._limit:
+        if self._overflowed or self._size > self._limit:
             held = b"".join(self._parts)
             self._parts = [held[:_EDGE], held[-_EDGE:]]
-            self._overflowed = True
+            self._size, self._overflowed = 2 * _EDGE, True
 
 
 class SseDecoder:
@@ -78,6 +69,11 @@ class SseDecoder:
         self._name = b""
         self._data: list[bytes] = []
         self._size = 0
+
+    @property
+    def held(self) -> int:
+        """The bytes of the unfinished event."""
+        return min(self._size, limits.MESSAGE_BYTES) + self._lines.held
 
     def feed(self, chunk: bytes) -> None:
         """A line ends with LF, CR or both, and a chunk may end between the two."""

@@ -11,6 +11,7 @@ from yarl import URL
 
 from mcp_operator.api.conditions import Reason
 from mcp_operator.contract.config import HttpTarget
+from mcp_operator.relay.transports.arrivals import Arrivals
 from mcp_operator.relay.transports.base import UpstreamError
 
 # Node and uvicorn close an idle connection after 5 s. A POST that races with that is lost, and unsafe to repeat.
@@ -19,6 +20,10 @@ _HEADER_BYTES = 64 * 1024  # aiohttp's 8 KiB is less than the SDKs accept, and t
 
 
 class Dialer:
+    @cached_property
+    def arrivals(self) -> Arrivals:
+        return Arrivals()
+
     @cached_property
     def _proxies(self) -> dict[str, str]:
         return getproxies_environment()

@@ -10,6 +10,7 @@ from mcp_operator.relay import limits
 from mcp_operator.relay.protocol.frames import Json
 from mcp_operator.relay.transports.base import Receiver, UpstreamError
 from mcp_operator.relay.transports.decoders import SseDecoder
+from mcp_operator.relay.transports.http_client import HttpClient
 from mcp_operator.relay.transports.inbound import fail_oversized, is_reply, read_frames, reply_id
 
 EVENTS = "text/event-stream"
@@ -38,12 +39,11 @@ class EventStream:
     def resumption(self) -> dict[str, str]:
         return {"Last-Event-ID": self.last_id} if self.last_id else {}
 
-    async def read(self, response: aiohttp.ClientResponse) -> None:
+    async def read(self, remote: HttpClient, response: aiohttp.ClientResponse) -> None:
         """Until the reply or the end of the response. Raises UpstreamError, or one of NETWORK_ERRORS if it is cut."""
         events = SseDecoder(self._event, self._overflow, self.last_id)
         try:
-            while self.reply is None and not self._too_large and (chunk := await response.content.readany()):
-                events.feed(chunk)
+            await remote.read_events(response, events, lambda: self.reply is not None or self._too_large)
             if self.reply is None and (unfinished := events.unfinished()):
                 self._take_unfinished(unfinished)
         finally:

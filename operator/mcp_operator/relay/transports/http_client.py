@@ -1,7 +1,8 @@
 """The HTTP requests of one session with a remote server: credentials, cookies, TLS, and redirects within its origin."""
 
+import io
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property
 
@@ -12,15 +13,17 @@ from yarl import URL
 from mcp_operator.api.conditions import Reason
 from mcp_operator.contract.config import HttpTarget
 from mcp_operator.redaction.redactor import Redactor
+from mcp_operator.relay import limits
 from mcp_operator.relay.protocol.frames import Json
 from mcp_operator.relay.transports.auth import Auth, basic
 from mcp_operator.relay.transports.base import UpstreamError, UpstreamRefusal
-from mcp_operator.relay.transports.decoders import ERROR_BYTES, read_body
+from mcp_operator.relay.transports.decoders import SseDecoder
 from mcp_operator.relay.transports.diagnosis import explain_status, network_failure
 from mcp_operator.relay.transports.dialer import Dialer, parse_url, tls_for
 from mcp_operator.relay.transports.inbound import error_reply
 
 _REDIRECTS = 5
+_SHOWN_BYTES = 64 * 1024  # a longer body is not searched for secrets, and so not shown
 _PERMANENT = (301, 308)
 _TEMPORARY = (302, 307)
 _LONGEST_RETRY_AFTER = 3600
@@ -57,6 +60,7 @@ class HttpClient:
         if self.url.user is not None:
             self._headers.setdefault("Authorization", basic(self.url.user, self.url.password or ""))
             self.url = self.url.with_user(None)
+        self._server = str(self.url)
         self._proxies: dict[str, str | None] = {}  # by scheme, which is all that a redirect can change
 
     @cached_property
@@ -103,6 +107,33 @@ class HttpClient:
                 raise
         merged["Authorization"] = await auth.authorization()
         return await self._follow(method, url, merged, body)
+
+    async def read_body(self, response: aiohttp.ClientResponse) -> bytes | None:
+        """Releases the response. None if the body is past the limit for one message."""
+        content, arrivals = response.content, self._dialer.arrivals
+        try:
+            if content.is_eof() and content.total_bytes <= limits.SMALL_BYTES:
+                return content.read_nowait()
+            body = io.BytesIO()
+            while chunk := await content.readany():
+                body.write(chunk)
+                if body.tell() > limits.MESSAGE_BYTES:
+                    return None
+                await arrivals.hold(self._server, response, body.tell())
+            return body.getvalue()
+        finally:
+            arrivals.release(self._server, response)
+            response.release()
+
+    async def read_events(self, response: aiohttp.ClientResponse, events: SseDecoder, done: Callable[[], bool]) -> None:
+        """Until `done`, or the end of the response, which it leaves to the caller to release."""
+        arrivals = self._dialer.arrivals
+        try:
+            while not done() and (chunk := await response.content.readany()):
+                events.feed(chunk)
+                await arrivals.hold(self._server, response, events.held)
+        finally:
+            arrivals.release(self._server, response)
 
     def failure(self, error: Exception) -> UpstreamError:
         if isinstance(error, UpstreamError):
@@ -175,11 +206,10 @@ class HttpClient:
         return headers
 
     async def _refusal(self, response: aiohttp.ClientResponse) -> HttpRefusal:
-        async with response:
-            body = await read_body(response.content) or b""
+        body = await self.read_body(response) or b""
         status, wait = response.status, _retry_after(response.headers.get("Retry-After", ""))
         # Most sessions begin with a 405 to their GET, which is not worth building a redactor for.
-        is_shown = len(body) <= ERROR_BYTES and (response.method, status) != ("GET", 405)
+        is_shown = len(body) <= _SHOWN_BYTES and (response.method, status) != ("GET", 405)
         detail = self.redact.brief(f"HTTP {status} {body.decode(errors='replace')}") if is_shown else f"HTTP {status}"
         reason, advice = explain_status(status)
         refusal = HttpRefusal(reason, f"{self.origin} answered HTTP {status}. {advice}", detail)

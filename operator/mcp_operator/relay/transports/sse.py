@@ -10,7 +10,7 @@ from mcp_operator.relay import limits
 from mcp_operator.relay.protocol.frames import Json, encode
 from mcp_operator.relay.tasks import Tasks
 from mcp_operator.relay.transports.base import Transport, UpstreamError
-from mcp_operator.relay.transports.decoders import SseDecoder, read_body
+from mcp_operator.relay.transports.decoders import SseDecoder
 from mcp_operator.relay.transports.diagnosis import NETWORK_ERRORS, not_mcp
 from mcp_operator.relay.transports.event_stream import EVENTS, is_stream
 from mcp_operator.relay.transports.http_client import HttpClient, HttpRefusal
@@ -49,8 +49,7 @@ class SseTransport(Transport):
         is_request = "method" in frame and "id" in frame
         try:
             sent = {"Content-Type": "application/json"}
-            async with await self._remote.request("POST", sent, encode(frame), self._endpoint) as response:
-                await read_body(response.content)
+            await self._remote.read_body(await self._remote.request("POST", sent, encode(frame), self._endpoint))
         except HttpRefusal as refusal:
             if is_request:
                 report_refusal(self.receiver, frame["id"], refusal, self._remote.redact_secrets(), of_agent)
@@ -70,8 +69,7 @@ class SseTransport(Transport):
         self._stream_url = response.url
         if is_stream(response):
             events = SseDecoder(self._event, lambda ends: fail_oversized(self.receiver, ends))
-            async for chunk in response.content.iter_any():
-                events.feed(chunk)
+            await self._remote.read_events(response, events, lambda: False)
         if self._endpoint is None:
             raise not_mcp(self._remote.origin, "No endpoint event")
         raise UpstreamError(

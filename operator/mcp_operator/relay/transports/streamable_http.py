@@ -16,7 +16,6 @@ from mcp_operator.relay.protocol import headers
 from mcp_operator.relay.protocol.frames import MODERN_VERSION, VERSION_KEY, Json, encode, member, message
 from mcp_operator.relay.tasks import Tasks
 from mcp_operator.relay.transports.base import Transport, UpstreamError, UpstreamRefusal
-from mcp_operator.relay.transports.decoders import read_body
 from mcp_operator.relay.transports.diagnosis import NETWORK_ERRORS, not_mcp
 from mcp_operator.relay.transports.event_stream import EVENTS, EventStream, is_stream
 from mcp_operator.relay.transports.http_client import HttpClient, HttpRefusal
@@ -131,7 +130,7 @@ class StreamableHttpTransport(Transport):
                 sent = _with_session(self._headers_for(frame), session_id)
                 async with await self._remote.request("POST", sent, encode(frame)) as response:
                     if not is_stream(response):  # which may never end
-                        await read_body(response.content)
+                        await self._remote.read_body(response)
         except HttpRefusal:
             pass  # nobody waits for an answer, and the next request meets the same refusal
         except _FAILURES:
@@ -177,10 +176,7 @@ class StreamableHttpTransport(Transport):
     async def _read_reply(self, response: aiohttp.ClientResponse, request_id: int) -> Json | None:
         if is_stream(response) and response.status != 202:
             return await self._read_stream(response, request_id)
-        try:
-            body = await read_body(response.content)
-        finally:
-            response.release()
+        body = await self._remote.read_body(response)
         if body is None:
             raise UpstreamError(Reason.PROTOCOL_ERROR, limits.too_large("The server's reply"))
         try:
@@ -206,7 +202,7 @@ class StreamableHttpTransport(Transport):
         while True:
             position = stream.last_id
             try:
-                await stream.read(response or await self._get(stream))
+                await stream.read(self._remote, response or await self._get(stream))
                 failures = 0
             except (HttpRefusal, *NETWORK_ERRORS) as error:
                 failures = failures + 1 if position == stream.last_id else 0
@@ -306,7 +302,7 @@ class StreamableHttpTransport(Transport):
                 finally:
                     self._stream_answered.set()
                 was_open = True
-                await stream.read(response)
+                await stream.read(self._remote, response)
             except UpstreamRefusal as refusal:
                 if not _may_pass(refusal) and not stream.last_id:
                     break
