@@ -92,6 +92,10 @@ spec:
                 - Overwrite
                 - ''
                 type: string
+              sharedToken:
+                description: Whether the token in `<profile>-mcp-env` opens the gateway, with access to everything. False
+                  leaves McpAgents.
+                type: boolean
               gateway:
                 description: The gateway that holds the profile's connections.
                 type: object
@@ -116,6 +120,11 @@ spec:
                   tokenGracePeriod:
                     description: How long the old token works after `rotate-token`, such as `90m` or `0s`.
                     pattern: ^$|^([0-9]{1,6}[hms]){1,3}$
+                    type: string
+                  externalUrl:
+                    description: Where callers outside the cluster reach it, without `/mcp`. OAuth clients are told this address.
+                    maxLength: 1024
+                    pattern: ^$|^https?://[^/\s?#@]+(/[^\s?#]*)?$
                     type: string
               handWritten:
                 description: A `cordis.patch.yml` that people maintain. It is read and never written.

@@ -52,6 +52,7 @@ def new_namespace(request, cluster_admin):
     yield make
     for client in made:  # this stops their servers, for far less work than deleting the namespace
         client.delete("McpServer")
+        client.delete("McpAgent")
         client.delete("McpProfile")
 
 

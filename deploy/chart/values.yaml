@@ -29,7 +29,7 @@ crds:
   install: true
 
 rbac:
-  # Gives the built-in roles view, edit and admin their rights on McpServers and McpProfiles.
+  # Gives the built-in roles view, edit and admin their rights on McpServers, McpProfiles and McpAgents.
   aggregate: true
 
 # The pods that the operator generates. A resource's own podTemplate goes over these.

@@ -7,6 +7,293 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+  name: mcpagents.mcp-operator.dev
+spec:
+  group: mcp-operator.dev
+  names:
+    kind: McpAgent
+    listKind: McpAgentList
+    plural: mcpagents
+    shortNames:
+    - mcpagent
+    singular: mcpagent
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.profile
+      name: Profile
+      type: string
+    - jsonPath: .status.authentication
+      name: Authentication
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.secretName
+      name: Secret
+      priority: 1
+      type: string
+    - jsonPath: .status.audience
+      name: Audience
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: 'A caller of a profile''s gateway: how it proves itself, what
+          it may use, and how much.'
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Who it is, and what it may do.
+            properties:
+              access:
+                description: What it may use. Rules add up, as in RBAC, and a server's
+                  own filters still apply.
+                items:
+                  properties:
+                    prompts:
+                      description: Globs of the prompts that it grants.
+                      items:
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      nullable: true
+                      type: array
+                    readOnly:
+                      description: Grants only tools whose `readOnlyHint` is true.
+                      nullable: true
+                      type: boolean
+                    resources:
+                      description: Globs of the resource URIs that it grants.
+                      items:
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      nullable: true
+                      type: array
+                    servers:
+                      description: Globs of the serverNames that it applies to. A
+                        rule with nothing else grants all of those servers.
+                      items:
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                    tools:
+                      description: Globs of the tools that it grants, by the server's
+                        own names.
+                      items:
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      nullable: true
+                      type: array
+                    when:
+                      description: CEL over `args`, `tool`, `server` and `claims`.
+                        It grants a tool call only if the value is `true`.
+                      maxLength: 4096
+                      minLength: 1
+                      nullable: true
+                      type: string
+                  required:
+                  - servers
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-validations:
+                  - message: 'a field is null or unknown: give it a value, or remove
+                      it. A rule has tools, resources, prompts, readOnly, when, servers'
+                    rule: 'size(dyn(self)) == (has(self.tools) ? 1 : 0) + (has(self.resources)
+                      ? 1 : 0) + (has(self.prompts) ? 1 : 0) + (has(self.readOnly)
+                      ? 1 : 0) + (has(self.when) ? 1 : 0) + (has(self.servers) ? 1
+                      : 0)'
+                maxItems: 128
+                minItems: 1
+                type: array
+              enabled:
+                description: False cuts it off at once, open calls and streams included.
+                type: boolean
+              limits:
+                description: How much it may call.
+                properties:
+                  callsPerMinute:
+                    description: The most calls in a minute, on each gateway replica.
+                    maximum: 100000000
+                    minimum: 1
+                    type: integer
+                  openCalls:
+                    description: The most calls at once, on each gateway replica.
+                    maximum: 1000000
+                    minimum: 1
+                    type: integer
+                type: object
+              oidc:
+                description: It proves itself with a JWT. With neither this nor `serviceAccount`,
+                  the operator generates a token.
+                properties:
+                  audience:
+                    description: A value that the token's `aud` must have.
+                    maxLength: 1024
+                    type: string
+                  claims:
+                    additionalProperties:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    description: Values that the token's claims must be equal to,
+                      or contain if they are lists.
+                    maxProperties: 32
+                    type: object
+                  issuer:
+                    description: The token's `iss`, an https URL. The gateway finds
+                      the keys through its discovery document.
+                    maxLength: 1024
+                    pattern: ^$|^(https://[^/\s?#]+|http://(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?)(/[^\s?#]*)?$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set issuer and audience
+                  rule: '!(has(self.issuer) && size(self.issuer) > 0) && !(has(self.audience)
+                    && size(self.audience) > 0) && !(has(self.claims) && size(self.claims)
+                    > 0) || (has(self.issuer) && size(self.issuer) > 0) && (has(self.audience)
+                    && size(self.audience) > 0)'
+              profile:
+                description: The McpProfile whose gateway it uses.
+                maxLength: 63
+                pattern: ^$|^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+              serviceAccount:
+                description: It proves itself with a projected token of this ServiceAccount,
+                  for the audience in `status.audience`.
+                maxLength: 253
+                pattern: ^$|^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+            required:
+            - access
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .oidc
+              message: set serviceAccount or oidc, not both
+              rule: '!((has(self.serviceAccount) && size(self.serviceAccount) > 0)
+                && (has(self.oidc) && has(self.oidc.issuer) && size(self.oidc.issuer)
+                > 0))'
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator has found.
+            properties:
+              audience:
+                description: The audience that its token must be issued for.
+                type: string
+              authentication:
+                description: 'How it proves itself: `Token`, `ServiceAccount` or `OIDC`.'
+                type: string
+              conditions:
+                description: The resource's state, one aspect each.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      type: string
+                    message:
+                      description: Why, and what to do about it.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that it speaks of.
+                      type: integer
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  type: object
+                type: array
+              earlierHeals:
+                description: Hashes of the 20 such values before it, so that going
+                  back to one doesn't repeat it.
+                items:
+                  type: string
+                type: array
+              handledBareHeal:
+                description: Marks a heal without a token as handled, until its annotation
+                  has been removed.
+                type: string
+              lastHandledHeal:
+                description: The last `<mode>@<token>` value of the heal annotation
+                  that was handled.
+                type: string
+              notifiedRevision:
+                description: A hash of its Secret, as the workloads with `restart-on-change`
+                  were last restarted for it.
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status speaks of.
+                type: integer
+              profile:
+                description: The McpProfile whose gateway it uses.
+                type: string
+              reconnectedAt:
+                description: When the heal mode `reconnect` was last given.
+                type: string
+              secretName:
+                description: The Secret for its pod's `envFrom`.
+                type: string
+              url:
+                description: Where it reaches the gateway.
+                type: string
+            type: object
+            x-kubernetes-map-type: atomic
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations: []
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+# Source: mcp-operator/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
   name: mcpprofiles.mcp-operator.dev
 spec:
   group: mcp-operator.dev
@@ -89,6 +376,12 @@ spec:
               gateway:
                 description: The gateway that holds the profile's connections.
                 properties:
+                  externalUrl:
+                    description: Where callers outside the cluster reach it, without
+                      `/mcp`. OAuth clients are told this address.
+                    maxLength: 1024
+                    pattern: ^$|^https?://[^/\s?#@]+(/[^\s?#]*)?$
+                    type: string
                   podTemplate:
                     description: Merged into the gateway's pod.
                     properties:
@@ -168,6 +461,10 @@ spec:
                 - Aggregate
                 - ""
                 type: string
+              sharedToken:
+                description: Whether the token in `<profile>-mcp-env` opens the gateway,
+                  with access to everything. False leaves McpAgents.
+                type: boolean
             type: object
             x-kubernetes-validations:
             - fieldPath: .overrides

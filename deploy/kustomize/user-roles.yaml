@@ -11,7 +11,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [mcp-operator.dev]
-    resources: [mcpservers, mcpprofiles]
+    resources: [mcpservers, mcpprofiles, mcpagents]
     verbs: [get, list, watch]
 ---
 # Source: mcp-operator/templates/user-roles.yaml
@@ -26,5 +26,5 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [mcp-operator.dev]
-    resources: [mcpservers, mcpprofiles]
+    resources: [mcpservers, mcpprofiles, mcpagents]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]

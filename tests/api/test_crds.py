@@ -10,7 +10,9 @@ def test_the_generated_files_are_current():
     assert stale == [], "run `make generate`"
 
 
-@pytest.mark.parametrize("name", ["mcpservers.mcp-operator.dev", "mcpprofiles.mcp-operator.dev"])
+@pytest.mark.parametrize(
+    "name", ["mcpservers.mcp-operator.dev", "mcpprofiles.mcp-operator.dev", "mcpagents.mcp-operator.dev"]
+)
 def test_the_api_server_accepts_the_names(cluster_admin, name):
     assert condition(cluster_admin.get("CustomResourceDefinition", name), "NamesAccepted")["status"] == "True"
 

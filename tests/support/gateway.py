@@ -67,6 +67,12 @@ class Gateway:
         url = eventually(lambda: kube.get("McpProfile", profile)["status"]["gateway"]["url"])
         return cls(url, eventually(lambda: kube.secret_values(f"{profile}-mcp-env")["MCP_GATEWAY_TOKEN"]))
 
+    @classmethod
+    def of_agent(cls, kube, agent):
+        """With what an McpAgent's pod gets from its Secret."""
+        values = eventually(lambda: kube.secret_values(f"{agent}-mcp-agent"))
+        return cls(values["MCP_GATEWAY_URL"], values.get("MCP_GATEWAY_TOKEN", ""))
+
     def route(self, server=None):
         return f"{self.url}/servers/{server}/mcp" if server else f"{self.url}/mcp"
 

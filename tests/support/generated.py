@@ -5,6 +5,7 @@ from pathlib import Path
 
 import yaml
 
+from mcp_operator.api.agent import McpAgentSpec
 from mcp_operator.api.base import Model
 from mcp_operator.api.crds import crds
 from mcp_operator.api.profile import McpProfileSpec
@@ -13,7 +14,7 @@ from tests.deploy.chart import CHART, kustomize_files
 
 ROOT = Path(__file__).parents[2]
 HEADER = "# Generated from operator/mcp_operator/api by `make generate`.\n"
-SPECS = {"McpServer": McpServerSpec, "McpProfile": McpProfileSpec}
+SPECS = {"McpServer": McpServerSpec, "McpProfile": McpProfileSpec, "McpAgent": McpAgentSpec}
 
 
 def from_models():
@@ -71,6 +72,8 @@ def _type(schema):
 
 def _defaults(model, prefix=""):
     for field in model.model_fields.values():
+        if field.is_required():
+            continue
         default = field.get_default(call_default_factory=True)
         if isinstance(default, Model):
             yield from _defaults(type(default), f"{prefix}{field.alias}.")

@@ -14,6 +14,7 @@ GROUP_VERSION = "mcp-operator.dev/v1alpha1"
 KINDS = {
     "McpServer": (GROUP_VERSION, "mcpservers", True),
     "McpProfile": (GROUP_VERSION, "mcpprofiles", True),
+    "McpAgent": (GROUP_VERSION, "mcpagents", True),
     "Event": ("v1", "events", True),
 }
 DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
@@ -114,6 +115,10 @@ class Kube:
     def profile(self, name="default", /, **spec):
         return self.apply(manifest("McpProfile", name, spec=spec))
 
+    def agent(self, name, /, **spec):
+        """With access to everything, unless `access` is given."""
+        return self.apply(manifest("McpAgent", name, spec={"access": [{"servers": ["*"]}]} | spec))
+
     def secret(self, name, /, **values):
         data = {key: base64.b64encode(value.encode()).decode() for key, value in values.items()}
         return self.apply(manifest("Secret", name, data=data))
@@ -140,7 +145,7 @@ class Kube:
 
 
 def manifest(kind, name, /, **fields):
-    version = {"McpServer": GROUP_VERSION, "McpProfile": GROUP_VERSION}.get(kind, "v1")
+    version = GROUP_VERSION if kind.startswith("Mcp") else "v1"
     return {"apiVersion": version, "kind": kind, "metadata": {"name": name}, **fields}
 
 

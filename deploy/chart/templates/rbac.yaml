@@ -1,13 +1,13 @@
 {{- define "mcp-operator.rules" -}}
-# Patch, because a heal annotation is removed once it is handled. It never deletes either kind.
+# Patch, because a heal annotation is removed once it is handled. It never deletes any of these.
 - apiGroups: [mcp-operator.dev]
-  resources: [mcpservers, mcpprofiles]
+  resources: [mcpservers, mcpprofiles, mcpagents]
   verbs: [get, list, watch, patch]
 - apiGroups: [mcp-operator.dev]
   resources: [mcpprofiles]
   verbs: [create]
 - apiGroups: [mcp-operator.dev]
-  resources: [mcpservers/status, mcpprofiles/status]
+  resources: [mcpservers/status, mcpprofiles/status, mcpagents/status]
   verbs: [patch]
 - apiGroups: [""]
   resources: [configmaps, secrets]

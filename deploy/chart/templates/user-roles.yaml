@@ -7,7 +7,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [mcp-operator.dev]
-    resources: [mcpservers, mcpprofiles]
+    resources: [mcpservers, mcpprofiles, mcpagents]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -19,6 +19,6 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [mcp-operator.dev]
-    resources: [mcpservers, mcpprofiles]
+    resources: [mcpservers, mcpprofiles, mcpagents]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 {{- end }}

@@ -1,12 +1,13 @@
 """The McpAgent kind. A field's docstring is its description in `kubectl explain` and in the docs."""
 
+from contextlib import suppress
 from typing import Annotated, ClassVar
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from mcp_operator.api.access import AccessRule, Limits
-from mcp_operator.api.base import ObjectName, Resource, Rule, Spec, Status, given
-from mcp_operator.api.names import DEFAULT_PROFILE, DNS_LABEL
+from mcp_operator.api.base import Body, Metadata, ObjectName, Resource, Rule, Spec, Status, explain, given
+from mcp_operator.api.names import DEFAULT_PROFILE, DNS_LABEL, gateway_audience
 
 # Keys fetched over plain HTTP could be anyone's, so that is allowed on loopback only.
 ISSUER = r"^(https://[^/\s?#]+|http://(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?)(/[^\s?#]*)?$"
@@ -49,8 +50,26 @@ class McpAgentSpec(Spec):
     def has_generated_token(self) -> bool:
         return not (self.service_account or self.oidc)
 
+    @property
+    def authentication(self) -> str:
+        return "ServiceAccount" if self.service_account else "OIDC" if self.oidc else "Token"
+
+    @classmethod
+    def without_access(cls, body: Body) -> "McpAgentSpec":
+        """Who an invalid spec names, as far as that can be read, so that a disabled one still refuses its tokens."""
+        oidc = {key: value for key, value in (body.get("oidc") or {}).items() if key in Oidc.model_fields}
+        kept: Body = {"access": [{"servers": ["*"]}]}  # a placeholder, as the field is required
+        spec = cls.model_validate(kept)
+        for field in ("profile", "enabled", "serviceAccount", "oidc"):
+            with suppress(ValidationError):
+                more = kept | {field: oidc if field == "oidc" else body.get(field)}
+                spec, kept = cls.model_validate(more), more
+        return spec.model_copy(update={"access": ()})
+
 
 class McpAgentStatus(Status):
+    profile: str = ""
+    """The McpProfile whose gateway it uses."""
     authentication: str = ""
     """How it proves itself: `Token`, `ServiceAccount` or `OIDC`."""
     secret_name: str = ""
@@ -59,6 +78,8 @@ class McpAgentStatus(Status):
     """The audience that its token must be issued for."""
     url: str = ""
     """Where it reaches the gateway."""
+    notified_revision: str = ""
+    """A hash of its Secret, as the workloads with `restart-on-change` were last restarted for it."""
 
 
 class McpAgent(Resource):
@@ -70,3 +91,25 @@ class McpAgent(Resource):
     """Who it is, and what it may do."""
     status: McpAgentStatus = McpAgentStatus()
     """What the operator has found."""
+    invalid: str = Field(default="", exclude=True)
+
+    @classmethod
+    def read(cls, body: Body) -> "McpAgent":
+        """A stored resource. An invalid one, as after a rollback, has no access and says what is wrong."""
+        status = McpAgentStatus.valid_part(body.get("status", {}))
+        try:
+            return cls.model_validate(body | {"status": status})
+        except ValidationError as error:
+            return cls.model_construct(
+                metadata=Metadata.model_validate(body["metadata"]),
+                spec=McpAgentSpec.without_access(body.get("spec", {})),
+                status=status,
+                invalid=explain(error),
+            )
+
+    @property
+    def audience(self) -> str:
+        """What its JWT must be issued for. Empty for a generated token."""
+        if self.spec.service_account:
+            return gateway_audience(self.namespace, self.spec.profile)
+        return self.spec.oidc.audience if self.spec.oidc else ""

@@ -1,4 +1,4 @@
-"""What both kinds share: how fields are spelled, metadata, conditions, and the rules checked at apply."""
+"""What all kinds share: how fields are spelled, metadata, conditions, and the rules checked at apply."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

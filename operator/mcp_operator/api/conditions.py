@@ -56,6 +56,9 @@ class Reason(StrEnum):
     GAVE_UP = "GaveUp"
     GATEWAY_UNAVAILABLE = "GatewayUnavailable"
 
+    # The operator can't read the keys that sign ServiceAccount tokens.
+    ISSUER_UNAVAILABLE = "IssuerUnavailable"
+
     # Files.
     DRIFT_DETECTED = "DriftDetected"
     FORGOTTEN = "Forgotten"

@@ -8,6 +8,8 @@ from pydantic import BaseModel, TypeAdapter
 from pydantic.fields import FieldInfo
 
 from mcp_operator.api import names
+from mcp_operator.api.access import Grant
+from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.base import Body, Rule, Spec, given
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
@@ -46,10 +48,24 @@ def crds() -> list[Body]:
         _column("Gateway", ".status.gateway.url", wide=True),
         _column("Message", _condition("Ready", "message"), wide=True),
     ]
-    return [_crd(McpServer, "mcpsrv", server_columns), _crd(McpProfile, "mcpprof", profile_columns)]
+    agent_columns = [
+        ready,
+        reason,
+        _column("Profile", ".status.profile"),
+        _column("Authentication", ".status.authentication"),
+        age,
+        _column("Secret", ".status.secretName", wide=True),
+        _column("Audience", ".status.audience", wide=True),
+        _column("Message", _condition("Ready", "message"), wide=True),
+    ]
+    return [
+        _crd(McpServer, "mcpsrv", server_columns),
+        _crd(McpProfile, "mcpprof", profile_columns),
+        _crd(McpAgent, "mcpagent", agent_columns),
+    ]
 
 
-def _crd(model: type[McpServer | McpProfile], short_name: str, columns: list[Body]) -> Body:
+def _crd(model: type[McpServer | McpProfile | McpAgent], short_name: str, columns: list[Body]) -> Body:
     singular = model.kind.lower()
     fields = model.model_fields
     schema: Body = {
@@ -138,7 +154,25 @@ def _object(model: type[BaseModel]) -> Body:
         schema["required"] = required
     if issubclass(model, Spec) and model.rules:
         schema["x-kubernetes-validations"] = _validations(model.rules)
+    if issubclass(model, Grant):
+        _refuse_dropped_fields(schema)
     return schema
+
+
+def _refuse_dropped_fields(schema: Body) -> None:
+    """The API server drops null and unknown fields, and an access rule without a field grants more.
+
+    So both are kept, and then refused: CEL's `has` overlooks them, but the size of the object counts them.
+    """
+    for name, part in schema["properties"].items():
+        if name not in schema.get("required", ()):
+            part["nullable"] = True
+    known = " + ".join(f"(has(self.{name}) ? 1 : 0)" for name in schema["properties"])
+    message = f"a field is null or unknown: give it a value, or remove it. A rule has {', '.join(schema['properties'])}"
+    schema["x-kubernetes-preserve-unknown-fields"] = True
+    schema.setdefault("x-kubernetes-validations", []).append(
+        {"rule": f"size(dyn(self)) == {known}", "message": message}
+    )
 
 
 def _validations(rules: Iterable[Rule]) -> list[Body]:

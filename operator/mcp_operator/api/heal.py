@@ -14,6 +14,8 @@ class HealMode(StrEnum):
 
 
 def modes_for(kind: str) -> list[HealMode]:
+    if kind == "McpAgent":
+        return [HealMode.ROTATE_TOKEN]
     return [mode for mode in HealMode if kind == "McpProfile" or mode != HealMode.ROTATE_TOKEN]
 
 

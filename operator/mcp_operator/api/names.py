@@ -12,6 +12,7 @@ DEFAULT_PROFILE = "default"
 DEFAULT_CREDENTIALS = "mcp-credentials"
 AGGREGATE_SERVER_NAME = "gateway"
 TOKEN_VARIABLE = "MCP_GATEWAY_TOKEN"
+URL_VARIABLE = "MCP_GATEWAY_URL"
 
 # Labels and annotations that users set.
 HEAL = f"{GROUP}/heal"
@@ -64,6 +65,19 @@ def env_secret(profile: str) -> str:
 
 def retired_tokens_secret(profile: str) -> str:
     return generated_name(profile, "mcp-retired-tokens")
+
+
+def agent_secret(agent: str) -> str:
+    return generated_name(agent, "mcp-agent")
+
+
+def agent_retired_tokens_secret(agent: str) -> str:
+    return generated_name(agent, "mcp-agent-retired-tokens")
+
+
+def gateway_audience(namespace: str, profile: str) -> str:
+    """What a ServiceAccount's token must be issued for. No other gateway, and no API server, accepts such a token."""
+    return f"{GROUP}/{namespace}/{profile}"
 
 
 def backup_secret(profile: str, digest: str) -> str:

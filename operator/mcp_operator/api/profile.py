@@ -32,6 +32,8 @@ class Gateway(Spec):
     """Merged into the gateway's pod."""
     token_grace_period: Annotated[str, Field(pattern=r"^([0-9]{1,6}[hms]){1,3}$")] = "24h"
     """How long the old token works after `rotate-token`, such as `90m` or `0s`."""
+    external_url: Annotated[str, Field(max_length=1024, pattern=r"^https?://[^/\s?#@]+(/[^\s?#]*)?$")] = ""
+    """Where callers outside the cluster reach it, without `/mcp`. OAuth clients are told this address."""
 
     @property
     def token_grace_seconds(self) -> int:
@@ -59,6 +61,8 @@ class McpProfileSpec(Spec):
     """`Aggregate` renders one row, `gateway`, for clients that never reload their file."""
     drift_policy: Literal["Report", "Overwrite"] = "Report"
     """`Overwrite` heals drift at once, keeping the backup and posting an Event."""
+    shared_token: bool = True
+    """Whether the token in `<profile>-mcp-env` opens the gateway, with access to everything. False leaves McpAgents."""
     gateway: Gateway = Gateway()
     """The gateway that holds the profile's connections."""
     hand_written: HandWritten = HandWritten()

@@ -72,6 +72,7 @@ MEANINGS: dict[str, ReasonMeaning] = {
     Reason.PROTOCOL_ERROR: _FAILING,
     Reason.GAVE_UP: ReasonMeaning(Severity.STALLED, next_command="kubectl mcp heal {name} reconnect -n {namespace}"),
     Reason.GATEWAY_UNAVAILABLE: ReasonMeaning(Severity.FAILING, unknown=True, during_start=True),
+    Reason.ISSUER_UNAVAILABLE: _FAILING,
     Reason.DRIFT_DETECTED: _STALLED,
     Reason.FORGOTTEN: ReasonMeaning(Severity.INTENDED, "ok", caveat=True),
     Reason.WRITE_FAILED: _FAILING,

@@ -119,6 +119,11 @@ class AgentConfig(Config):
     calls_per_minute: int | None = None
     open_calls: int | None = None
 
+    @cached_property
+    def revision(self) -> str:
+        """Names this exact configuration in reports. A gateway that doesn't know one of its fields gets another."""
+        return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:16]
+
 
 class ProfileConfig(Config):
     name: str

@@ -6,6 +6,9 @@ from pydantic import BaseModel, ConfigDict
 
 from mcp_operator.api.conditions import Reason
 
+# A gateway also reports each McpAgent that it has loaded: as Connected, under this prefix and the agent's name.
+AGENT_PREFIX = "agents/"
+
 
 class ListedTool(BaseModel):
     model_config = ConfigDict(frozen=True)

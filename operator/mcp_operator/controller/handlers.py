@@ -7,6 +7,7 @@ An apply travels one way from here:
     namespace    plans which server gets which row
     profile      configures the gateway, and writes the files
     server       runs the server, and reads the gateway's report
+    agents       provides an McpAgent's Secret, and reads whether the gateway has loaded it
     reconciler   writes the status that each reconcile's result calls for
 
 Only `on.event` is used: kopf's change handlers copy the spec into an annotation, and its daemons add a finalizer.
@@ -18,7 +19,7 @@ from typing import Any
 import kopf
 
 from mcp_operator.api.names import GROUP, VERSION
-from mcp_operator.kube.kinds import DEPLOYMENTS, NETWORK_POLICIES, PODS, PROFILES, SERVERS, SERVICES, Kind
+from mcp_operator.kube.kinds import AGENTS, DEPLOYMENTS, NETWORK_POLICIES, PODS, PROFILES, SERVERS, SERVICES, Kind
 
 # Hands an event from kopf's thread to the informer of that kind.
 Deliver = Callable[[Kind, kopf.RawEvent], None]
@@ -34,6 +35,14 @@ def watch_resources(registry: kopf.OperatorRegistry, deliver: Deliver) -> None:
     @kopf.on.event(GROUP, VERSION, "mcpprofiles", registry=registry)
     async def on_profile(event: kopf.RawEvent, **_: Any) -> None:
         deliver(PROFILES, event)
+
+
+def watch_agents(registry: kopf.OperatorRegistry, deliver: Deliver) -> None:
+    """Apart from the others, because an upgrade may leave this CRD uninstalled."""
+
+    @kopf.on.event(GROUP, VERSION, "mcpagents", registry=registry)
+    async def on_agent(event: kopf.RawEvent, **_: Any) -> None:
+        deliver(AGENTS, event)
 
 
 def watch_workloads(registry: kopf.OperatorRegistry, deliver: Deliver) -> None:

@@ -8,6 +8,8 @@ from typing import Any
 from prometheus_client import REGISTRY
 
 from mcp_operator.controller import metrics
+from mcp_operator.controller.agents.issuer import IssuerReconciler
+from mcp_operator.controller.agents.reconciler import AgentReconciler
 from mcp_operator.controller.context import ControllerContext
 from mcp_operator.controller.dispatch import Dispatcher
 from mcp_operator.controller.files.disk import DiskPaths, watch_disk
@@ -37,7 +39,8 @@ class Manager:
         self._context = context
         self._runner = runner
         self._disk = disk
-        self._informers: list[Informer[Any]] = [context.state.servers, context.state.profiles, *runner.informers]
+        state = context.state
+        self._informers: list[Informer[Any]] = [state.servers, state.profiles, state.agents, *runner.informers]
         self._resyncs: WorkQueue[Informer[Any]] = WorkQueue(workers=1, paced=lambda _: True)
         metrics.QUEUE_DEPTH.labels(RESYNC_QUEUE).set_function(lambda: len(list(self._resyncs.backlog())))
         self._watches = KopfWatches(
@@ -64,15 +67,19 @@ class Manager:
                 "namespace": NamespaceReconciler(context, runner, self._disk),
                 "profile": ProfileReconciler(context, runner, healer, files),
                 "server": ServerReconciler(context, runner, healer),
+                "agent": AgentReconciler(context, runner, healer),
+                "issuer": IssuerReconciler(context),
             },
         )
-        REGISTRY.register(metrics.Conditions(context.state.servers, context.state.profiles))
+        REGISTRY.register(metrics.Conditions(context.state.servers, context.state.profiles, context.state.agents))
 
         # Nothing is decided before everything is known: a restart would render half a file.
         await _until_done(context.reference_cache.start)
         for informer in self._informers:
             await _until_done(informer.relist)
-            self._resyncs.add(informer, after=RESYNC_SECONDS)
+            if informer.unavailable:
+                log.warning("%s are ignored until they can be listed: %s", informer, informer.unavailable)
+            self._schedule_resync(informer)
         await runner.start()
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -91,6 +98,7 @@ class Manager:
             await runner.close()
 
     async def _resync(self, informer: Informer[Any]) -> None:
+        was_unavailable = bool(informer.unavailable)
         try:
             with metrics.RECONCILE_SECONDS.labels(RESYNC_QUEUE).time():
                 await informer.resync()
@@ -103,7 +111,13 @@ class Manager:
         if informer.silent_resyncs > 1:
             log.warning("the watch on %s has missed changes and is started again", informer.kind.plural)
             self._watches.restart()
-        self._resyncs.add(informer, after=RESYNC_SECONDS)
+        elif was_unavailable != bool(informer.unavailable):
+            log.info("%s: %s", informer, informer.unavailable or "they can be listed now")
+            self._watches.restart()
+        self._schedule_resync(informer)
+
+    def _schedule_resync(self, informer: Informer[Any]) -> None:
+        self._resyncs.add(informer, after=MAX_RETRY_RESYNC_SECONDS if informer.unavailable else RESYNC_SECONDS)
 
 
 class NotInstalled(Exception):

@@ -6,6 +6,7 @@ from prometheus_client import Counter, Gauge, Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.conditions import ConditionType
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
@@ -17,19 +18,23 @@ RECONCILE_ERRORS = Counter("mcp_operator_reconcile_errors", "Reconciles that fai
 
 
 class Conditions(Collector):
-    def __init__(self, servers: Iterable[McpServer], profiles: Iterable[McpProfile]) -> None:
+    def __init__(
+        self, servers: Iterable[McpServer], profiles: Iterable[McpProfile], agents: Iterable[McpAgent]
+    ) -> None:
         self._servers = servers
         self._profiles = profiles
+        self._agents = agents
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield _gauge("server", "ready", ConditionType.READY, self._servers)
         yield _gauge("server", "tools_drifted", ConditionType.TOOLS_DRIFTED, self._servers)
         yield _gauge("profile", "ready", ConditionType.READY, self._profiles)
         yield _gauge("profile", "drifted", ConditionType.DRIFTED, self._profiles)
+        yield _gauge("agent", "ready", ConditionType.READY, self._agents)
 
 
 def _gauge(
-    kind: str, name: str, condition: ConditionType, resources: Iterable[McpServer | McpProfile]
+    kind: str, name: str, condition: ConditionType, resources: Iterable[McpServer | McpProfile | McpAgent]
 ) -> GaugeMetricFamily:
     description = f"Whether the {kind}'s {condition} condition is True"
     gauge = GaugeMetricFamily(f"mcp_operator_{kind}_{name}", description, labels=["namespace", kind])

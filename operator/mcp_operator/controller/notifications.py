@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from time import monotonic
 
@@ -19,8 +20,15 @@ log = logging.getLogger(__name__)
 
 def agents_revision(files_revision: str, env_secret: Body | None) -> str:
     """One hash of all that agents read, or "" before the first write. The gateway's token in the Secret salts it."""
-    environment = json.dumps((env_secret or {}).get("data", {}), sort_keys=True)
-    return names.short_hash(f"{files_revision} {environment}", 16) if files_revision else ""
+    # The gateway's URL is in the files too. An earlier release's Secret lacks it, and adding it must restart no agent.
+    data = {key: value for key, value in (env_secret or {}).get("data", {}).items() if key != names.URL_VARIABLE}
+    return names.short_hash(f"{files_revision} {json.dumps(data, sort_keys=True)}", 16) if files_revision else ""
+
+
+def environment_revision(agent_secret: Body | None) -> str:
+    """A hash of an McpAgent's Secret. Its uid salts it, as there may be no token to do that."""
+    secret = agent_secret or {"metadata": {}}
+    return names.short_hash(json.dumps([secret["metadata"].get("uid"), secret.get("data")], sort_keys=True), 16)
 
 
 @dataclass
@@ -55,21 +63,34 @@ async def refresh_pods(profile: McpProfile, kube: KubeClient) -> None:
         await _patch(kube, PODS, pod, _bump())
 
 
-async def restart_workloads(profile: McpProfile, kube: KubeClient) -> None:
+async def restart_workloads(profile: McpProfile, kube: KubeClient, secrets: Set[str] = frozenset()) -> None:
+    """Those that follow the profile. With `secrets`, only those among them that use one of these."""
     for kind in (DEPLOYMENTS, STATEFUL_SETS):
-        for workload in await _list(kube, kind, profile):
+        for workload in await _list(kube, kind, profile, whole=bool(secrets)):
             followed = annotations_of(workload).get(names.RESTART_ON_CHANGE, "").replace(",", " ").split()
-            if profile.name in followed:
+            if profile.name in followed and (not secrets or not secrets.isdisjoint(_secrets_used(workload))):
                 await _patch(kube, kind, workload, {"spec": {"template": _bump()}})
+
+
+def _secrets_used(workload: Body) -> Iterator[str]:
+    pod = workload["spec"]["template"]["spec"]
+    for container in (*pod.get("initContainers", ()), *pod["containers"]):
+        yield from (source.get("secretRef", {}).get("name") for source in container.get("envFrom", ()))
+        yield from (each.get("valueFrom", {}).get("secretKeyRef", {}).get("name") for each in container.get("env", ()))
+    for volume in pod.get("volumes", ()):
+        yield volume.get("secret", {}).get("secretName")
+        yield from (source.get("secret", {}).get("name") for source in volume.get("projected", {}).get("sources") or ())
 
 
 def _bump() -> Body:
     return {"metadata": {"annotations": {names.CHANGED_AT: timestamp(precise=True)}}}
 
 
-async def _list(kube: KubeClient, kind: Kind, profile: McpProfile, labels: str = "") -> list[Body]:
+async def _list(
+    kube: KubeClient, kind: Kind, profile: McpProfile, labels: str = "", *, whole: bool = False
+) -> list[Body]:
     try:
-        return await kube.list_all(kind, profile.namespace, labels=labels, metadata_only=True)
+        return await kube.list_all(kind, profile.namespace, labels=labels, metadata_only=not whole)
     except ApiError as error:
         _unless_transient(error, f"{kind.plural} in {profile.namespace}")
         return []

@@ -12,7 +12,7 @@ from mcp_operator.controller.context import ControllerContext
 from mcp_operator.controller.files.reconciler import FileReconciler
 from mcp_operator.controller.heal.healer import Healer
 from mcp_operator.controller.keys import Key
-from mcp_operator.controller.notifications import AgentNotifier, agents_revision
+from mcp_operator.controller.notifications import AgentNotifier, agents_revision, restart_workloads
 from mcp_operator.controller.reconciler import Reconciler
 from mcp_operator.controller.request import ReconcileRequest
 from mcp_operator.controller.result import WAITING_FOR_PLAN, Done, Requeue, Result, Stalled
@@ -73,6 +73,7 @@ class ProfileReconciler(Reconciler[McpProfile]):
         notify_again = await history.notifier.notify(
             self._context.kube, profile, revision, self._files.rewrites(profile)
         )
+        await self._restart_for_agent_secrets(profile)
 
         everyone = self._state.servers.in_namespace(profile.namespace)
         servers = [everyone[name] for name in (*(m.name for m in plan.members), *plan.refused) if name in everyone]
@@ -119,12 +120,22 @@ class ProfileReconciler(Reconciler[McpProfile]):
             known = self._histories[request.key] = _ProfileHistory(profile.metadata.uid, AgentNotifier(notified))
         return known
 
+    async def _restart_for_agent_secrets(self, profile: McpProfile) -> None:
+        records = (
+            (each, self._state.agent_record(each)) for each in self._state.agents_of(profile.namespace, profile.name)
+        )
+        changed = [(each, its.secret_revision) for each, its in records if its.secret_revision != its.notified_revision]
+        if changed:
+            await restart_workloads(profile, self._context.kube, {names.agent_secret(each.name) for each, _ in changed})
+        for agent, revision in changed:
+            self._state.set_agent_notified(agent, revision)
+
     async def _serve(
         self, profile: McpProfile, plan: ProfilePlan, hand_written: LoadedLayer, objects: NamespacedObjects
     ) -> Condition:
         """Sets up the agents' Secret and the gateway. Returns GatewayReady."""
         try:
-            tokens = await provide_tokens(profile, objects, self._context.events)
+            tokens = await provide_tokens(profile, plan.context.gateway_url, objects, self._context.events)
             ready = await self._run_gateway(profile, plan, tokens, objects)
             await share_credentials(profile, plan, hand_written, objects)
         except ApiError as error:
@@ -148,7 +159,20 @@ class ProfileReconciler(Reconciler[McpProfile]):
                 return None  # the operator has just started, and half a configuration would cut off running servers
             elif not server.spec.in_agent:
                 stopped[server.server_name] = upstream.message if upstream else "It is starting."
-        served = ProfileConfig(name=profile.name, tokens=tokens, servers=routes, stopped=stopped)
+        agents = {}
+        for agent in sorted(self._state.agents_of(profile.namespace, profile.name), key=lambda each: each.name):
+            if config := self._state.agent_config(agent):
+                agents[agent.name] = config
+            elif agent.status.url:
+                return None  # likewise: it may be calling, and its Secret or the cluster's keys are about to be read
+        served = ProfileConfig(
+            name=profile.name,
+            tokens=tokens if profile.spec.shared_token else (),
+            servers=routes,
+            stopped=stopped,
+            agents=agents,
+            external_url=profile.spec.gateway.external_url.rstrip("/"),
+        )
         ready = await self._runner.run_gateway(profile, served, upstreams, objects)
         self._state.set_routed(profile.namespace, profile.name, upstreams)
         return ready

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.base import Status
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
 from mcp_operator.controller.keys import Key
 from mcp_operator.kube.reference_cache import NamespacedObjects
 
-R = TypeVar("R", McpServer, McpProfile)  # every kind that has a reconciler
+R = TypeVar("R", McpServer, McpProfile, McpAgent)  # every kind that has a reconciler
 
 
 @dataclass

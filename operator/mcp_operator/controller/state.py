@@ -10,22 +10,26 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from mcp_operator.api import names
+from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.base import Body, Condition, Resource
 from mcp_operator.api.profile import Drift, McpProfile
 from mcp_operator.api.server import McpServer
-from mcp_operator.contract.config import Upstream
+from mcp_operator.contract.config import AgentConfig, ProfileConfig, Token, Upstream
+from mcp_operator.controller.agents.config import AgentRecord, ClusterIssuer
 from mcp_operator.controller.keys import Key
 from mcp_operator.kube.client import KubeClient
 from mcp_operator.kube.informer import Informer
-from mcp_operator.kube.kinds import PROFILES, SERVERS
+from mcp_operator.kube.kinds import AGENTS, PROFILES, SERVERS
 from mcp_operator.kube.scope import NamespaceScope
 from mcp_operator.kube.workqueue import Priority, WorkQueue
 from mcp_operator.plan.namespace import Admission, NamespacePlan, ProfilePlan, Refusal
 from mcp_operator.render.handwritten import Layer
 
 T = TypeVar("T")
+Applied = McpServer | McpProfile | McpAgent
 
 RECOUNT_SECONDS = 0.5
+ISSUER = Key("issuer", "")
 # After a plan, its servers start first, so that one pass of their profile usually covers their new upstreams too.
 SERVERS_FIRST_SECONDS = 0.002
 
@@ -68,6 +72,7 @@ class NamespaceState:
     files: dict[str, FilesOutcome] = field(default_factory=dict)
     routed: dict[str, frozenset[str]] = field(default_factory=dict)  # the servers that a profile's gateway was given
     upstreams: dict[str, Upstream | Refusal] = field(default_factory=dict)  # how to reach a server, or why not
+    agents: dict[str, AgentRecord] = field(default_factory=dict)
 
 
 class StateStore:
@@ -76,6 +81,10 @@ class StateStore:
         self.profiles = Informer(
             kube, PROFILES, scope, lambda body: McpProfile.read(_slim(body)), self._profile_changed
         )
+        self.agents = Informer(
+            kube, AGENTS, scope, lambda body: McpAgent.read(_slim(body)), self._agent_changed, optional=True
+        )
+        self.issuer: ClusterIssuer | None = None  # None until an McpAgent needs it and it has been asked for
         self._queue = queue
         self._namespaces: defaultdict[str, NamespaceState] = defaultdict(NamespaceState)
         self._restored_heals: dict[str, str] = {}  # by uid
@@ -100,6 +109,25 @@ class StateStore:
     def profiles_named(self, namespace: str, wanted: Iterable[str]) -> list[McpProfile]:
         return [profile for name in wanted if (profile := self.profiles.get(namespace, name))]
 
+    def agents_of(self, namespace: str, profile: str) -> list[McpAgent]:
+        everyone = self.agents.in_namespace(namespace).values()
+        return [each for each in everyone if each.spec.profile == profile and not each.metadata.deletion_timestamp]
+
+    def agent_record(self, agent: McpAgent) -> AgentRecord:
+        records = self._namespaces[agent.namespace].agents
+        if agent.name not in records or records[agent.name].uid != agent.metadata.uid:
+            records[agent.name] = AgentRecord(agent.metadata.uid)
+        return records[agent.name]
+
+    def agent_config(self, agent: McpAgent) -> AgentConfig | None:
+        """From the newest spec, so that cutting an agent off never waits for that agent's reconcile."""
+        return self.agent_record(agent).config(agent, self.issuer)
+
+    def issuer_keys(self, profiles: Iterable[ProfileConfig]) -> dict[str, Body]:
+        """The cluster's keys, if an agent of these profiles needs them."""
+        needed = {agent.jwt.issuer for profile in profiles for agent in profile.agents.values() if agent.jwt}
+        return {self.issuer.url: self.issuer.keys} if self.issuer and self.issuer.url in needed else {}
+
     def restored_heal(self, resource: Resource) -> str | None:
         """The heal annotation that a resource was created with, as from a backup or from Git into a new cluster."""
         return self._restored_heals.get(resource.metadata.uid)
@@ -112,6 +140,8 @@ class StateStore:
             self.enqueue(Key("server", namespace, name))
         for name in {*_differing(known.plan.profiles, plan.profiles), *_differing(known.layers, layers)}:
             self.enqueue(Key("profile", namespace, name), after=SERVERS_FIRST_SECONDS)
+            if _seen_by_agents(known.plan.profiles.get(name)) != _seen_by_agents(plan.profiles.get(name)):
+                self.agents_changed(namespace, (agent.name for agent in self.agents_of(namespace, name)))
         known.plan, known.layers = plan, layers
 
     def set_upstream(self, server: McpServer, upstream: Upstream | Refusal) -> Upstream | Refusal:
@@ -144,6 +174,35 @@ class StateStore:
             routed[profile] = now
         self.connections_changed(namespace, before - now)
 
+    def set_agent_tokens(self, agent: McpAgent, tokens: tuple[Token, ...]) -> None:
+        record = self.agent_record(agent)
+        before, record.tokens = record.tokens, tokens
+        if before != tokens:
+            priority = Priority.LOW if before is None else Priority.CRITICAL
+            self.enqueue(Key("profile", agent.namespace, agent.spec.profile), priority)
+
+    def set_agent_secret(self, agent: McpAgent, revision: str) -> None:
+        """The profile's reconciler restarts the workloads that use a changed Secret, with one listing for all."""
+        record = self.agent_record(agent)
+        record.secret_revision = revision
+        record.notified_revision = record.notified_revision or agent.status.notified_revision or revision
+        if record.notified_revision != revision:
+            self.enqueue(Key("profile", agent.namespace, agent.spec.profile), Priority.LOW)
+
+    def set_agent_notified(self, agent: McpAgent, revision: str) -> None:
+        self.agent_record(agent).notified_revision = revision
+        self.agents_changed(agent.namespace, [agent.name])
+
+    def set_issuer(self, issuer: ClusterIssuer | None) -> None:
+        before, self.issuer = self.issuer, issuer
+        for agent in self.agents if before != issuer else ():
+            if not agent.spec.has_generated_token:
+                self.agents_changed(agent.namespace, [agent.name])
+                self.outputs_changed(agent.namespace, agent.spec.profile)
+
+    def forget_agent(self, namespace: str, agent: str) -> None:
+        self._namespaces[namespace].agents.pop(agent, None)
+
     def forget_upstream(self, namespace: str, server: str) -> None:
         self._namespaces[namespace].upstreams.pop(server, None)
 
@@ -156,6 +215,11 @@ class StateStore:
         """Something that these servers' statuses describe has changed: a report, a pod, a row or a tool baseline."""
         for name in servers:
             self.enqueue(Key("server", namespace, name))
+
+    def agents_changed(self, namespace: str, agents: Iterable[str]) -> None:
+        """Something that these McpAgents' Secrets or statuses follow from has changed."""
+        for name in agents:
+            self.enqueue(Key("agent", namespace, name))
 
     def outputs_changed(self, namespace: str, profile: str) -> None:
         """The profile's files or its gateway have changed."""
@@ -199,12 +263,24 @@ class StateStore:
             servers = self.servers.in_namespace(new.namespace).values()
             self.connections_changed(new.namespace, (each.name for each in servers if new.name in each.spec.profiles))
 
+    def _agent_changed(self, old: McpAgent | None, new: McpAgent | None) -> None:
+        self._note_restored_heal(old, new)
+        edited = not old or not new or _planned_from(old) != _planned_from(new)
+        urgent = old and (not new or edited or _heal(old) != _heal(new))
+        for agent in filter(None, (old, new)):
+            self.enqueue(Key("agent", agent.namespace, agent.name), Priority.HIGH if urgent else None)
+            if edited:  # new agents may come by the thousand, and are configured together
+                priority = Priority.CRITICAL if urgent or not agent.spec.enabled else Priority.LOW
+                self.enqueue(Key("profile", agent.namespace, agent.spec.profile), priority)
+        if new and not new.spec.has_generated_token and not self.issuer:
+            self.enqueue(ISSUER, Priority.HIGH)
+
     def _replan(self, old: Resource | None, new: Resource | None) -> None:
         either = new or old
         assert either
         self.enqueue(Key("namespace", either.namespace))
 
-    def _note_restored_heal(self, old: McpServer | McpProfile | None, new: McpServer | McpProfile | None) -> None:
+    def _note_restored_heal(self, old: Applied | None, new: Applied | None) -> None:
         same = old and new and old.metadata.uid == new.metadata.uid
         if old and not same:
             self._restored_heals.pop(old.metadata.uid, None)
@@ -218,6 +294,14 @@ def _heal(resource: Resource) -> str:
 
 def _planned_from(resource: Resource) -> tuple[str, int, str]:
     return resource.metadata.uid, resource.metadata.generation, resource.metadata.deletion_timestamp
+
+
+def _seen_by_agents(plan: ProfilePlan | None) -> object:
+    """What McpAgents take from a plan. Most servers don't concern them."""
+    if not plan:
+        return None
+    in_agent = {_planned_from(server) for server in plan.members if server.spec.in_agent}
+    return _planned_from(plan.context.profile), plan.context.gateway_url, in_agent
 
 
 def _differing(old: Mapping[str, T], new: Mapping[str, T]) -> list[str]:

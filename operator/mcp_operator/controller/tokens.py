@@ -1,16 +1,19 @@
-"""The Secret `<profile>-mcp-env`: the gateway's token, and the credentials of `runIn: Agent` rows."""
+"""The Secrets that agents load, `<profile>-mcp-env` and `<agent>-mcp-agent`, and the rotation of their tokens."""
 
 import json
 import secrets
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from mcp_operator.api import names
+from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.base import Body
-from mcp_operator.api.conditions import ReasonedError
-from mcp_operator.api.profile import McpProfile
+from mcp_operator.api.conditions import Reason, ReasonedError
+from mcp_operator.api.profile import Gateway, McpProfile
+from mcp_operator.api.references import Credential
 from mcp_operator.api.secret_usage import credentials_of
 from mcp_operator.contract.config import Token
 from mcp_operator.controller.heal.receipts import has_receipt, with_receipt
@@ -29,20 +32,42 @@ RETIRED_KEY = "retired.json"
 _RETIRED = TypeAdapter(dict[str, FiniteFloat])  # each token's expiry
 
 
-async def provide_tokens(profile: McpProfile, objects: NamespacedObjects, events: EventRecorder) -> tuple[Token, ...]:
-    """The tokens that open the profile's gateway, the current one first. A user may have provided that one."""
-    found = await objects.get(SECRETS, names.env_secret(profile.name))
-    token = _token_in(found) or _new_token()
-    data = secret_data(found) if _token_in(found) else secret_data(found) | {names.TOKEN_VARIABLE: token.encode()}
-    await _save_env(profile, found, data, objects)
-    secret = await objects.get(SECRETS, names.retired_tokens_secret(profile.name))
+TokenOwner = McpProfile | McpAgent
+
+
+async def provide_tokens(
+    profile: McpProfile, gateway_url: str, objects: NamespacedObjects, events: EventRecorder
+) -> tuple[Token, ...]:
+    """The profile's shared tokens. A user may have provided the current one."""
+    found = await objects.get(SECRETS, _env_secret(profile))
+    await _save_env(profile, found, _with_token(found) | {names.URL_VARIABLE: gateway_url.encode()}, objects)
+    return await read_tokens(profile, objects, events)
+
+
+async def provide_agent_secret(
+    agent: McpAgent, gateway_url: str, credentials: Iterable[Credential], objects: NamespacedObjects
+) -> None:
+    """In one write, so that a pod never starts with a part of it."""
+    found = await objects.get(SECRETS, _env_secret(agent))
+    data = _without_credentials(_with_token(found) if agent.spec.has_generated_token else secret_data(found))
+    if not agent.spec.has_generated_token and found and is_own(found):
+        data.pop(names.TOKEN_VARIABLE, None)
+    data |= {names.URL_VARIABLE: gateway_url.encode(), **await _values(credentials, objects)}
+    await _save_env(agent, found, data, objects)
+
+
+async def read_tokens(owner: TokenOwner, objects: NamespacedObjects, events: EventRecorder) -> tuple[Token, ...]:
+    """The current token, and then those that were rotated out."""
+    if not (token := _token_in(await objects.get(SECRETS, _env_secret(owner)))):
+        return ()
+    secret = await objects.get(SECRETS, _retired_secret(owner))
     retired = _retired(secret)
     if secret and retired is None:
         message = (
             f"The Secret {secret['metadata']['name']} is damaged, so only the current token opens the gateway. "
             "Delete that Secret, and restart any agent that still has an earlier token."
         )
-        await events.warning(profile, "RetiredTokensIgnored", message, occasion=secret["metadata"]["resourceVersion"])
+        await events.warning(owner, "RetiredTokensIgnored", message, occasion=secret["metadata"]["resourceVersion"])
     earlier = (Token(value=old, expires_at=end) for old, end in (retired or {}).items() if old and old != token)
     return Token(value=token), *earlier
 
@@ -50,44 +75,77 @@ async def provide_tokens(profile: McpProfile, objects: NamespacedObjects, events
 async def share_credentials(
     profile: McpProfile, plan: ProfilePlan, hand_written: LoadedLayer, objects: NamespacedObjects
 ) -> None:
-    """Copies the credentials that the files refer to. A missing value is reported by its server."""
-    found = await objects.get(SECRETS, names.env_secret(profile.name))
+    """Copies the credentials that the files refer to."""
+    found = await objects.get(SECRETS, _env_secret(profile))
     data = secret_data(found)
     if not hand_written.fault:  # otherwise the files stay as they are, and need the credentials that they had
-        data = {key: value for key, value in data.items() if not key.startswith(CREDENTIAL_PREFIX)}
+        data = _without_credentials(data)
     in_agent = [server.spec for server in plan.members if server.spec.in_agent and server.spec.enabled]
-    overridden = override_credentials(hand_written.layer, profile.spec.overrides)
-    for credential in overridden.union(*map(credentials_of, in_agent)):
+    needed = override_credentials(hand_written.layer, profile.spec.overrides).union(*map(credentials_of, in_agent))
+    for credential in needed:
         data.pop(credential_variable(credential), None)
-        with suppress(ReasonedError):
-            data[credential_variable(credential)] = (await read_credential(credential, objects, "")).encode()
-    await _save_env(profile, found, data, objects)
+    await _save_env(profile, found, data | await _values(needed, objects), objects)
 
 
-async def rotate_token(profile: McpProfile, receipt: str, objects: NamespacedObjects) -> str:
+async def rotate_token(owner: TokenOwner, grace: Gateway, receipt: str, objects: NamespacedObjects) -> str:
     """The old token is retired before it is replaced, so that a crash in between locks no agent out."""
-    found = await objects.get(SECRETS, names.env_secret(profile.name))
+    found = await objects.get(SECRETS, _env_secret(owner))
     if not has_receipt(found, receipt):
-        name = names.retired_tokens_secret(profile.name)
+        name = _retired_secret(owner)
         earlier = await objects.get(SECRETS, name)
-        deadline = time.time() + profile.spec.gateway.token_grace_seconds
+        deadline = time.time() + grace.token_grace_seconds
         ends = (_retired(earlier) or {}) | {_token_in(found): deadline}
         retired = {token: min(end, deadline) for token, end in ends.items() if token and end > time.time()}
         data = encode_data({RETIRED_KEY: json.dumps(retired).encode()})
-        await objects.save(SECRETS, earlier, {"metadata": owned_by(profile, name, "tokens", earlier), "data": data})
+        await objects.save(SECRETS, earlier, {"metadata": owned_by(owner, name, "tokens", earlier), "data": data})
         await _save_env(
-            profile, found, secret_data(found) | {names.TOKEN_VARIABLE: _new_token().encode()}, objects, receipt
+            owner, found, secret_data(found) | {names.TOKEN_VARIABLE: _new_token().encode()}, objects, receipt
         )
-    return f"The gateway has a new token. The old one works for {profile.spec.gateway.token_grace_period} more."
+    return f"{_env_secret(owner)} has a new token. The old one works for {grace.token_grace_period} more."
+
+
+async def rotate_agent_token(agent: McpAgent, profile: McpProfile, receipt: str, objects: NamespacedObjects) -> str:
+    """A disabled agent's old tokens get no grace period, so that enabling it again lets no leaked token back in."""
+    if not agent.spec.has_generated_token:
+        raise ReasonedError(Reason.INVALID_INPUT, "It has no generated token. Its JWTs expire by themselves.")
+    grace = profile.spec.gateway if agent.spec.enabled else Gateway(token_grace_period="0s")
+    return await rotate_token(agent, grace, receipt, objects)
+
+
+def _env_secret(owner: TokenOwner) -> str:
+    return names.agent_secret(owner.name) if isinstance(owner, McpAgent) else names.env_secret(owner.name)
+
+
+def _retired_secret(owner: TokenOwner) -> str:
+    name = names.agent_retired_tokens_secret if isinstance(owner, McpAgent) else names.retired_tokens_secret
+    return name(owner.name)
 
 
 async def _save_env(
-    profile: McpProfile, found: Body | None, data: dict[str, bytes], objects: NamespacedObjects, receipt: str = ""
+    owner: TokenOwner, found: Body | None, data: dict[str, bytes], objects: NamespacedObjects, receipt: str = ""
 ) -> None:
     """A Secret that someone else made stays theirs: it gets no label and no owner."""
-    metadata = {} if found and not is_own(found) else owned_by(profile, names.env_secret(profile.name), "env", found)
+    component = "agent" if isinstance(owner, McpAgent) else "env"
+    metadata = {} if found and not is_own(found) else owned_by(owner, _env_secret(owner), component, found)
     metadata["annotations"] = with_receipt(annotations_of(found), receipt)
     await objects.save(SECRETS, found, {"metadata": metadata, "data": encode_data(data)})
+
+
+async def _values(credentials: Iterable[Credential], objects: NamespacedObjects) -> dict[str, bytes]:
+    """By variable. A missing value is left out, and its server reports that."""
+    values = {}
+    for credential in credentials:
+        with suppress(ReasonedError):
+            values[credential_variable(credential)] = (await read_credential(credential, objects, "")).encode()
+    return values
+
+
+def _without_credentials(data: dict[str, bytes]) -> dict[str, bytes]:
+    return {key: value for key, value in data.items() if not key.startswith(CREDENTIAL_PREFIX)}
+
+
+def _with_token(secret: Body | None) -> dict[str, bytes]:
+    return secret_data(secret) | ({} if _token_in(secret) else {names.TOKEN_VARIABLE: _new_token().encode()})
 
 
 def _token_in(secret: Body | None) -> str:

@@ -15,11 +15,11 @@ import kopf
 import uvloop
 
 from mcp_operator.api.names import MANAGER
-from mcp_operator.controller.handlers import watch_resources, watch_workloads
+from mcp_operator.controller.handlers import watch_agents, watch_resources, watch_workloads
 from mcp_operator.kube.client import PAGE_SIZE, WATCH_SECONDS
 from mcp_operator.kube.config import ClusterConfig
 from mcp_operator.kube.informer import Informer
-from mcp_operator.kube.kinds import PODS, Kind
+from mcp_operator.kube.kinds import AGENTS, PODS, Kind
 from mcp_operator.kube.scope import ALL, NamespaceScope
 from mcp_operator.kube.session import open_session
 
@@ -39,18 +39,13 @@ class KopfWatches:
         self._on_relist = on_relist
         self._loop = asyncio.get_running_loop()
         self._stop = threading.Event()
-        self._registry = kopf.OperatorRegistry()
         self._settings = _settings()
         logging.getLogger("kopf._core.reactor.running").setLevel(logging.ERROR)  # it warns that it gets no signals
-        kopf.on.login(registry=self._registry)(self._log_in)
         self._informers = {informer.kind: informer for informer in informers}
         for kind, informer in self._informers.items():
             if informer.labels:
                 group, _, version = kind.api_version.rpartition("/")
                 self._settings.watching.label_selectors[group, version, kind.plural] = informer.labels
-        watch_resources(self._registry, self._deliver)
-        if PODS in self._informers:
-            watch_workloads(self._registry, self._deliver)
 
     async def run(self) -> None:
         """Runs kopf until cancelled, and starts it again if it ends by itself."""
@@ -67,6 +62,16 @@ class KopfWatches:
     def restart(self) -> None:
         self._stop.set()
 
+    def _registry(self) -> kopf.OperatorRegistry:
+        registry = kopf.OperatorRegistry()
+        kopf.on.login(registry=registry)(self._log_in)
+        watch_resources(registry, self._deliver)
+        if not self._informers[AGENTS].unavailable:
+            watch_agents(registry, self._deliver)
+        if PODS in self._informers:
+            watch_workloads(registry, self._deliver)
+        return registry
+
     def _deliver(self, kind: Kind, event: kopf.RawEvent) -> None:
         informer = self._informers[kind]
         self._in_our_loop(informer.on_event, event["type"], event["object"])
@@ -81,7 +86,7 @@ class KopfWatches:
         everywhere = ALL in self._scope.watched
         try:
             operator = kopf.operator(
-                registry=self._registry,
+                registry=self._registry(),
                 settings=self._settings,
                 standalone=True,
                 identity=MANAGER,  # type: ignore[arg-type]  # the default needs a passwd entry for the user id

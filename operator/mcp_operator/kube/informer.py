@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, TypeVar
 
 from mcp_operator.api.base import Body
-from mcp_operator.kube.client import KubeClient
+from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.kinds import Kind
 from mcp_operator.kube.scope import ALL, NamespaceScope
 
@@ -39,9 +39,12 @@ class Informer(Generic[T]):
         on_change: Callable[[T | None, T | None], None],
         *,
         labels: str = "",
+        optional: bool = False,
     ) -> None:
         self.kind = kind
         self.labels = labels
+        self.unavailable = ""  # why an `optional` kind can't be listed, in which case it has no objects
+        self._optional = optional
         self._kube = kube
         self._scope = scope
         self._parse = parse
@@ -81,15 +84,32 @@ class Informer(Generic[T]):
             self._set(key_of(body), version_of(body), None if deleted else body, notify=notify)
 
     async def relist(self) -> None:
-        for namespace in self._scope.watched:
-            await self._list(namespace, metadata_only=False)
+        try:
+            for namespace in self._scope.watched:
+                await self._list(namespace, metadata_only=False)
+        except ApiError as error:
+            if not self._optional or error.status not in (403, 404):
+                raise
+            self.unavailable = error.message
+            for address, version in list(self._versions.items()):
+                self._set(address, version, None)
+            self._versions.clear()
+        else:
+            self.unavailable = ""
 
     async def resync(self) -> None:
         """Like `relist`, but cheaper: whole objects are fetched only if their versions show a gap."""
-        for namespace in self._scope.watched:
-            if await self._list(namespace, metadata_only=True):
-                self.silent_resyncs += 1
-                await self._list(namespace, metadata_only=False)
+        if self.unavailable:
+            return await self.relist()
+        try:
+            for namespace in self._scope.watched:
+                if await self._list(namespace, metadata_only=True):
+                    self.silent_resyncs += 1
+                    await self._list(namespace, metadata_only=False)
+        except ApiError as error:
+            if not self._optional or error.status != 404:  # an API server that is starting answers 403
+                raise
+            await self.relist()
 
     async def _list(self, namespace: str, *, metadata_only: bool) -> bool:
         """Drops what is gone. Says whether there are changes that a listing of metadata couldn't take in."""

@@ -21,6 +21,7 @@ class Kind:
 
 SERVERS = Kind(API_VERSION, "McpServer", "mcpservers")
 PROFILES = Kind(API_VERSION, "McpProfile", "mcpprofiles")
+AGENTS = Kind(API_VERSION, "McpAgent", "mcpagents")
 CONFIG_MAPS = Kind("v1", "ConfigMap", "configmaps")
 SECRETS = Kind("v1", "Secret", "secrets")
 EVENTS = Kind("v1", "Event", "events")

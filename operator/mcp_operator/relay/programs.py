@@ -23,7 +23,7 @@ from mcp_operator.contract.config import (
     Config,
     GatewayConfig,
 )
-from mcp_operator.contract.report import Report
+from mcp_operator.contract.report import AGENT_PREFIX, Report
 from mcp_operator.relay.downstream import telemetry
 from mcp_operator.relay.downstream.auth import bearer_matches
 from mcp_operator.relay.downstream.rejection import Rejection
@@ -54,9 +54,13 @@ class Program(Gateway):
     def load(self, config: GatewayConfig) -> None:
         self._config = config
         self._ready_by = min(self._ready_by, time.monotonic() + _READY_WAIT_SECONDS)
-        for key in self._feed.reports.keys() - config.upstreams.keys():
+        agents = {AGENT_PREFIX + name: each for p in config.profiles.values() for name, each in p.agents.items()}
+        for key in self._feed.reports.keys() - config.upstreams.keys() - agents.keys():
             del self._feed.reports[key]
         self.configure("", config)
+        for key, agent in agents.items():
+            if (loaded := Report(revision=agent.revision, reason=Reason.CONNECTED)) != self._feed.reports.get(key):
+                self._feed.publish(key, loaded)
 
     async def run(self, host: str, port: int, linger: float, poll: Callable[[], None]) -> None:
         """`linger` is how long a Service may go on sending clients here after SIGTERM."""
@@ -98,7 +102,8 @@ class Program(Gateway):
 
     async def _metrics(self, request: web.BaseRequest) -> web.Response:
         telemetry.SERVERS.clear()
-        for reason, count in Counter(report.reason for report in self._feed.reports.values()).items():
+        servers = (report for key, report in self._feed.reports.items() if not key.startswith(AGENT_PREFIX))
+        for reason, count in Counter(report.reason for report in servers).items():
             telemetry.SERVERS.labels(reason).set(count)
         return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 

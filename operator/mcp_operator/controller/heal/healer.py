@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from mcp_operator.api import names
+from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.base import Status
 from mcp_operator.api.conditions import Reason, ReasonedError
 from mcp_operator.api.heal import Heal, HealMode, modes_for
@@ -13,7 +14,8 @@ from mcp_operator.controller.context import ControllerContext
 from mcp_operator.controller.files.reconciler import FileReconciler
 from mcp_operator.controller.heal.annotation import as_handled, heal_value, is_due
 from mcp_operator.controller.request import R, ReconcileRequest
-from mcp_operator.controller.tokens import rotate_token
+from mcp_operator.controller.state import Applied
+from mcp_operator.controller.tokens import rotate_agent_token, rotate_token
 from mcp_operator.kube.client import ApiError, StaleReadError
 from mcp_operator.kube.events import timestamp
 from mcp_operator.kube.informer import Informer
@@ -49,7 +51,7 @@ class Healer:
             message = f"{value[:80]} failed, and will be tried again: {error.message}"
             await self._context.events.warning(current, "HealFailed", message, occasion=message)
 
-    async def _handle(self, resource: McpServer | McpProfile, value: str, objects: NamespacedObjects) -> Status:
+    async def _handle(self, resource: Applied, value: str, objects: NamespacedObjects) -> Status:
         events = self._context.events
         heal = Heal.parse(value, resource.kind)
         if not heal:
@@ -74,18 +76,23 @@ class Healer:
             return handled.model_copy(update={"reconnected_at": timestamp(precise=True)})
         return handled
 
-    async def _act(self, resource: McpServer | McpProfile, heal: Heal, receipt: str, objects: NamespacedObjects) -> str:
+    async def _act(self, resource: Applied, heal: Heal, receipt: str, objects: NamespacedObjects) -> str:
         try:
             match heal.mode, resource:
                 case HealMode.RECONNECT, _:
                     return "The connection restarts with a fresh budget."
                 case HealMode.ROTATE_TOKEN, McpProfile() as profile:
-                    return await rotate_token(profile, receipt, objects)
+                    return await rotate_token(profile, profile.spec.gateway, receipt, objects)
+                case _, McpAgent() as agent:  # rotate-token is its only mode
+                    if not (its_profile := self._state.profiles.get(agent.namespace, agent.spec.profile)):
+                        raise StaleReadError(f"McpProfile {agent.spec.profile} is gone")
+                    return await rotate_agent_token(agent, its_profile, receipt, objects)
                 case HealMode.ACCEPT_TOOLS, McpServer() as server:
                     return await (await Baseline.read(server, objects)).accept(heal.reviewed_digest, receipt)
                 case HealMode.ACCEPT_TOOLS, McpProfile() as profile:
                     return await self._accept_all(profile, receipt, objects)
                 case _:
+                    assert not isinstance(resource, McpAgent)
                     return await self._heal_files(resource, heal, receipt, objects)
         except OSError as error:
             raise ReasonedError(Reason.WRITE_FAILED, f"{error.strerror} in the --files folder.") from error

@@ -8,11 +8,12 @@ from typing import Any
 
 from yarl import URL
 
-from mcp_operator.api.base import Condition
+from mcp_operator.api.agent import McpAgent
+from mcp_operator.api.base import Body, Condition
 from mcp_operator.api.conditions import ConditionType, Reason, ReasonedError
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
-from mcp_operator.contract.config import GatewayConfig, ProfileConfig, Upstream
+from mcp_operator.contract.config import AgentConfig, GatewayConfig, ProfileConfig, Upstream
 from mcp_operator.contract.report import Report
 from mcp_operator.controller.context import ControllerContext
 from mcp_operator.controller.resolve import ResolvedServer
@@ -41,6 +42,7 @@ class LocalRunner:
         self._gateway = Gateway(on_report=self._reported, environment=inherited)
         self._served: defaultdict[str, dict[str, tuple[ProfileConfig, dict[str, Upstream]]]] = defaultdict(dict)
         self._reports: defaultdict[str, dict[str, Report]] = defaultdict(dict)
+        self._issuer_keys: dict[str, dict[str, Body]] = {}  # by namespace, as last configured
 
     async def start(self) -> None:
         await self._gateway.start(self._host, self._port)
@@ -66,14 +68,18 @@ class LocalRunner:
         self, profile: McpProfile, routes: ProfileConfig, upstreams: dict[str, Upstream], objects: NamespacedObjects
     ) -> Condition:
         served = self._served[profile.namespace]
-        if served.get(profile.name) != (routes, upstreams):
+        keys = self._context.state.issuer_keys(each for each, _ in served.values())
+        if served.get(profile.name) != (routes, upstreams) or keys != self._issuer_keys.get(profile.namespace):
             # The newest goes last, so that its view of a shared server wins.
-            _, before = served.pop(profile.name, (None, {}))
+            earlier, before = served.pop(profile.name, (None, {}))
             served[profile.name] = routes, upstreams
             self._configure(profile.namespace)
             # A server that is already up for another profile sends no new report.
             joined = (upstreams.keys() - before.keys()) & self._reports[profile.namespace].keys()
             self._context.state.connections_changed(profile.namespace, joined)
+            had = earlier.agents if earlier else {}
+            loaded = (name for name, agent in routes.agents.items() if had.get(name) is not agent)
+            self._context.state.agents_changed(profile.namespace, loaded)
         return Condition.of(ConditionType.GATEWAY_READY, True, Reason.READY)
 
     def forget_gateway(self, namespace: str, profile: str) -> None:
@@ -85,6 +91,11 @@ class LocalRunner:
         _, upstreams = self._served[server.namespace].get(profile, (None, {}))
         return report if report and report.revision == upstream.revision and server.name in upstreams else None
 
+    def agent_report(self, agent: McpAgent, config: AgentConfig) -> Report | None:
+        routes, _ = self._served[agent.namespace].get(agent.spec.profile, (None, {}))
+        loaded = routes and routes.agents.get(agent.name) == config
+        return Report(revision=config.revision, reason=Reason.CONNECTED) if loaded else None
+
     def _configure(self, namespace: str) -> None:
         profiles, upstreams = {}, {}
         for name, (routes, its_upstreams) in self._served[namespace].items():
@@ -93,7 +104,8 @@ class LocalRunner:
         reports = self._reports[namespace]
         for gone in reports.keys() - upstreams.keys():
             del reports[gone]
-        self._gateway.configure(namespace, GatewayConfig(upstreams=upstreams, profiles=profiles))
+        keys = self._issuer_keys[namespace] = self._context.state.issuer_keys(profiles.values())
+        self._gateway.configure(namespace, GatewayConfig(upstreams=upstreams, profiles=profiles, issuer_keys=keys))
 
     def _reported(self, namespace: str, server: str, report: Report) -> None:
         self._reports[namespace][server] = report

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
+from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.base import Condition
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
-from mcp_operator.contract.config import ProfileConfig, Upstream
+from mcp_operator.contract.config import AgentConfig, ProfileConfig, Upstream
 from mcp_operator.contract.report import Report
 from mcp_operator.controller.resolve import ResolvedServer
 from mcp_operator.kube.informer import Informer
@@ -49,3 +50,6 @@ class Runner(Protocol):
 
     def report(self, server: McpServer, profile: str, upstream: Upstream) -> Report | None:
         """The report of that profile's gateway on exactly this `upstream`, or None while that isn't known."""
+
+    def agent_report(self, agent: McpAgent, config: AgentConfig) -> Report | None:
+        """Connected once every replica of the gateway has loaded exactly this `config`. None while that isn't known."""

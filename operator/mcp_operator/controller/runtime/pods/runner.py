@@ -5,11 +5,12 @@ from typing import Any
 
 import aiohttp
 
+from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.base import Condition
 from mcp_operator.api.conditions import Reason, ReasonedError
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
-from mcp_operator.contract.config import ProfileConfig, Upstream
+from mcp_operator.contract.config import AgentConfig, ProfileConfig, Upstream
 from mcp_operator.contract.report import Report
 from mcp_operator.controller.context import ControllerContext
 from mcp_operator.controller.resolve import ResolvedServer
@@ -78,3 +79,7 @@ class PodsRunner:
         gateway = self._gateways.get((server.namespace, profile))
         reported = gateway.report(server.name, upstream) if gateway else None
         return reported if server.spec.url else self._servers.report(server, upstream, reported)
+
+    def agent_report(self, agent: McpAgent, config: AgentConfig) -> Report | None:
+        gateway = self._gateways.get((agent.namespace, agent.spec.profile))
+        return gateway.agent_report(agent.name, config.revision) if gateway else None

@@ -1,0 +1,1 @@
+"""McpAgents: their Secrets and statuses, and what a gateway is told about them."""
