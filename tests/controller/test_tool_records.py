@@ -14,7 +14,7 @@ from tests.support.servers import stdio, write_tools
 from tests.support.waiting import consistently, eventually
 
 
-@pytest.mark.parametrize(("count", "name_length", "description_bytes"), [(2000, 30, 290), (5000, 40, 3)])
+@pytest.mark.parametrize(("count", "name_length", "description_bytes"), [(2000, 40, 250), (5000, 40, 3)])
 def test_a_long_list_is_stored_and_served(operator, kube, tmp_path, count, name_length, description_bytes):
     listed = [tool(f"{n:x>{name_length}}", secrets.token_urlsafe(description_bytes)) for n in range(count)]
     path = write_tools(tmp_path / "tools.json", *listed)
