@@ -28,6 +28,10 @@ class Panel:
         self.scope = {}
         self.replies = []
 
+    @property
+    def page_address(self):
+        return f"{self.origin}/?namespace={self.scope['namespace']}#token={self.token}"
+
     def using(self, token=None, **scope):
         other = copy.copy(self)
         other.token, other.scope, other.replies = token or self.token, self.scope | scope, []

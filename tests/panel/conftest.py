@@ -1,8 +1,14 @@
+import re
+
 import pytest
+from playwright.sync_api import sync_playwright
 
 pytest.register_assert_rewrite("tests.panel.client")
 
 from tests.panel.client import running_panel  # noqa: E402
+from tests.support.browser import chromium  # noqa: E402
+
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 @pytest.fixture(scope="session")
@@ -27,3 +33,24 @@ def panel(local_panel, namespace):
 @pytest.fixture
 def other_panel(cluster, cluster_panel, namespace):
     return cluster_panel.using(cluster.token, namespace=namespace)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium(), args=[*OFFLINE, "--disable-gpu", "--no-first-run"])
+
+
+@pytest.fixture
+def page(browser, panel):
+    """Fails its test if a script throws, the Content-Security-Policy is broken, or anything outside is asked for."""
+    faults = []
+    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
+        page = context.new_page()
+        page.set_default_timeout(60_000)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: re.search("Security Policy|Trusted", line.text) and faults.append(line.text))
+        page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
+        page.goto(panel.page_address)
+        yield page
+    assert faults == []

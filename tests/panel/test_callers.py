@@ -2,17 +2,17 @@
 
 import pytest
 
+from mcp_operator.panel import page
 from tests.panel.client import RPC, SERVERS, envelope, running_panel
 from tests.panel.situations import READER, saved_credentials, specs
 
 NEW = [{"serverName": "new", "command": "true"}]
-PAGE_ROUTES = ["scope", "overview", "drift", "manifest", "tools", "accept-tools", "reconnect", "import"]
 
 
 @pytest.mark.parametrize("authorization", ["", "Bearer", "Bearer wrong", "Basic d3Jvbmc="])
 def test_no_route_answers_without_the_token(panel, other_panel, kube, authorization):
     for each in (panel, other_panel):
-        for path in (SERVERS, RPC, *(f"/api/panel/{route}" for route in PAGE_ROUTES)):
+        for path in (SERVERS, RPC, *(route.path for route in page.ROUTES)):
             for method in ("GET", "POST"):
                 response = each.request(method, path, {"Authorization": authorization}, json={"servers": NEW})
                 assert (response.status_code, response.headers["WWW-Authenticate"]) == (401, "Bearer"), path
@@ -66,6 +66,7 @@ def test_a_reader_sees_the_servers_and_gets_the_api_servers_403_for_a_write(othe
     assert reader.post(NEW).status_code == 403
     refused = reader.request("POST", RPC, json=envelope("remove", {"id": "mcpx-a"}))
     assert (refused.status_code, refused.json()["result"]["error"]["code"]) == (403, "write-failed")
+    assert refused.json()["result"]["error"]["message"].startswith("You may not edit in namespace")
     assert list(specs(kube)) == ["a"]
 
 

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from tests.panel.situations import drift, hand_write, saved_credentials, specs
+from tests.panel.situations import hand_write, saved_credentials, specs
 from tests.support.conditions import wait_for
 from tests.support.gateway import Gateway
 from tests.support.servers import stdio
@@ -48,14 +48,9 @@ def test_no_reply_holds_a_credential_a_urls_path_or_a_home_path(panel, kube, ope
     panel.call("save", serverName="new", url=f"{origin}/hidden-path?token=hidden-8", enabled=False)
     panel.refusal("save", serverName="bad", url="hidden-9", headers={"A": "hidden-10\nx"})
     panel.refusal("save", serverName="bad", args="hidden-11")
-    drift(kube, lambda text: f"{text}- id: mine\n  config: {{url: '{origin}/hidden-path', env: {{A: hidden-12}}}}\n")
 
     shown = {each["serverName"]: each for each in panel.get()["servers"]}
     panel.call("list")
-    for name in specs(kube):
-        panel.get("/api/panel/manifest", server=name)
-    panel.get("/api/panel/overview")
-    assert "id: mine" in str(panel.get("/api/panel/drift"))
 
     assert [reply for reply in panel.replies if "hidden" in reply or str(home) in reply] == []
     assert shown["local"]["args"] == ["--api-key=***", "--token", "***", f"{origin}/…", "--data=$DSH_HOME/data", "-I~"]
@@ -182,11 +177,30 @@ def test_a_hand_written_rows_header_doesnt_follow_an_override(panel, kube, opera
 
 
 def test_the_yaml_for_git_applies_and_says_what_it_left_out(panel, kube):
-    spec = {"command": "uvx", "args": ["a: b", "007"], "env": {"T": "cred:a/b"}, "tools": {"deny": ["rm"]}}
-    kube.server("a", **spec)
-    kube.server("b", **REMOTE)
+    env = {"T": "cred:a/b", "LOG_LEVEL": "debug"}
+    kube.server("a", command=f"{panel.home}/run", args=["a: b", "007", "https://a.test/path"], env=env)
+    kube.server("b", url="https://a.test/path", headers={"X-Team": "a"}, tools={"deny": ["rm"]})
+    kube.server("c", **REMOTE)
 
-    copied = yaml.safe_load(panel.get("/api/panel/manifest", server="a")["yaml"])
-    assert kube.apply(copied)["metadata"]["generation"] == 1
-    assert copied["spec"].items() >= spec.items()
-    assert panel.get("/api/panel/manifest", server="b")["yaml"].startswith("# Fill in what is masked in: url, headers.")
+    for name in ("a", "b"):
+        copied = yaml.safe_load(panel.get("/api/panel/manifest", server=name)["yaml"])
+        assert kube.apply(copied)["metadata"]["generation"] == 1
+    assert panel.get("/api/panel/manifest", server="c")["yaml"].startswith("# Fill in what is masked in: headers.")
+
+
+def test_the_page_gets_no_credential(panel, kube):
+    args = ["--api-key=hidden-1", "--token", "hidden-2", "postgres://me:hidden-3@db/prod"]
+    pod = {"spec": {"containers": [{"name": "server", "env": [{"name": "API_KEY", "value": "hidden-4"}]}]}}
+    kube.server("local", command="run --token hidden-5", args=args, env={"API_TOKEN": "hidden-6"}, podTemplate=pod)
+    oauth = {"tokenUrl": "https://a.test/t", "clientId": "id", "clientSecret": "hidden-7"}
+    kube.server("remote", url="https://a.test/mcp?key=hidden-8", headers={"X": "Bearer hidden-9"}, oauth=oauth)
+
+    targets = [row["target"] for row in panel.get("/api/panel/overview")["servers"]]
+    for name in specs(kube):
+        panel.get("/api/panel/manifest", server=name)
+
+    assert [reply for reply in panel.replies if "hidden" in reply] == []
+    assert targets == [
+        "run --token *** --api-key=*** --token *** postgres://me:***@db/prod",
+        "https://a.test/mcp?key=***",
+    ]

@@ -1,66 +1,20 @@
 """The page, in a real browser."""
 
-import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
-from playwright.sync_api import Error, expect, sync_playwright
+from playwright.sync_api import Error, expect
 
-from tests.panel.situations import READER, drift, hand_write, saved_credentials, specs
+from tests.panel.browsing import as_agent, finish, press, row
+from tests.panel.situations import READER, saved_credentials, specs
 from tests.servers.simple import tool
-from tests.support.browser import chromium
 from tests.support.conditions import wait_for
-from tests.support.gateway import Gateway
 from tests.support.servers import TOOL_NAMES, stdio, write_tools
 from tests.support.waiting import eventually
 
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script><b>bold</b>'
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium(), args=[*OFFLINE, "--disable-gpu", "--no-first-run"])
-
-
-@pytest.fixture
-def page(browser, panel):
-    """Fails its test if a script throws, the Content-Security-Policy is broken, or anything outside is asked for."""
-    faults = []
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
-        page = context.new_page()
-        page.set_default_timeout(60_000)
-        page.on("pageerror", faults.append)
-        page.on("console", lambda line: re.search("Security Policy|Trusted", line.text) and faults.append(line.text))
-        page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
-        page.goto(f"{panel.origin}/?namespace={panel.scope['namespace']}#token={panel.token}")
-        yield page
-    assert faults == []
-
-
-def row(page, name):
-    return page.get_by_role("listitem", name=name, exact=True)
-
-
-def press(within, name):
-    within.get_by_role("button", name=name, exact=True).click()
-
-
-def as_agent(kube, ask):
-    """Playwright's event loop occupies this thread, and the MCP client needs one of its own."""
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(ask, Gateway.of(kube, "default")).result()
-
-
-def finish(page, name):
-    dialog = page.get_by_role("dialog")
-    press(dialog, name)
-    expect(dialog).to_be_hidden()
 
 
 def test_a_server_is_added_turns_green_and_is_edited_with_its_secret_left_blank(page, kube, operator):
@@ -94,30 +48,6 @@ def test_a_server_is_added_turns_green_and_is_edited_with_its_secret_left_blank(
     assert seen == ["typed-secret", "fast"]
 
 
-def test_drift_makes_the_page_read_only_until_it_is_healed(page, kube, operator):
-    kube.server("a", **stdio())
-    wait_for(kube, "a")
-    drift(kube, lambda text: text + "- id: mine\n  config: {token: hand-secret}\n")
-
-    expect(page.get_by_text("cordis.patch.yml was edited by hand")).to_be_visible()
-    expect(page.locator(".diff")).to_contain_text("-- id: mine")
-    assert "hand-secret" not in page.content()
-    expect(page.get_by_role("button", name="Keep the file")).to_be_enabled()
-    for control in (page.get_by_role("button", name="Add server"), page.get_by_role("switch")):
-        expect(control).to_be_disabled()
-
-    press(page, "Keep the file")
-    finish(page, "Keep the file")
-    expect(page.get_by_text("no longer writes this profile's files")).to_be_visible()
-    expect(page.get_by_role("button", name="Add server")).to_be_enabled()
-    assert "mine" in kube.rendered()
-
-    press(page, "Overwrite the file")
-    finish(page, "Overwrite the file")
-    expect(page.get_by_text("no longer writes this profile's files")).to_be_hidden()
-    assert "mine" not in kube.rendered()
-
-
 def test_markup_from_a_server_stays_text(page, kube, operator, tmp_path):
     write_tools(tools := tmp_path / "tools.json", tool("look") | {"description": MARKUP})
     kube.server("a", **stdio(f"--tools={tools}"))
@@ -127,7 +57,7 @@ def test_markup_from_a_server_stays_text(page, kube, operator, tmp_path):
     expect(row(page, "a").get_by_text(MARKUP)).to_be_visible()
     row(page, "a").get_by_text("look").click()
     expect(row(page, "a")).to_contain_text('"inputSchema"')
-    expect(row(page, "b").locator(".trouble")).to_contain_text(MARKUP)
+    expect(row(page, "b").locator(".row-problem")).to_contain_text(MARKUP)
     expect(page.locator("main :is(img, script, b)")).to_have_count(0)
     second = page.context.new_page()
     assert "default-src 'none'" in second.goto(page.url).headers["content-security-policy"]
@@ -156,8 +86,6 @@ def test_accept_approves_the_change_that_was_shown_and_no_later_one(page, kube, 
     expect(page.get_by_role("dialog")).to_contain_text("nothing was approved")
     assert as_agent(kube, lambda gateway: gateway.tool_names("a")) == []
 
-    finish(page, "Cancel")
-    press(row(page, "a"), "Review")
     expect(page.locator(".diff .added")).to_contain_text("Something else.")
     finish(page, "Accept")
     expect(row(page, "a")).not_to_contain_text("Tools changed")
@@ -168,31 +96,15 @@ def test_a_failing_server_shows_the_preflight_first_and_can_be_reconnected(page,
     kube.server("a", **stdio(), cwd=str(tmp_path / "later"), failOnStartupError=True)
     status = eventually(lambda: (now := kube.get("McpServer", "a")["status"])["failure"] and now)
 
-    expect(row(page, "a").locator(".trouble p")).to_contain_text(status["preflight"])
-    expect(row(page, "a").locator(".trouble pre")).to_be_visible()
+    expect(row(page, "a").locator(".row-problem p")).to_contain_text(status["preflight"])
+    expect(row(page, "a").locator(".row-problem pre")).to_be_visible()
     (tmp_path / "later").mkdir()
     press(row(page, "a"), "Reconnect")
     expect(row(page, "a")).to_contain_text("Connected")
 
 
-def test_a_stale_edit_is_explained_and_keeps_both_peoples_changes(page, kube, operator):
-    kube.server("a", command="true", enabled=False)
-    kube.patch("McpServer", "a", {"metadata": {"labels": {"kustomize.toolkit.fluxcd.io/name": "apps"}}})
-    expect(row(page, "a")).to_contain_text("Flux")
-    press(row(page, "a"), "Edit")
-    expect(page.get_by_role("dialog")).to_contain_text("Flux manages this resource")
-    page.get_by_label("Arguments").fill("mine")
-    kube.patch("McpServer", "a", {"spec": {"cwd": "/theirs"}})
-
-    press(page, "Save")
-    expect(page.get_by_role("dialog")).to_contain_text("Someone changed this profile")
-    expect(page.get_by_label("Arguments")).to_have_value("mine")
-    finish(page, "Save")
-    assert (specs(kube)["a"]["args"], specs(kube)["a"]["cwd"]) == (["mine"], "/theirs")
-
-
 def test_a_move_takes_the_references_on_the_form_and_asks_again_for_a_stored_value(page, kube, operator):
-    kube.server("a", url="https://a.test/", headers={"A": "cred:mine/token", "B": "stored"}, enabled=False)
+    kube.server("a", url="https://a.test/", headers={"A": "cred:mine/token", "B": "Bearer stored"}, enabled=False)
     press(row(page, "a"), "Edit")
     page.get_by_label("URL", exact=True).fill("https://b.test/")
     press(page, "Save")
@@ -202,17 +114,16 @@ def test_a_move_takes_the_references_on_the_form_and_asks_again_for_a_stored_val
     assert (specs(kube)["a"]["url"], specs(kube)["a"]["headers"]) == ("https://b.test/", {"A": "cred:mine/token"})
 
 
-def test_an_edit_keeps_odd_arguments_and_doesnt_empty_a_renamed_variable(page, kube, operator):
+def test_an_edit_keeps_odd_values_and_the_credential_of_a_renamed_variable(page, kube, operator):
     args = ["-c", "one\ntwo", "", '"quoted"']
-    kube.server("a", command="true", args=args, env={"OLD": "stored"}, enabled=False)
+    kube.server("a", command="true", args=args, env={"OLD_TOKEN": "stored", "TEXT": "a\nb"}, enabled=False)
     press(row(page, "a"), "Edit")
     page.get_by_label("Arguments").fill(page.get_by_label("Arguments").input_value() + "\nnew")
-    page.get_by_label("Name of variable").fill("NEW")
-    press(page, "Save")
-    expect(page.get_by_role("group", name="Environment")).to_have_accessible_description(re.compile("^NEW: no stored"))
-    page.get_by_label("Name of variable").fill("OLD")
+    page.get_by_label("Name of variable").first.fill("NEW_TOKEN")
     finish(page, "Save")
-    assert (specs(kube)["a"]["args"], specs(kube)["a"]["env"]) == ([*args, "new"], {"OLD": "stored"})
+    spec = specs(kube)["a"]
+    assert (spec["args"], spec["env"].keys(), spec["env"]["TEXT"]) == ([*args, "new"], {"NEW_TOKEN", "TEXT"}, "a\nb")
+    assert saved_credentials(kube) == ["stored"]
 
 
 def test_a_hosted_server_has_its_environment_on_the_form_and_no_url(page, kube, operator):
@@ -224,6 +135,14 @@ def test_a_hosted_server_has_its_environment_on_the_form_and_no_url(page, kube, 
     finish(page, "Save")
     assert specs(kube)["a"].items() >= {"command": "serve", "port": 80, "env": {"MODE": "new"}}.items()
 
+    press(page, "Add server")
+    page.get_by_label("Name", exact=True).fill("b")
+    page.get_by_label("Connects by").select_option("hosted")
+    page.get_by_label("Image", exact=True).fill("other:1")
+    page.get_by_label("Port", exact=True).fill("8000")
+    finish(page, "Save")
+    assert (specs(kube)["b"]["image"], specs(kube)["b"]["port"]) == ("other:1", 8000)
+
 
 def test_a_missing_profile_is_named_until_it_is_created_in_the_dark_too(page, kube):
     page.emulate_media(color_scheme="dark")
@@ -231,6 +150,8 @@ def test_a_missing_profile_is_named_until_it_is_created_in_the_dark_too(page, ku
     page.goto(f"{page.url}&profile=typo")
     expect(page.get_by_text("There is no McpProfile typo")).to_be_visible()
     expect(page.locator("body")).to_have_css("background-color", "rgb(15, 17, 21)")
+    kube.profile("new")
+    expect(page.get_by_label("Profile", exact=True)).to_contain_text("new")
     kube.profile("typo")
     expect(page.get_by_text("There is no McpProfile typo")).to_be_hidden()
 
@@ -259,41 +180,6 @@ def test_a_server_is_disabled_copied_and_deleted_by_keyboard_on_a_narrow_screen(
     keys("Enter", "Tab", "Enter")
     expect(page.get_by_text("No servers in this profile yet")).to_be_visible()
     assert specs(kube) == {}
-
-
-def test_a_hand_written_row_is_marked_overridden_and_reverted(page, kube, operator):
-    hand_write(kube)
-    expect(row(page, "files")).to_contain_text("Hand-written")
-    press(row(page, "files"), "Override")
-    page.get_by_label("Arguments").fill("/elsewhere")
-    finish(page, "Save")
-    expect(row(page, "files")).to_contain_text("Overridden")
-    eventually(lambda: "/elsewhere" in kube.rendered())
-
-    press(row(page, "files"), "files")
-    press(row(page, "files"), "Revert")
-    finish(page, "Revert")
-    expect(row(page, "files")).not_to_contain_text("Overridden")
-
-
-def test_a_pasted_config_file_is_previewed_and_then_imported(page, kube, operator):
-    press(page, "Import")
-    page.get_by_label("Config file").fill('{"mcpServers": {')
-    press(page, "Preview")
-    expect(page.get_by_role("dialog")).to_contain_text("line 1")
-
-    page.get_by_label("Config file").fill(json.dumps({"mcpServers": {"a": stdio() | {"env": {"API_KEY": "pasted-1"}}}}))
-    press(page, "Preview")
-    expect(page.get_by_role("list", name="Servers to import")).to_contain_text("simple.py")
-    assert specs(kube) == {}
-    finish(page, "Import 1 server")
-    expect(row(page, "a")).to_contain_text("Connected")
-    assert saved_credentials(kube) == ["pasted-1"]
-
-    press(page, "Import")
-    page.get_by_label("Config file").fill(json.dumps({"mcpServers": {"a": {"command": "true"}}}))
-    press(page, "Preview")
-    expect(page.get_by_role("dialog").get_by_text("taken")).to_contain_text("mcp__a-2__")
 
 
 def test_a_long_list_is_paged_searched_and_filtered_and_another_profile_is_picked(page, kube):
@@ -329,6 +215,15 @@ def test_a_reader_signs_in_to_a_deployed_panel_and_can_only_look(page, other_pan
     expect(page.get_by_text("Read-only")).to_be_visible()
     expect(row(page, "a").get_by_role("button", name="Edit")).to_be_disabled()
     expect(page.get_by_role("textbox", name="Namespace")).to_have_value(kube.namespace)
+
+    press(page, "Sign out")
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+    page.get_by_label("Token").fill(account("revoked", [READER[0] | {"verbs": ["list"]}]).token)
+    press(page, "Sign in")
+    expect(row(page, "a")).to_be_visible()
+    kube.delete("ServiceAccount", "revoked")
+    expect(page.get_by_text("That token wasn't accepted")).to_be_visible()
+    expect(page.locator(".server")).to_have_count(0)
 
 
 def test_the_page_keeps_up_for_a_caller_who_may_not_watch(page, other_panel, account, kube):

@@ -130,6 +130,9 @@ def test_a_hand_written_file_on_the_operators_disk_works_too(panel, kube, start_
     start_operator(f"--hand-written=default={file}")
     eventually(panel.rows)
 
+    panel.call("setEnabled", id="mcp-files", enabled=False)
+    eventually(lambda: not panel.rows()["mcp-files"]["enabled"])
+    panel.call("setEnabled", id="mcp-files", enabled=True)
     assert panel.faults("save", id="mcp-tickets", url="https://other.test/") == {"headers.Authorization": "give-again"}
     assert panel.call("save", id="mcp-files", args=["other"])["row"]["args"] == ["other"]
     assert overrides(kube) == [{"id": "mcp-files", "config": {"args": ["other"]}}]
@@ -197,6 +200,22 @@ def test_drift_stops_writes_until_it_is_overwritten(panel, kube, operator):
     assert healed == {"ok": True, "healed": "overwrite", "revision": listing["revision"], "overwrittenForeign": True}
     assert "mcpx-a" in kube.rendered()
     panel.call("remove", id="mcpx-a")
+
+
+@pytest.mark.parametrize("cause", ["forget", "syntax"])
+def test_an_override_that_cant_reach_the_file_is_pending(panel, kube, operator, cause):
+    hand_write(kube)
+    if cause == "forget":
+        drift(kube)
+        panel.call("heal", mode="forget")
+    else:
+        kube.patch("ConfigMap", "team", {"data": {"cordis.patch.yml": "- [unclosed"}})
+    wait_for(kube, "default", "Rendered", "False", kind="McpProfile")
+
+    assert panel.call("setEnabled", id="mcp-files", enabled=False)["applied"] == "pending"
+    eventually(lambda: "isn't in the agents' file" in panel.call("setEnabled", id="mcp-files", enabled=False)["note"])
+    row = panel.rows()["mcp-files"]
+    assert (row["state"], row["toolCount"], "mcp-files" in kube.rendered()) == ("unknown", None, False)
 
 
 def test_forget_keeps_the_file_and_the_servers(panel, kube, operator):

@@ -7,8 +7,9 @@ from mcp_operator.kube.config import load_cluster_config
 from mcp_operator.kube.kinds import SERVERS
 from mcp_operator.manage.editing.editor import Editor
 from mcp_operator.manage.editing.errors import EditError
-from mcp_operator.manage.editing.settings import Settings
 from mcp_operator.manage.editing.writes import Write, commit
+from mcp_operator.panel.dsh.edits import save
+from mcp_operator.panel.dsh.settings import Settings
 from tests.panel.situations import specs
 from tests.support.proxy import TcpProxy
 
@@ -77,7 +78,7 @@ async def test_a_stored_edit_is_never_reported_as_rolled_back(cluster, kube, tmp
         async with KubeClient(await load_cluster_config(str(kubeconfig))) as client:
             given = Settings.read({"serverName": "a", "command": "ours"})
             try:
-                reported = (await CutOff(client, kube.namespace, "default").save("", given, "")).applied
+                reported = (await save(CutOff(client, kube.namespace, "default"), "", given, "")).applied
             except EditError as error:
                 reported = f"{error.code}: {error}"
     assert reported.startswith(outcome)

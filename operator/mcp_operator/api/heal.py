@@ -4,6 +4,9 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 
+from mcp_operator.api import names
+from mcp_operator.api.base import Metadata, Status
+
 
 class HealMode(StrEnum):
     OVERWRITE = "overwrite"
@@ -17,6 +20,12 @@ def modes_for(kind: str) -> list[HealMode]:
     if kind == "McpAgent":
         return [HealMode.ROTATE_TOKEN]
     return [mode for mode in HealMode if kind == "McpProfile" or mode != HealMode.ROTATE_TOKEN]
+
+
+def unhandled_heal(metadata: Metadata, status: Status) -> str:
+    """The value of the heal annotation, unless the status says that it was handled."""
+    value = metadata.annotations.get(names.HEAL, "")
+    return "" if value == status.last_handled_heal or names.short_hash(value) in status.earlier_heals else value
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,12 @@ class Heal:
         """`accept-tools@<toolsDigest>`, with anything after it, approves that list and no later one."""
         match = re.match(r"sha256:[0-9a-f]{64}", self.token)
         return match[0] if match else ""
+
+    @property
+    def reviewed_files(self) -> str:
+        """`overwrite@files:<digest>`, or the same for `forget`, applies only while the files have that digest."""
+        match = re.match(r"files:([0-9a-f]{64})", self.token)
+        return match[1] if match else ""
 
     def __str__(self) -> str:
         return f"{self.mode}@{self.token}" if self.token else self.mode

@@ -33,6 +33,7 @@ VALUES = f"{GROUP}/values"
 WANTED = f"{GROUP}/wanted"
 STORED = f"{GROUP}/stored"
 NAMESPACES = f"{GROUP}/namespaces"
+IMPORT_NOTES = f"{GROUP}/import-notes"
 
 DNS_LABEL = 63
 DNS_SUBDOMAIN = 253

@@ -11,8 +11,8 @@ from mcp_operator.cli.output import say, warn
 from mcp_operator.cli.session import in_cluster
 
 if TYPE_CHECKING:
-    from mcp_operator.api.server import McpServer
     from mcp_operator.kube.client import KubeClient
+    from mcp_operator.manage.editing.snapshot import Stored
 
 servers_argument = click.argument("servers", type=SERVER, nargs=-1, required=True, metavar="NAME...")
 
@@ -27,8 +27,9 @@ def remove(servers: tuple[Named, ...], profile: Named | None, ignore_not_found: 
     from mcp_operator.manage.servers import remove_server
 
     async def delete(kube: "KubeClient", namespace: str) -> None:
-        for server in await _read_all(kube, namespace, servers, ignore_not_found):
-            removal = await remove_server(kube, server, profile.name if profile else None)
+        for stored in await _read_all(kube, namespace, servers, ignore_not_found):
+            server = stored.server
+            removal = await remove_server(kube, stored, profile.name if profile else None)
             left = ", ".join(removal.remaining_profiles)
             say(f"mcpserver/{server.name} {f'is now only in: {left}' if left else 'deleted'}")
             if removal.deleted_secret:
@@ -65,9 +66,10 @@ def _switch(servers: tuple[Named, ...], enabled: bool, wait: bool, timeout: floa
 
     async def patch(kube: "KubeClient", namespace: str) -> bool:
         switched = []
-        for server in await _read_all(kube, namespace, servers):
+        for stored in await _read_all(kube, namespace, servers):
+            server = stored.server
             changes = server.spec.enabled != enabled
-            switched.append(await set_enabled(kube, server, enabled))
+            switched.append(await set_enabled(kube, stored, enabled))
             say(f"mcpserver/{server.name} {'' if changes else 'already '}{'enabled' if enabled else 'disabled'}")
             if changes:
                 warn_of_gitops(server)
@@ -79,15 +81,15 @@ def _switch(servers: tuple[Named, ...], enabled: bool, wait: bool, timeout: floa
 
 async def _read_all(
     kube: "KubeClient", namespace: str, servers: tuple[Named, ...], ignore_not_found: bool = False
-) -> list["McpServer"]:
+) -> list["Stored"]:
     """Before any is changed, so that one mistyped name changes nothing."""
     from mcp_operator.manage.errors import NotFoundError
-    from mcp_operator.manage.resources import read_server
+    from mcp_operator.manage.servers import read_stored
 
     found = []
     for server in dict.fromkeys(servers):
         try:
-            found.append(await read_server(kube, namespace, server.name))
+            found.append(await read_stored(kube, namespace, server.name))
         except NotFoundError:
             if not ignore_not_found:
                 raise

@@ -46,6 +46,7 @@ class ImportedServer:
     server: McpServer
     secrets: tuple[Body, ...]  # with `stringData`, and without the operator's label: they are the user's
     config_maps: tuple[Body, ...]
+    notes: tuple[str, ...] = ()  # the warnings about this entry
 
 
 def unwrap(draft: Draft, options: Options) -> None:

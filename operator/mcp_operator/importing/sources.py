@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mcp_operator.api.base import Body
 from mcp_operator.api.conditions import Reason, ReasonedError
@@ -78,7 +78,7 @@ def import_sources(sources: Sequence[Source], options: Options | None = None) ->
     object_names = naming.object_names(server_names, options.taken_names)
     servers = []
     for (source, draft), name, server_name in zip(found, object_names, server_names, strict=True):
-        servers.append(convert(draft, name, server_name, options, source.read_file))
+        servers.append(replace(convert(draft, name, server_name, options, source.read_file), notes=tuple(draft.notes)))
         if draft.blocked:
             draft.note(f"McpServer {name} is disabled. When that is settled, set spec.enabled to true.")
         warnings += [Notice(source.name, draft.name, note) for note in draft.notes]

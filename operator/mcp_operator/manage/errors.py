@@ -10,4 +10,4 @@ class NotFoundError(ManageError):
 
 
 class StillWaitingError(ManageError):
-    """The wish was stored, and the operator has not carried it out in time."""
+    """The request was stored, and the operator has not carried it out in time."""

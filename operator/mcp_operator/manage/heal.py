@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from mcp_operator.api import names
 from mcp_operator.api.base import Body
 from mcp_operator.api.conditions import ConditionType, Reason
-from mcp_operator.api.heal import Heal, HealMode, modes_for
+from mcp_operator.api.heal import Heal, HealMode, modes_for, unhandled_heal
 from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.kinds import EVENTS
 from mcp_operator.manage.errors import ManageError, StillWaitingError
@@ -15,7 +15,7 @@ from mcp_operator.manage.resources import POLL_SECONDS, Managed, R, is_settled, 
 
 HEALED, REFUSED = "Healed", "HealRefused"
 EVENT_SECONDS = 5  # Events are best effort, so the answer may never come
-CONDITION_SECONDS = 15  # if the condition still stands by then, the trouble is back
+CONDITION_SECONDS = 15  # if the condition still stands by then, the problem is back
 
 _CURES = {
     HealMode.OVERWRITE: ConditionType.DRIFTED,
@@ -35,12 +35,12 @@ class Healed:
     cured: bool  # whether what this mode is for has gone
 
 
-async def heal(kube: KubeClient, resource: Managed, wish: Heal, seconds: float = 60) -> Healed:
+async def heal(kube: KubeClient, resource: Managed, request: Heal, seconds: float = 60) -> Healed:
     deadline = time.monotonic() + seconds
     earlier = await _answers(kube, resource)
-    resource = await request_heal(kube, resource, wish)
-    resource = await wait_until(kube, resource, lambda now: _handled(now, wish), seconds)
-    if not _handled(resource, wish):
+    resource = await request_heal(kube, resource, request)
+    resource = await wait_until(kube, resource, lambda now: _handled(now, request), seconds)
+    if not _handled(resource, request):
         raise StillWaitingError(
             f"The operator has not handled the heal within {seconds:g} s. It stays on {resource.kind} "
             f"{resource.name} until it does. To see why, run: kubectl mcp doctor"
@@ -48,26 +48,32 @@ async def heal(kube: KubeClient, resource: Managed, wish: Heal, seconds: float =
     answer = {} if earlier is None else await _new_answer(kube, resource, earlier)
     if answer.get("reason") == REFUSED:
         raise HealRefusedError(answer["message"])
-    left = deadline - time.monotonic() if wish.mode == HealMode.RECONNECT else min(seconds, CONDITION_SECONDS)
-    resource = await wait_until(kube, resource, lambda now: _took_effect(now, wish.mode), left)
-    cured = _took_effect(resource, wish.mode)
-    if wish.mode == HealMode.RECONNECT:
+    left = deadline - time.monotonic() if request.mode == HealMode.RECONNECT else min(seconds, CONDITION_SECONDS)
+    resource = await wait_until(kube, resource, lambda now: _took_effect(now, request.mode), left)
+    cured = _took_effect(resource, request.mode)
+    if request.mode == HealMode.RECONNECT:
         cured = cured and resource.status.holds(ConditionType.READY)
     return Healed(resource, answer.get("message", ""), cured)
 
 
-async def request_heal(kube: KubeClient, resource: R, wish: Heal) -> R:
+async def request_heal(kube: KubeClient, resource: R, request: Heal) -> R:
     """Sets the annotation and doesn't wait."""
-    if wish.mode not in modes_for(resource.kind):
-        raise HealRefusedError(f"{wish.mode} is for an McpProfile. Name one, as in profile/default.")
-    patch = {"metadata": {"annotations": {names.HEAL: str(wish)}}}
+    if request.mode not in modes_for(resource.kind):
+        raise HealRefusedError(f"{request.mode} is for an McpProfile. Name one, as in profile/default.")
+    patch = {"metadata": {"annotations": {names.HEAL: str(request)}}}
     return renewed(resource, await kube.patch(kind_of(resource), resource.namespace, resource.name, patch))
 
 
-def _handled(resource: Managed, wish: Heal) -> bool:
-    if wish.token:
-        return resource.status.last_handled_heal == str(wish)
-    return resource.metadata.annotations.get(names.HEAL) != str(wish)
+def queued_heal(resource: Managed) -> str:
+    """The mode of a heal that was asked for and that the operator hasn't handled yet. Empty if there is none."""
+    request = Heal.parse(unhandled_heal(resource.metadata, resource.status), resource.kind)
+    return request.mode if request else ""
+
+
+def _handled(resource: Managed, request: Heal) -> bool:
+    if request.token:
+        return resource.status.last_handled_heal == str(request)
+    return resource.metadata.annotations.get(names.HEAL) != str(request)
 
 
 def _took_effect(resource: Managed, mode: HealMode) -> bool:

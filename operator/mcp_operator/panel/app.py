@@ -10,8 +10,8 @@ from aiohttp.typedefs import Handler
 from mcp_operator.kube.client import ApiError
 from mcp_operator.manage.editing.errors import Code, EditError
 from mcp_operator.manage.errors import ManageError
-from mcp_operator.panel import page_routes, rpc, settings_routes
-from mcp_operator.panel.exchange import ACCESS, CLOSING, KUBE, MAX_BODY_BYTES, api_status, failure, reply
+from mcp_operator.panel import dsh, page
+from mcp_operator.panel.exchange import ACCESS, CLOSING, KUBE, MAX_BODY_BYTES, UNEXPECTED, api_status, failure, reply
 from mcp_operator.panel.guard import Access
 
 STATIC = Path(__file__).with_name("static")
@@ -27,10 +27,10 @@ log = logging.getLogger(__name__)
 
 
 def create_app(access: Access) -> web.Application:
-    app = web.Application(middlewares=[_errors_as_json, _checked], client_max_size=MAX_BODY_BYTES)
+    app = web.Application(middlewares=[dsh.hide_home_paths, _errors_as_json, _checked], client_max_size=MAX_BODY_BYTES)
     app[ACCESS], app[CLOSING] = access, asyncio.Event()
     app.add_routes([web.get("/", _page), web.get("/healthz", _health), web.static("/static", STATIC)])
-    app.add_routes([*settings_routes.routes, *rpc.routes, *page_routes.routes])
+    app.add_routes([*dsh.ROUTES, *page.ROUTES])
     app.on_response_prepare.append(_add_headers)
     app.on_shutdown.append(_end_waiting)
     return app
@@ -62,7 +62,7 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
         return failure(error, _status_for(status), **more)
     except Exception:
         log.exception("%s %s failed", request.method, request.path)
-        return reply({"error": rpc.UNEXPECTED, "code": Code.HANDLER_FAILED}, 500)
+        return reply({"error": UNEXPECTED, "code": Code.HANDLER_FAILED}, 500)
 
 
 def _status_for(api_server_status: int | None) -> int:

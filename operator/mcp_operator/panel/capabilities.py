@@ -7,19 +7,27 @@ from mcp_operator.api import names
 from mcp_operator.api.base import Body
 from mcp_operator.kube.client import KubeClient
 from mcp_operator.kube.kinds import SERVERS
-from mcp_operator.manage.doctor import Finding, check_operator, may
+from mcp_operator.manage.doctor import may
 from mcp_operator.manage.editing.snapshot import Snapshot
+from mcp_operator.manage.operator_state import OperatorState, operator_state
+from mcp_operator.manage.resources import is_current
 
 
 @dataclass(frozen=True)
 class Capabilities:
     snapshot: Snapshot
-    operator: Finding
+    operator: OperatorState
     allowed: bool
 
     @property
+    def behind(self) -> bool:
+        """Whether the operator has yet to see the current spec of the profile or of one of its servers."""
+        profiles = [self.snapshot.profile] if self.snapshot.profile_body else []
+        return not all(map(is_current, [*profiles, *(each.server for each in self.snapshot.members)]))
+
+    @property
     def adapters(self) -> Body:
-        running = self.operator.level == "ok"
+        running = self.operator.state == "running" and not self.behind
         return {"crds": self.snapshot.has_crds, "operator": running, "handWritten": self.snapshot.has_layer}
 
     @property
@@ -27,11 +35,11 @@ class Capabilities:
         return self.snapshot.has_crds and self.allowed and not self.snapshot.drifted
 
 
-async def standing_of(kube: KubeClient, snapshot: Snapshot) -> Capabilities:
+async def capabilities_of(kube: KubeClient, snapshot: Snapshot) -> Capabilities:
     namespace = snapshot.profile.namespace
     profiles = [snapshot.profile] if snapshot.profile_body else []
     operator, allowed = await asyncio.gather(
-        check_operator(kube, namespace, [*profiles, *(each.server for each in snapshot.members)]),
+        operator_state(kube, namespace, profiles),
         may(kube, namespace, "update", names.GROUP, SERVERS.plural),
     )
     return Capabilities(snapshot, operator, allowed)

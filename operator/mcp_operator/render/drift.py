@@ -2,10 +2,10 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from mcp_operator.api import names
-from mcp_operator.api.profile import Drift
+from mcp_operator.api.profile import FILE_NAMES, Drift
 
 MARKER = f"managed-by: {names.MANAGER}"
 
@@ -38,6 +38,15 @@ def stamp_for(rev: str) -> str:
 
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def files_digest(contents: Mapping[str, bytes], forgotten: bool, drift: Drift | None) -> str:
+    """Names the state of a profile's files that a person reviewed before a heal.
+
+    `contents` are the ConfigMap's. A file on the local runner's disk is known only by the `drift` reported for it.
+    """
+    on_disk = (drift.file, drift.actual) if drift and drift.file and drift.file not in FILE_NAMES.values() else None
+    return digest(repr((sorted(contents.items()), forgotten, on_disk)).encode())
 
 
 def detect_drift(file: str, content: bytes | None, stamps: Sequence[str], *, had_rows: bool) -> Drift:

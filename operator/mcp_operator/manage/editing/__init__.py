@@ -1,1 +1,1 @@
-"""Changing a profile's servers as one step: checked first, one writer at a time, and undone if it fails midway."""
+"""The one editor behind the CLI and the panel. An edit is planned in full, as changes to specs, and then stored."""

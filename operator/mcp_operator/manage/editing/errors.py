@@ -10,6 +10,22 @@ from pydantic import ValidationError
 from mcp_operator.api.base import field_errors
 from mcp_operator.manage.errors import ManageError
 
+# What to do, in place of pydantic's own message for each type of error.
+_ADVICE = {
+    **dict.fromkeys(("int_parsing", "int_type", "int_from_float"), "give a whole number"),
+    **dict.fromkeys(("bool_parsing", "bool_type"), "give true or false"),
+    **dict.fromkeys(("list_type", "tuple_type"), "give a list"),
+    **dict.fromkeys(("dict_type", "model_type"), "give a map of names to values"),
+    "string_type": "give text",
+    "missing": "this is required",
+    "greater_than_equal": "use {ge} or more",
+    "less_than_equal": "use {le} or less",
+    "string_too_long": "use {max_length} characters at most",
+    "too_long": "use {max_length} entries at most",
+    "string_pattern_mismatch": "this has a character that isn't allowed here, such as a space or a line break",
+    "literal_error": "use {expected}",
+}
+
 
 class Code(StrEnum):
     INVALID_INPUT = "invalid-input"
@@ -59,4 +75,8 @@ class FieldError(EditError):
 
 
 def faults_of(error: ValidationError) -> list[Fault]:
-    return [Fault(field, message) for field, message in field_errors(error)]
+    faults = []
+    for (field, message), fault in zip(field_errors(error), error.errors(), strict=True):
+        advice = _ADVICE.get(fault["type"])
+        faults.append(Fault(field, advice.format(**fault.get("ctx", {})) if advice else message))
+    return faults

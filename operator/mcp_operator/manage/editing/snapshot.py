@@ -7,23 +7,27 @@ from functools import cached_property
 
 from mcp_operator.api import names
 from mcp_operator.api.base import Body, Metadata
-from mcp_operator.api.conditions import ConditionType, ReasonedError
+from mcp_operator.api.conditions import ConditionType, Reason, ReasonedError
 from mcp_operator.api.profile import ExternalRow, McpProfile
 from mcp_operator.api.server import McpServer
 from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.kinds import PROFILES, SERVERS, Kind
 from mcp_operator.manage.editing.errors import Code, EditError
-from mcp_operator.manage.editing.settings import Settings
+from mcp_operator.manage.editing.fields import with_defaults
 from mcp_operator.manage.resources import read_hand_written
 from mcp_operator.render.handwritten import Layer, external_rows
 
 
 @dataclass(frozen=True)
 class Stored:
-    """An edit starts from the body, so that it keeps whatever the model doesn't know or finds invalid."""
+    """An McpServer as it is stored. An edit starts from the body, to keep what the model doesn't know or accept."""
 
     body: Body
     server: McpServer
+
+    @classmethod
+    def of(cls, body: Body) -> "Stored":
+        return cls(body, McpServer.read(body))
 
     @property
     def spec(self) -> Body:
@@ -31,8 +35,11 @@ class Stored:
         return spec
 
     @property
-    def settings(self) -> Settings:
-        return Settings.of(self.spec, self.server.server_name)
+    def fields(self) -> Body:
+        return with_defaults(self.spec) | {"serverName": self.server.server_name}
+
+
+Row = Stored | ExternalRow
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,7 @@ class Snapshot:
     layer: Layer | None = None  # None if there is none, or only the operator can read it
     has_crds: bool = True
     versions: tuple[str, str] = ("", "")  # of the two listings, to watch from
+    profile_names: tuple[str, ...] = ()  # of the namespace
 
     @cached_property
     def members(self) -> list[Stored]:
@@ -87,6 +95,19 @@ class Snapshot:
     def drifted(self) -> bool:
         return self.profile.status.holds(ConditionType.DRIFTED)
 
+    @property
+    def forgotten(self) -> bool:
+        drifted = self.profile.status.condition(ConditionType.DRIFTED)
+        return drifted is not None and drifted.reason == Reason.FORGOTTEN
+
+    @property
+    def why_unwritten(self) -> str:
+        """Why the operator isn't writing the profile's files. Empty if it is."""
+        if self.forgotten:
+            return "The operator no longer writes this profile's files."
+        rendered = self.profile.status.condition(ConditionType.RENDERED)
+        return rendered.message or rendered.reason if rendered and rendered.status == "False" else ""
+
     @cached_property
     def revision(self) -> str:
         """The operator creates the profile `default` by itself, so a missing profile and a new empty one are alike."""
@@ -94,7 +115,7 @@ class Snapshot:
         profile = (max(self.profile.metadata.generation, 1), self.profile.spec.to_body())
         return names.short_hash(json.dumps([self.profile.name, profile, servers], sort_keys=True), 16)
 
-    def find(self, row_id: str) -> Stored | ExternalRow:
+    def find(self, row_id: str) -> Row:
         found = self.managed.get(row_id) or next((row for row in self.external if row_id and row.id == row_id), None)
         if found:
             return found
@@ -125,9 +146,14 @@ async def take_snapshot(kube: KubeClient, namespace: str, name: str) -> Snapshot
         return Snapshot(empty, has_crds=False)
     body = next((each for each in profiles if each["metadata"]["name"] == name), None)
     profile = McpProfile.read(body) if body else empty
-    neighbours = tuple(Stored(each, McpServer.read(each)) for each in servers)
+    neighbours = tuple(Stored.of(each) for each in servers)
     return Snapshot(
-        profile, body, neighbours, await _layer(kube, profile), versions=(servers_version, profiles_version)
+        profile,
+        body,
+        neighbours,
+        await _layer(kube, profile),
+        versions=(servers_version, profiles_version),
+        profile_names=tuple(each["metadata"]["name"] for each in profiles),
     )
 
 

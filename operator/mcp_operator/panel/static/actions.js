@@ -1,16 +1,18 @@
 // What a row's buttons do. Each says what will happen before it happens.
 
-import { post, read, rpc } from "./api.js";
+import { post, read } from "./api.js";
 import { gitOpsWarning, openDialog } from "./dialog.js";
 import { count, h, toast } from "./dom.js";
 
-export function report(done, { applied }) {
-  toast(applied === "pending" ? `${done}, but the operator hasn't picked it up yet. Is it running?` : `${done}.`);
+/** A change that is stored but hasn't reached agents isn't called done. */
+export function report(done, { waitingFor }) {
+  toast(waitingFor ? `Stored, but not in effect. ${waitingFor}` : `${done}.`);
 }
 
 function confirm(row, { verb, done, consequence, danger, call }) {
   openDialog({
     title: `${verb} ${row.serverName}?`,
+    scope: row.scope,
     body: [gitOpsWarning(row), h("p", consequence)],
     label: verb,
     danger,
@@ -27,7 +29,7 @@ export function toggle(row) {
     consequence: row.enabled
       ? `Agents lose ${tools}${where}. The configuration stays.`
       : `Agents get its tools once it has connected${where}.`,
-    call: () => rpc("setEnabled", { id: row.id, enabled: !row.enabled }),
+    call: () => post(row.scope, "set-enabled", { id: row.id, enabled: !row.enabled }),
   });
 }
 
@@ -39,7 +41,7 @@ export function remove(row) {
     consequence: row.otherProfiles.length
       ? `It leaves this profile, and stays in ${row.otherProfiles.join(", ")}.`
       : `This deletes the McpServer ${row.resource} and the credentials that were saved with it. It can't be undone.`,
-    call: () => rpc("remove", { id: row.id }),
+    call: () => post(row.scope, "remove", { id: row.id }),
   });
 }
 
@@ -47,14 +49,14 @@ export function revert(row) {
   confirm(row, {
     verb: "Revert",
     done: "Reverted",
-    consequence: "The override is dropped, and agents get the row as the hand-written file has it.",
-    call: () => rpc("revert", { id: row.id }),
+    consequence: "The override is dropped, and agents get the row as the hand-written file has it, enabled or not.",
+    call: () => post(row.scope, "revert", { id: row.id }),
   });
 }
 
 export function reconnect(row) {
-  post("reconnect", { server: row.resource }).then(
-    () => toast(`Reconnecting ${row.serverName}.`),
+  post(row.scope, "reconnect", { server: row.resource }).then(
+    () => toast(`Asked the operator to reconnect ${row.serverName}.`),
     (error) => toast(error.message),
   );
 }
@@ -62,7 +64,7 @@ export function reconnect(row) {
 export async function copyYaml(row) {
   let yaml;
   try {
-    ({ yaml } = await read("manifest", { server: row.resource }));
+    ({ yaml } = await read(row.scope, "manifest", { server: row.resource }));
   } catch (error) {
     return toast(error.message);
   }

@@ -1,4 +1,4 @@
-// Calls to the panel, for the namespace and profile in the address bar.
+// Calls to the panel. Each names its scope, `{namespace, profile}`, because the address bar can change under a dialog.
 
 export class Refusal extends Error {
   constructor(status, { code, message, details }) {
@@ -8,6 +8,7 @@ export class Refusal extends Error {
 }
 
 export const signIn = (token) => sessionStorage.setItem("token", token.trim());
+export const signOut = () => sessionStorage.removeItem("token");
 export const hasToken = () => Boolean(sessionStorage.getItem("token"));
 
 /** Moves the token out of the address, so that a link that someone shares doesn't hold it. */
@@ -18,32 +19,26 @@ export function takeTokenFromAddress() {
   history.replaceState(null, "", location.pathname + location.search);
 }
 
-async function send(path, { query = {}, body, signal }) {
-  const search = new URLSearchParams({ ...Object.fromEntries(new URLSearchParams(location.search)), ...query });
+async function send(path, query, { body, signal }) {
   const token = encodeURI(sessionStorage.getItem("token") ?? "");
+  let response, answer;
   try {
-    const response = await fetch(`api/${path}?${search}`, {
+    response = await fetch(`api/panel/${path}?${new URLSearchParams(query)}`, {
       method: body ? "POST" : "GET",
       headers: { Authorization: `Bearer ${token}`, "Content-Type": "application/json" },
       body: body && JSON.stringify(body),
       signal,
     });
-    return { status: response.status, answer: await response.json() };
+    answer = await response.json();
   } catch {
-    throw new Refusal(0, { message: "The panel doesn't answer. Check that it is still running." });
+    const doubt = body ? " The change may or may not have been made." : "";
+    throw new Refusal(0, { message: `The panel doesn't answer. Check that it is still running.${doubt}` });
   }
+  if (response.ok) return answer;
+  const refusal = new Refusal(response.status, { ...answer, message: answer.error });
+  if (refusal.status === 401) dispatchEvent(new CustomEvent("unauthorized", { detail: refusal }));
+  throw refusal;
 }
 
-function accept({ status, answer }) {
-  if (answer.result?.error) throw new Refusal(status, answer.result.error);
-  if (status !== 200) throw new Refusal(status, { ...answer, message: answer.error });
-  return answer;
-}
-
-export const read = async (path, query, signal) => accept(await send(`panel/${path}`, { query, signal }));
-export const post = async (path, body) => accept(await send(`panel/${path}`, { body }));
-
-export async function rpc(method, payload) {
-  const body = { type: "client-request", rpcId: "page", method: "mcp-client-manager", payload: { method, payload } };
-  return accept(await send("mcp-client-manager", { body })).result.value;
-}
+export const read = (scope, path, query, signal) => send(path, { ...scope, ...query }, { signal });
+export const post = (scope, path, body) => send(path, scope, { body });

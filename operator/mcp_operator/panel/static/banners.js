@@ -1,11 +1,9 @@
-// What holds for the whole profile: drift with its two ways out, and why the page may be read-only.
+// What holds for the whole profile: the operator's state, drift with its two heals, and why the page may be read-only.
 
-import { read, rpc } from "./api.js";
-import { openDialog } from "./dialog.js";
-import { diff } from "./diff.js";
-import { button, byId, count, fill, h, notice, redraw, toast } from "./dom.js";
+import { byId, h, notice, redraw } from "./dom.js";
+import { HEALS, healButton, loadDiff } from "./files.js";
 
-const PATIENCE_MS = 5000;
+const DELAY_MS = 5000;
 
 const FINDINGS = {
   "content-changed": "was edited by hand",
@@ -14,85 +12,62 @@ const FINDINGS = {
   "missing-file": "was removed",
 };
 
-const WAYS_OUT = {
-  overwrite: {
-    label: "Overwrite the file",
-    consequence: "The resources win. The file is written again, and the edited text is first saved in a backup Secret.",
-    outcome: () => "The file follows the resources again.",
-  },
-  forget: {
-    label: "Keep the file",
-    consequence: "The file wins. The operator stops writing it, so later changes won't reach it. No server is deleted.",
-    outcome: ({ droppedServers }) => `The file is yours. The operator no longer writes ${count(droppedServers, "row")}.`,
-  },
-};
-
-function healButton(mode, allowed) {
-  const { label, consequence, outcome } = WAYS_OUT[mode];
-  const action = async () => toast(outcome(await rpc("heal", { mode })));
-  const ask = () => openDialog({ title: `${label}?`, body: h("p", consequence), label, action });
-  return button(label, ask, "", { name: mode, disabled: !allowed });
-}
-
-function fileDiffs() {
-  const node = h("div", h("p.quiet", "Loading the difference…"));
-  const file = ({ name, lines }) => [
-    h("p.legend", h("code", name), h("span.removed", "− in the file now"), h("span.added", "+ what the operator would write")),
-    diff(lines),
-  ];
-  read("drift").then(
-    ({ files, note }) => fill(node, files.map(file), note && h("p.quiet", note)),
-    (error) => fill(node, h("p.quiet", error.message)),
-  );
-  return node;
-}
-
-function drifted({ drift, allowed }) {
-  const wayOut = (mode) => h("div", healButton(mode, allowed), h("p", WAYS_OUT[mode].consequence));
+function drifted(overview) {
+  const { drift, scope } = overview;
+  const diffs = h("div");
+  loadDiff(scope, diffs);
   return notice(
     "warn",
     `${drift.file || "The rendered file"} ${FINDINGS[drift.reason] ?? "has drifted"}`,
     h("p", "The operator won't write over it, and this page is read-only until you choose which side wins."),
-    fileDiffs(),
-    h("div.ways-out", Object.keys(WAYS_OUT).map(wayOut)),
+    diffs,
+    h("div.ways-out", Object.entries(HEALS).map(([mode, { consequence }]) => h("div", healButton(overview, mode), h("p", consequence)))),
   );
 }
 
 /** The operator creates `default` by itself, with the first server. */
-const isMissing = ({ adapters, profile, profileExists }) => adapters.crds && !profileExists && profile !== "default";
+const isMissing = ({ installed, profiles, scope }) => installed && !profiles.includes(scope.profile) && scope.profile !== "default";
 
 function banners(overview) {
-  const { adapters, allowed, drift, forgotten, namespace, profile } = overview;
+  const { allowed, drift, forgotten, installed, queuedHeal, scope } = overview;
   return [
-    !adapters.crds &&
-      notice("bad", "mcp-operator isn't installed in this cluster", h("p", "Its CRDs are missing. Install the chart, and this page will follow.")),
+    !installed && notice("bad", "mcp-operator isn't installed in this cluster", h("p", "Its CRDs are missing. Install the chart, and this page will follow.")),
     isMissing(overview) &&
-      notice("warn", `There is no McpProfile ${profile} in ${namespace}`, h("p", "No agent gets its servers. Pick another profile, or create this one.")),
-    drift.detected && drifted(overview),
+      notice("warn", `There is no McpProfile ${scope.profile} in ${scope.namespace}`, h("p", "No agent gets its servers. Pick another profile, or create this one.")),
+    queuedHeal && notice("plain", `The heal ${queuedHeal} is queued`, h("p", "The operator hasn't handled it yet.")),
+    drift && drifted(overview),
     forgotten &&
       notice(
-        "plain",
+        "warn",
         "The operator no longer writes this profile's files",
-        h("p", "They were kept after a hand edit. The gateway still follows the servers below."),
-        healButton("overwrite", allowed),
+        h("p", "They were kept after a hand edit. The gateway still follows the servers below, but new servers and overrides don't reach the files."),
+        healButton(overview, "overwrite"),
       ),
-    adapters.crds && !allowed && notice("plain", "Read-only", h("p", "Your Kubernetes account may not change servers in this namespace.")),
+    installed && !allowed && notice("plain", "Read-only", h("p", "Your Kubernetes account may not change servers in this namespace.")),
   ];
 }
 
-/** Both are true for a moment after any change, so they are shown only once they have lasted. */
-function lasting({ operatorProblem, problem }) {
-  if (!operatorProblem && !problem) return null;
-  const [title, text] = operatorProblem ? ["The operator isn't keeping up", operatorProblem] : ["This profile isn't ready", problem];
+/** For what is true for a moment after any change, and worth showing only once it has lasted. */
+function lasting(title, text) {
   const node = Object.assign(notice("bad", title, h("p", text)), { hidden: true });
-  setTimeout(() => (node.hidden = false), PATIENCE_MS);
+  setTimeout(() => (node.hidden = false), DELAY_MS);
   return node;
 }
 
+function health({ operator, problem, servers }) {
+  return [
+    operator.state === "stopped" && notice("bad", "The operator isn't running", h("p", operator.message)),
+    operator.state === "unknown" && servers.length > 0 && notice("warn", "The operator's state is unknown", h("p", operator.message)),
+    operator.state !== "stopped" &&
+      operator.behind &&
+      lasting("The operator isn't keeping up", "It has not seen the latest change. To find out why, run: kubectl mcp doctor"),
+    problem && lasting("This profile isn't ready", problem),
+  ];
+}
+
 export function showBanners(overview) {
-  const { adapters, allowed, drift, forgotten, namespace, operatorProblem, problem, profile } = overview;
-  const compared = drift.detected && [namespace, profile, drift, overview.revision];
-  const missing = isMissing(overview) && [namespace, profile];
-  redraw(byId("banners"), [adapters.crds, allowed, compared, forgotten, missing], () => banners(overview));
-  redraw(byId("health"), [operatorProblem, problem], () => lasting(overview));
+  const { allowed, drift, filesDigest, forgotten, installed, operator, problem, queuedHeal, revision, scope, servers } = overview;
+  const compared = drift && [drift, filesDigest, revision];
+  redraw(byId("banners"), [scope, installed, allowed, compared, forgotten, queuedHeal, isMissing(overview)], () => banners(overview));
+  redraw(byId("health"), [operator, problem, servers.length > 0], () => health(overview));
 }

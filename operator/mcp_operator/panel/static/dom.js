@@ -23,9 +23,22 @@ export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${
 
 export const notice = (tone, title, ...body) => h(`div.notice.${tone}`, title && h("strong", title), body);
 
+/** A node that says that it is loading, and then shows `draw(answer)` or the error. */
+export function loading(request, draw, selector = "div") {
+  const node = h(selector, h("p.quiet", "Loading…"));
+  request.then(
+    (answer) => fill(node, draw(answer)),
+    (error) => fill(node, h("p.quiet", error.message)),
+  );
+  return node;
+}
+
 export const focusByName = (node, name) => node?.querySelector(`[name="${CSS.escape(name)}"]`)?.focus();
 
 const drawn = new WeakMap();
+
+/** Empties a node that `redraw` fills. */
+export const erase = (node) => (drawn.delete(node), fill(node));
 
 /** Redraws only when `data` has changed, and leaves the keyboard on the control that it was on. */
 export function redraw(node, data, draw) {
@@ -42,5 +55,5 @@ let toastTimer;
 export function toast(message) {
   fill(byId("toast"), h("p", message));
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => fill(byId("toast")), 6000);
+  toastTimer = setTimeout(() => fill(byId("toast")), 6000 + 40 * message.length);
 }

@@ -1,9 +1,10 @@
 // The list of servers, with its search and filters. It draws a page at a time, and only the rows that changed.
 
-import { button, byId, count, h, redraw } from "./dom.js";
+import { button, byId, count, erase, h, redraw } from "./dom.js";
 import { openEditor } from "./editor.js";
 import { openImporter } from "./importer.js";
 import { drawRow } from "./row.js";
+import { drawSearchNotes, forgetIndex, isSearching, match, refreshIndex, searchNotes, wordsOf } from "./search.js";
 
 const PAGE = 100;
 const FILTERS = {
@@ -22,14 +23,6 @@ let overview;
 let filter = "All";
 let limit = PAGE;
 
-function matching() {
-  const words = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
-  return overview.servers.filter(FILTERS[filter]).filter((row) => {
-    const text = [row.serverName, row.resource, row.target, row.reason, ...row.tools].join(" ").toLowerCase();
-    return words.every((word) => text.includes(word));
-  });
-}
-
 function narrow(name = filter) {
   [filter, limit] = [name, PAGE];
   draw();
@@ -44,19 +37,21 @@ function drawFilters() {
   redraw(byId("filters"), [counts, filter], () => counts.map(chip));
 }
 
-function drawRows(rows) {
+function drawRows(rows, matches) {
   const list = byId("servers");
   const earlier = nodes;
-  nodes = new Map(rows.map((row) => [row.id, earlier.get(row.id) ?? h("li.server")]));
-  for (const [id, node] of earlier) if (!nodes.has(id)) node.remove();
+  nodes = new Map(rows.map((row) => [row.key, earlier.get(row.key) ?? h("li.server")]));
+  for (const [key, node] of earlier) if (!nodes.has(key)) node.remove();
   rows.forEach((row, position) => {
-    const node = nodes.get(row.id);
+    const node = nodes.get(row.key);
     const view = {
-      open: opened.has(row.id),
+      open: opened.has(row.key),
+      current: overview.operator.state === "running",
+      foundTools: matches.get(row).slice(0, 5),
       allowed: overview.allowed,
       writable: overview.writeEnabled,
       edit: () => openEditor(overview, row),
-      toggleOpen: () => (opened.delete(row.id) || opened.add(row.id), draw()),
+      toggleOpen: () => (opened.delete(row.key) || opened.add(row.key), draw()),
     };
     node.ariaLabel = row.serverName;
     redraw(node, [row, view], () => drawRow(row, view));
@@ -64,7 +59,7 @@ function drawRows(rows) {
   });
 }
 
-function ending(found) {
+function ending(found, searching) {
   if (!overview.servers.length) {
     const locked = { disabled: !overview.writeEnabled };
     return h(
@@ -73,14 +68,14 @@ function ending(found) {
       h("p.quiet", "Add one by its command or URL, or paste the config file that your MCP client already uses."),
       h(
         "div.actions",
-        button("Paste a config file", openImporter, "", locked),
+        button("Paste a config file", () => openImporter(overview), "", locked),
         button("Add the first server", () => openEditor(overview), ".primary", locked),
       ),
     );
   }
   if (!found) {
     const reset = () => ((byId("search").value = ""), narrow("All"));
-    return h("div.empty", h("h2", "No server matches"), button("Show all servers", reset));
+    return h("div.empty", h("h2", searching ? "Searching…" : "No server in this profile matches"), button("Show all servers", reset));
   }
   const more = () => ((limit += PAGE), draw());
   return (
@@ -90,21 +85,36 @@ function ending(found) {
 }
 
 function draw() {
-  const rows = matching();
+  if (!overview) return;
+  const words = wordsOf(byId("search").value);
+  if (words.length) refreshIndex(overview, draw);
+  const matches = new Map(overview.servers.map((row) => [row, match(row, words)]));
+  const rows = overview.servers.filter((row) => matches.get(row) && FILTERS[filter](row));
+  const notes = words.length > 0 && searchNotes(overview, words);
+  const searching = words.length > 0 && isSearching();
   byId("toolbar").hidden = !overview.servers.length;
   drawFilters();
-  drawRows(rows.slice(0, limit));
-  redraw(byId("after-list"), [rows.length, limit, overview.servers.length, overview.writeEnabled], () => ending(rows.length));
+  drawRows(rows.slice(0, limit), matches);
+  redraw(byId("after-list"), [rows.length, limit, overview.servers.length, overview.writeEnabled, notes, searching], () => [
+    ending(rows.length, searching),
+    notes && drawSearchNotes(overview.scope, notes),
+  ]);
 }
 
+/** Each row carries its scope, so that a dialog acts on the row that opened it. A hand-written row may have no id. */
 export function showServers(latest) {
   overview = latest;
+  overview.servers.forEach((row, position) => Object.assign(row, { scope: overview.scope, key: row.id || position }));
   draw();
 }
 
+export function clearServers() {
+  [overview, nodes] = [null, new Map()];
+  forgetIndex();
+  for (const id of ["filters", "servers", "after-list"]) erase(byId(id));
+}
+
 byId("search").oninput = () => narrow();
-byId("add").onclick = () => openEditor(overview);
-byId("import").onclick = openImporter;
 addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.target.closest("input, textarea, select, dialog")) return;
   event.preventDefault();

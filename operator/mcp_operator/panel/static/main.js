@@ -1,25 +1,48 @@
 // Keeps the page in step with the cluster. Each request is answered when something has changed, and then made again.
 
-import { hasToken, read, signIn, takeTokenFromAddress } from "./api.js";
+import { hasToken, read, signIn, signOut, takeTokenFromAddress } from "./api.js";
+import { openBackups } from "./backups.js";
 import { showBanners } from "./banners.js";
-import { byId, count, h, notice, redraw } from "./dom.js";
-import { showServers } from "./list.js";
-import { showScope } from "./scope.js";
+import { closeDialogs } from "./dialog.js";
+import { byId, count, erase, h, notice, redraw } from "./dom.js";
+import { openEditor } from "./editor.js";
+import { openImporter } from "./importer.js";
+import { clearServers, showServers } from "./list.js";
+import { forgetScope, loadScope, scopeInAddress, showScope } from "./scope.js";
 
 const RETRY_MS = 3000;
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 let following;
 
+function summary(rows) {
+  if (!rows.length) return "None yet";
+  const tools = rows.reduce((sum, row) => sum + (row.toolCount ?? 0), 0);
+  const unknown = rows.filter((row) => row.toolsUnknown).length;
+  const known = (tools || !unknown) && count(tools, "tool");
+  return [count(rows.length, "server"), known, unknown && `${count(unknown, "server")} with an unknown number of tools`].filter(Boolean).join(", ");
+}
+
 function show(overview) {
-  const { counts, namespace, profile, writeEnabled } = overview;
-  const summary = counts.servers ? `${count(counts.servers, "server")}, ${count(counts.tools, "tool")}` : "None yet";
-  document.title = `${counts.error ? `(${counts.error} failing) ` : ""}${namespace}/${profile} · MCP servers`;
-  byId("summary").textContent = summary;
-  byId("add").disabled = byId("import").disabled = !writeEnabled;
+  const { profiles, scope, servers, writeEnabled } = overview;
+  const failing = servers.filter((row) => row.state === "error").length;
+  document.title = `${failing ? `(${failing} failing) ` : ""}${scope.namespace}/${scope.profile} · MCP servers`;
+  byId("summary").textContent = summary(servers);
+  Object.assign(byId("add"), { disabled: !writeEnabled, onclick: () => openEditor(overview) });
+  Object.assign(byId("import"), { disabled: !writeEnabled, onclick: () => openImporter(overview) });
+  byId("backups").onclick = () => openBackups(overview);
   byId("profile").hidden = false;
+  showScope(profiles);
   showBanners(overview);
   showServers(overview);
+}
+
+/** Removes the profile's data from the document, and doesn't only hide it. */
+function clear() {
+  document.title = "MCP servers";
+  byId("profile").hidden = true;
+  for (const id of ["summary", "health", "banners"]) erase(byId(id));
+  clearServers();
 }
 
 function signInForm(error) {
@@ -38,10 +61,12 @@ function signInForm(error) {
   );
 }
 
-function showTrouble(error) {
+function showError(error) {
   const stale = !byId("profile").hidden;
+  byId("loading").hidden = true;
+  byId("sign-out").hidden = error?.status === 401;
   byId("profile").classList.toggle("stale", Boolean(error));
-  redraw(byId("trouble"), [error?.message, hasToken()], () => {
+  redraw(byId("error"), [error?.message, hasToken(), stale], () => {
     if (error?.status === 401) return signInForm(error);
     return error && notice("bad", stale ? "What you see is out of date" : "The servers can't be shown", h("p", error.message));
   });
@@ -50,23 +75,24 @@ function showTrouble(error) {
 async function follow() {
   following?.abort();
   const { signal } = (following = new AbortController());
-  byId("profile").hidden = true;
+  const scope = scopeInAddress();
+  clear();
+  byId("loading").hidden = false;
   let after = "";
-  let profileExists;
   while (!signal.aborted) {
     try {
-      const overview = await read("overview", { after }, signal);
-      if (!after || overview.profileExists !== profileExists) showScope(follow);
-      ({ cursor: after, profileExists } = overview);
+      if (!after) await loadScope(scope, signal);
+      const overview = await read(scope, "overview", { after }, signal);
+      after = overview.cursor;
       show(overview);
-      showTrouble(null);
+      showError(null);
       // A long list costs more to read, so its bursts of changes are gathered for longer.
       await pause(200 + overview.servers.length);
     } catch (error) {
       if (signal.aborted) return;
-      showTrouble(error);
-      if (error.status === 401) return;
-      showScope(follow);
+      if (error.status === 403) clear();
+      if (byId("profile").hidden) showScope();
+      showError(error);
       after = "";
       await pause(RETRY_MS);
     }
@@ -78,5 +104,13 @@ function start() {
   follow();
 }
 
+addEventListener("unauthorized", ({ detail: error }) => {
+  following.abort();
+  closeDialogs();
+  clear();
+  forgetScope();
+  showError(error);
+});
+byId("sign-out").onclick = () => (signOut(), location.reload());
 addEventListener("popstate", start);
 start();

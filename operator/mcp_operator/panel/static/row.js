@@ -12,10 +12,23 @@ const STATES = {
   unknown: "Not probed",
 };
 
+// While the operator isn't known to be running, a status only says how things were.
+const PAST_STATES = { ok: "Was connected", error: "Was failing", connecting: "Unknown" };
+
+function state(row, view) {
+  if (row.origin === "external" && row.notInFile) return h("span.state", "Not applied");
+  if (row.origin === "managed" && !view.current) {
+    if (row.state === "disabled" && !row.seen) return h("span.state", "Unknown");
+    if (PAST_STATES[row.state]) return h("span.state", PAST_STATES[row.state]);
+  }
+  return h(`span.state.${row.state}`, STATES[row.state]);
+}
+
 function badges(row) {
   return [
     row.origin === "external" && h("span.badge", "Hand-written"),
     row.overridden && h("span.badge.accent", "Overridden"),
+    row.queuedHeal && h("span.badge.accent", `Queued: ${row.queuedHeal}`),
     row.managedBy && h("span.badge", row.managedBy),
   ];
 }
@@ -30,7 +43,7 @@ function headline(row, view) {
       button(row.serverName || row.id, view.toggleOpen, ".name", { name: "open", ariaExpanded: String(view.open) }),
       badges(row),
     ),
-    h(`span.state.${row.state}`, STATES[row.state]),
+    state(row, view),
     h("code.target", row.target),
     h("span.tool-count", row.state === "ok" && row.toolCount !== null && count(row.toolCount, "tool")),
     h(
@@ -41,20 +54,23 @@ function headline(row, view) {
   );
 }
 
-function troubles(row, view) {
+function problems(row, view) {
   const message = row.preflight || row.message;
   const canReconnect = row.origin === "managed" && view.allowed;
   return [
     row.state === "error" &&
       h(
-        "div.trouble.bad",
+        "div.row-problem.bad",
         h("p", h("strong", row.reason), message),
         canReconnect && button("Reconnect", () => reconnect(row), ".small", { name: "retry" }),
         row.failure && !message.includes(row.failure) && h("pre", row.failure),
       ),
+    row.notInFile && h("div.row-problem.warn", h("p", h("strong", "Not in the file"), row.notInFile)),
+    row.importNotes && h("div.row-problem.warn", h("p.lines", h("strong", "Imported as disabled"), row.importNotes)),
+    view.foundTools.length > 0 && h("p.found", view.foundTools.map((name) => h("code", name))),
     row.toolDrift &&
       h(
-        "div.trouble.warn",
+        "div.row-problem.warn",
         h("p", h("strong", "Tools changed"), row.toolDrift),
         button("Review", () => reviewTools(row, view.allowed), ".small", { name: "review" }),
       ),
@@ -66,7 +82,7 @@ function details(row, view) {
   const locked = { disabled: !view.writable };
   const facts = {
     [managed ? "Resource" : "Row"]: row.resource || row.id,
-    Transport: row.settings.transport,
+    Transport: row.fields.transport,
     Server: row.serverInfo,
     Protocol: row.protocolVersion,
     "Also in": row.otherProfiles.join(", "),
@@ -87,4 +103,4 @@ function details(row, view) {
   );
 }
 
-export const drawRow = (row, view) => [headline(row, view), troubles(row, view), view.open && details(row, view)];
+export const drawRow = (row, view) => [headline(row, view), problems(row, view), view.open && details(row, view)];

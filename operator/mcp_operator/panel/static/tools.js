@@ -3,7 +3,7 @@
 import { post, read } from "./api.js";
 import { openDialog } from "./dialog.js";
 import { diff } from "./diff.js";
-import { count, fill, h, notice, toast } from "./dom.js";
+import { count, fill, h, loading, notice, toast } from "./dom.js";
 
 function tool({ name, description, schema, withheld }) {
   const summary = h("summary", h("code", name), withheld && h("span.badge.warn", "Withheld"), h("span.quiet", description));
@@ -14,44 +14,53 @@ function tool({ name, description, schema, withheld }) {
 }
 
 export function toolList(row) {
-  const node = h("div.tools", h("p.quiet", "Loading tools…"));
-  read("tools", { server: row.resource }).then(
-    ({ tools }) => fill(node, tools.length ? tools.map(tool) : h("p.quiet", "It offers no tools.")),
-    (error) => fill(node, h("p.quiet", error.message)),
-  );
-  return node;
+  const draw = ({ tools }) => (tools.length ? tools.map(tool) : h("p.quiet", "It offers no tools."));
+  return loading(read(row.scope, "tools", { server: row.resource }), draw, "div.tools");
 }
 
-export async function reviewTools(row, writable) {
-  let review;
-  try {
-    review = await read("tools", { server: row.resource });
-  } catch (error) {
-    return toast(error.message);
-  }
-  const { changes, digest, pinned } = review;
+function review(row, { changes, pinned }) {
   const change = ({ name, kind, lines, note }) =>
     h("section", h("h3", h("code", name), h("span.badge", kind)), note && h("p.quiet", note), lines.length > 0 && diff(lines));
+  const command = h("code", `kubectl mcp tools ${row.resource} --pin`);
+  return [
+    pinned && notice("warn", "These tools are approved in Git", h("p", "Replace tools.approved with the output of ", command, ".")),
+    changes.length ? changes.map(change) : h("p", "Nothing differs from the approved tools any more."),
+  ];
+}
 
-  async function accept() {
-    await post("accept-tools", { server: row.resource, digest });
-    toast(`Accepted ${count(changes.length, "change")} to the tools of ${row.serverName}.`);
+export function reviewTools(row, allowed) {
+  const shown = h("div.stack");
+  let reviewed;
+
+  async function load() {
+    submit.disabled = true;
+    fill(shown, h("p.quiet", "Loading…"));
+    try {
+      reviewed = await read(row.scope, "tools", { server: row.resource });
+      fill(shown, review(row, reviewed));
+      submit.disabled = !allowed || reviewed.pinned || !reviewed.changes.length;
+    } catch (error) {
+      fill(shown, h("p.quiet", error.message));
+    }
   }
 
-  openDialog({
+  async function accept() {
+    try {
+      await post(row.scope, "accept-tools", { server: row.resource, digest: reviewed.digest });
+    } catch (error) {
+      await load();
+      throw error;
+    }
+    toast(`Accepted ${count(reviewed.changes.length, "change")} to the tools of ${row.serverName}.`);
+  }
+
+  const { submit } = openDialog({
     title: `Tool changes in ${row.serverName}`,
-    body: [
-      h("p.quiet", "Agents follow what a tool says about itself. Accept approves what is shown here, and no later change."),
-      pinned &&
-        notice(
-          "warn",
-          "These tools are approved in Git",
-          h("p", "Replace tools.approved with the output of ", h("code", `kubectl mcp tools ${row.resource} --pin`), "."),
-        ),
-      changes.length ? changes.map(change) : h("p", "Nothing differs from the approved tools any more."),
-    ],
+    scope: row.scope,
+    body: [h("p.quiet", "Agents follow what a tool says about itself. Accept approves what is shown here, and no later change."), shown],
     label: "Accept",
     wide: true,
-    action: writable && !pinned && changes.length > 0 ? accept : null,
+    action: accept,
   });
+  load();
 }

@@ -4,9 +4,12 @@ from aiohttp import web
 
 from mcp_operator.api.base import Body
 from mcp_operator.manage.editing.errors import Code, EditError
-from mcp_operator.manage.editing.settings import Input
-from mcp_operator.panel.exchange import editor_for, failure, json_body, reply
-from mcp_operator.panel.rows import Health, managed_row
+from mcp_operator.panel.dsh import edits
+from mcp_operator.panel.dsh.rows import managed_row
+from mcp_operator.panel.exchange import Input, editor_for, failure, json_body, reply
+from mcp_operator.panel.health import Health
+
+PATH = "/api/mcp/servers"
 
 routes = web.RouteTableDef()
 
@@ -17,7 +20,7 @@ class Replacement(Input):
     status: object = None  # so that GET's reply can be posted back as it is
 
 
-@routes.get("/api/mcp/servers")
+@routes.get(PATH)
 async def read(request: web.Request) -> web.Response:
     snapshot = await editor_for(request).read_installed()
     rows = [managed_row(name, stored) for name, stored in snapshot.holders.items()]
@@ -30,11 +33,11 @@ async def read(request: web.Request) -> web.Response:
     )
 
 
-@routes.post("/api/mcp/servers")
+@routes.post(PATH)
 async def replace(request: web.Request) -> web.Response:
     wanted = Replacement.read(await json_body(request))
     try:
-        revision = await editor_for(request).replace_all(wanted.servers, wanted.rev or "")
+        revision = await edits.replace_all(editor_for(request), wanted.servers, wanted.rev or "")
     except EditError as error:
         if error.code != Code.STALE_REVISION:
             raise

@@ -1,51 +1,33 @@
 """What a caller's settings change in the stored ones.
 
-Callers only ever see masks, so a blank or a mask keeps the stored value. That would let them send a credential that
-they can't read to a place of their choosing, so nothing is kept across a change of origin or command, or to weaker TLS.
+Callers only ever see masks, so a blank or a mask keeps the stored value.
 """
 
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 
 from mcp_operator.api.base import Body
-from mcp_operator.api.credentials import MASK, looks_like_credential, mask_url, references_in
-from mcp_operator.api.references import Credential
+from mcp_operator.api.credentials import MASK, looks_like_credential
+from mcp_operator.manage.editing.destination import following_credentials
 from mcp_operator.manage.editing.errors import Fault, FieldError
-from mcp_operator.manage.editing.masks import absolute, shown_command, symbolic
-from mcp_operator.manage.editing.settings import DEFAULTS, Settings
+from mcp_operator.panel.dsh.masks import absolute, symbolic
+from mcp_operator.panel.dsh.settings import DEFAULTS, Settings
 from mcp_operator.redaction.masks import is_masked
 
 STDIO_FIELDS = ("command", "args", "env", "cwd")
 REMOTE_FIELDS = ("url", "headers", "tlsInsecure", "tlsCaFile")
 _NOT_STORED = "no stored value matches this: give the value itself"
+_AMBIGUOUS = "this mask stands for more than one stored argument: give the value itself"
 
 
 def merge(stored: Settings, given: Settings, own_secret: str, *, keep_unnamed: bool = False) -> Body:
     """The fields that change, with their new values. `own_secret` holds what was saved for this server as a literal."""
     merger = _Merger(stored, keep_unnamed)
     new = merger.merged(given)
-    if move := destination_change(merger.old, new):
-        again = f"a stored credential doesn't follow a server to {move}: give it again, or remove it"
-        following = dict.fromkeys([*merger.kept, *_fields_reading(own_secret, new)])
-        merger.faults += [Fault(field, again, "give-again") for field in following]
-    if new["command"] != stored.command and MASK in shown_command(new["command"]):
-        merger.faults.append(Fault("command", "this holds a credential: give the executable here, the rest as args"))
+    merger.faults += following_credentials(merger.old, new, merger.kept, own_secret)
     if merger.faults:
         raise FieldError(merger.faults)
     return {field: value for field, value in new.items() if value != merger.old[field]}
-
-
-def destination_change(old: Body, new: Body) -> str:
-    """Where credentials would go that they don't go now, in words. Empty if nowhere."""
-    if not (old["command"] or old["url"]):
-        return "a new command" if new["command"] and old["transport"] else ""
-    if new["command"] != old["command"]:
-        return "a new command"
-    if _origin(new["url"]) != _origin(old["url"]):
-        return "a new origin"
-    trusts_more = new["tlsInsecure"] or new["tlsCaFile"] not in ("", old["tlsCaFile"])
-    return "weaker TLS" if trusts_more and not old["tlsInsecure"] else ""
 
 
 class _Merger:
@@ -102,13 +84,22 @@ class _Merger:
         return merged
 
     def _args(self, given: list[str]) -> list[str]:
-        """Arguments may have been added or moved, so a mask is matched by its text and its flag, not by its place."""
+        """Arguments may have been added or moved, so a mask is matched by its text and its flag, not by its place.
+
+        Different arguments with the same mask and flag are told apart by their order, so all of them must be there.
+        """
+        pairs = set(zip(self.shown["args"], self.old["args"], strict=True))
+        alike = {MASK, *(text for text, count in Counter(text for text, _ in pairs).items() if count > 1)}
         originals = defaultdict(list)
-        for context, original in zip(_in_context(self.shown["args"]), self.old["args"], strict=True):
+        for context, original in zip(_in_context(self.shown["args"], alike), self.old["args"], strict=True):
             originals[context].append(original)
+        counts = Counter(_in_context(given, alike))
+        unclear = {key for key, found in originals.items() if len(set(found)) > 1 and counts[key] != len(found)}
         merged = []
-        for position, (flag, argument) in enumerate(_in_context(given)):
-            if originals[flag, argument]:
+        for position, (flag, argument) in enumerate(_in_context(given, alike)):
+            if (flag, argument) in unclear:
+                self.faults.append(Fault(f"args.{position}", _AMBIGUOUS, "not-stored"))
+            elif originals[flag, argument]:
                 merged.append(originals[flag, argument].pop(0))
                 if is_masked(argument):
                     self.kept.append(f"args.{position}")
@@ -124,24 +115,7 @@ class _Merger:
         return absolute(text) if any(symbolic(path) != path for path in paths) else text
 
 
-def _in_context(args: Sequence[str]) -> Iterator[tuple[str, str]]:
+def _in_context(args: Sequence[str], alike: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Each argument, with the flag before it if its own text doesn't tell which one it is."""
     for before, argument in zip(["", *args], args, strict=False):
-        yield (before if argument == MASK and before.startswith("-") else ""), argument
-
-
-def _fields_reading(secret: str, settings: Body) -> Iterator[str]:
-    """A reference to the server's own Secret comes back unmasked, but sending it again doesn't show knowledge of it."""
-    texts = {
-        "url": settings["url"],
-        **{f"args.{position}": argument for position, argument in enumerate(settings["args"])},
-        **{f"{field}.{key}": value for field in ("env", "headers") for key, value in settings[field].items()},
-    }
-    for field, text in texts.items():
-        if any(isinstance(each, Credential) and each.secret == secret for each in references_in(text)):
-            yield field
-
-
-def _origin(url: str) -> str:
-    """Where a reference hides the origin, any change of the URL counts as a new one."""
-    masked = mask_url(url).lower()
-    return url if masked == MASK else re.sub(r"^(https://.*):443/|^(http://.*):80/", r"\1\2/", masked)
+        yield (before if argument in alike and before.startswith("-") else ""), argument

@@ -14,18 +14,27 @@ from mcp_operator.api.heal import Heal, HealMode
 from mcp_operator.kube.client import ApiError
 from mcp_operator.manage.editing.editor import Edited, Editor
 from mcp_operator.manage.editing.errors import Code, EditError
-from mcp_operator.manage.editing.masks import shown_text
-from mcp_operator.manage.editing.settings import Input, Settings
-from mcp_operator.manage.editing.snapshot import Snapshot
+from mcp_operator.manage.editing.snapshot import Row, Snapshot
 from mcp_operator.manage.errors import ManageError
 from mcp_operator.manage.heal import heal as heal_and_wait
-from mcp_operator.panel.capabilities import standing_of
-from mcp_operator.panel.exchange import ACCESS, api_status, editor_for, json_body, reply
-from mcp_operator.panel.rows import counts_of, drift_of, paths_of, rows_of
+from mcp_operator.panel.capabilities import capabilities_of
+from mcp_operator.panel.dsh import edits
+from mcp_operator.panel.dsh.masks import shown_text
+from mcp_operator.panel.dsh.rows import counts_of, drift_of, paths_of, rows_of
+from mcp_operator.panel.dsh.settings import Settings
+from mcp_operator.panel.exchange import (
+    ACCESS,
+    HEAL_SECONDS,
+    UNEXPECTED,
+    Input,
+    api_status,
+    editor_for,
+    json_body,
+    reply,
+)
 
 CHANNEL = "mcp-client-manager"
-UNEXPECTED = "The panel met an error that it didn't expect. Its log has the cause."
-HEAL_SECONDS = 30
+PATH = f"/api/{CHANNEL}"
 
 # What `list` adds to a row's settings, so that a row can be sent back to `save`.
 _READ_ONLY = ("origin", "state", "toolCount", "overridden", "envKeys", "envSet")
@@ -37,6 +46,9 @@ log = logging.getLogger(__name__)
 class Target(Input):
     id: str = Field(min_length=1)
     expected_rev: str | None = None
+
+    def find(self, snapshot: Snapshot) -> Row:
+        return snapshot.find(self.id)
 
 
 class Switch(Target):
@@ -53,7 +65,7 @@ class HealRequest(Input):
     expected_rev: object = None  # taken, and not checked
 
 
-@routes.post(f"/api/{CHANNEL}")
+@routes.post(PATH)
 async def call(request: web.Request) -> web.Response:
     envelope: Body = {}
     status = 200
@@ -81,7 +93,7 @@ async def state(editor: Editor, payload: Body) -> Body:
 
 async def list_rows(editor: Editor, _: Body) -> Body:
     snapshot = await editor.read()
-    rows, standing = rows_of(snapshot), await standing_of(editor.kube, snapshot)
+    rows, capabilities = rows_of(snapshot), await capabilities_of(editor.kube, snapshot)
     counts = counts_of(rows)
     return {
         "profile": editor.profile,
@@ -89,9 +101,9 @@ async def list_rows(editor: Editor, _: Body) -> Body:
         "servers": [row.listed() for row in rows],
         "revision": snapshot.revision,
         "drift": drift_of(snapshot),
-        "adapters": standing.adapters,
+        "adapters": capabilities.adapters,
         "toolsProbe": "ok" if counts["tools"] else "empty" if rows else "no-servers",
-        "writeEnabled": standing.write_enabled,
+        "writeEnabled": capabilities.write_enabled,
         "inventory": {"managed": len(snapshot.managed), "external": len(snapshot.external), "total": len(rows)},
         "counts": counts,
     }
@@ -100,7 +112,7 @@ async def list_rows(editor: Editor, _: Body) -> Body:
 async def save(editor: Editor, payload: Body) -> Body:
     target = SaveTarget.read({key: payload.pop(key, None) for key in ("id", "expectedRev")})
     given = Settings.read({key: value for key, value in payload.items() if key not in _READ_ONLY})
-    edited = await editor.save(target.id or "", given, target.expected_rev or "")
+    edited = await edits.save(editor, target.id or "", given, target.expected_rev or "")
     earlier = edited.before.managed.get(target.id or "")
     renamed = earlier and given.server_name not in ("", earlier.server.server_name)
     row_id = target.id if target.id and not renamed else names.row_id(given.server_name)
@@ -109,19 +121,19 @@ async def save(editor: Editor, payload: Body) -> Body:
 
 async def remove(editor: Editor, payload: Body) -> Body:
     target = Target.read(payload)
-    edited = await editor.remove(target.id, target.expected_rev or "")
+    edited = await editor.remove(target.find, target.expected_rev or "")
     return _done(edited, remaining=len(edited.after.members))
 
 
 async def revert(editor: Editor, payload: Body) -> Body:
     target = Target.read(payload)
-    edited = await editor.revert(target.id, target.expected_rev or "")
+    edited = await editor.revert(target.find, target.expected_rev or "", keep_enabled=True)
     return _done(edited, row=_row(edited.after, target.id))
 
 
 async def set_enabled(editor: Editor, payload: Body) -> Body:
     switch = Switch.read(payload)
-    edited = await editor.set_enabled(switch.id, switch.enabled, switch.expected_rev or "")
+    edited = await editor.set_enabled(switch.find, switch.enabled, switch.expected_rev or "")
     if switch.id in edited.before.managed:
         return _done(edited, row=_row(edited.after, switch.id))
     return _done(edited, change={"id": switch.id, "enabled": switch.enabled})
@@ -174,7 +186,8 @@ def _failed(error: EditError) -> Body:
 
 
 def _done(edited: Edited, **more: object) -> Body:
-    return {"ok": True, "applied": edited.applied, "revision": edited.revision, **more}
+    note = {"note": shown_text(edited.waiting_for)} if edited.waiting_for else {}
+    return {"ok": True, "applied": edited.applied, "revision": edited.revision, **note, **more}
 
 
 def _row(snapshot: Snapshot, row_id: str) -> Body | None:

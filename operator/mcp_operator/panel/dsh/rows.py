@@ -1,4 +1,4 @@
-"""A row of either layer as callers see it. Every stored value passes through the masks here."""
+"""A row of either layer as the two interfaces list it. Every stored value passes through the masks here."""
 
 import re
 from collections import Counter
@@ -7,34 +7,18 @@ from typing import Literal
 
 from mcp_operator.api import names
 from mcp_operator.api.base import Body
-from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.credentials import credentials_in_args, is_reference, looks_like_credential
 from mcp_operator.api.profile import FILE_NAMES, ExternalRow
 from mcp_operator.manage.editing import overrides
 from mcp_operator.manage.editing.errors import Code
-from mcp_operator.manage.editing.masks import shown_text
-from mcp_operator.manage.editing.settings import Settings
 from mcp_operator.manage.editing.snapshot import Snapshot, Stored
-from mcp_operator.manage.resources import is_current
-
-_PROBLEMS: dict[str, str] = {
-    Code.ROW_VANISHED: "The hand-written file no longer has this row. Revert drops its override.",
-    Code.ROW_NOT_EDITABLE: "The row's config is an expression, so its override isn't applied.",
-    Code.DUPLICATE_SERVER_NAME: "Another enabled row has this serverName, so this one stays disabled.",
-}
+from mcp_operator.panel.dsh.masks import shown_text
+from mcp_operator.panel.dsh.settings import Settings
+from mcp_operator.panel.health import Health, external_health, server_health
 
 
 @dataclass(frozen=True)
-class Health:
-    state: str  # an McpServer's, or `unknown` for a row that only the agent connects to
-    message: str = ""
-    reason: str = ""
-    preflight: str = ""
-    failure: str = ""
-
-
-@dataclass(frozen=True)
-class Row:
+class ListedRow:
     id: str
     origin: Literal["managed", "external"]
     settings: Settings  # masked
@@ -52,22 +36,25 @@ class Row:
             "envKeys": sorted(env),
             "envSet": bool(env),
             "state": self.health.state,
-            "toolCount": self.tool_count or 0,
+            "toolCount": None if self.health.tools_unknown else self.tool_count or 0,
             "overridden": self.overridden,
         }
 
 
-def rows_of(snapshot: Snapshot) -> list[Row]:
+def rows_of(snapshot: Snapshot) -> list[ListedRow]:
     managed = [managed_row(row_id, stored) for row_id, stored in snapshot.managed.items()]
     return managed + [_external_row(snapshot, row) for row in snapshot.external]
 
 
-def managed_row(row_id: str, stored: Stored) -> Row:
-    settings = stored.settings
-    return Row(row_id, "managed", settings.masked(), _health(stored, settings), stored.server.status.tool_count)
+def managed_row(row_id: str, stored: Stored) -> ListedRow:
+    settings, health = Settings.of(stored.fields), server_health(stored.server)
+    # The operator's redactor knows what is in Secrets. A server may also print a literal from its spec.
+    literals = _masked_literals(settings) if health.state != "ok" else []
+    shown = health.with_texts(lambda text: shown_text(text, literals))
+    return ListedRow(row_id, "managed", settings.masked(), shown, stored.server.status.tool_count)
 
 
-def counts_of(rows: list[Row]) -> Body:
+def counts_of(rows: list[ListedRow]) -> Body:
     states = Counter(row.health.state for row in rows)
     return {
         "servers": len(rows),
@@ -92,20 +79,6 @@ def paths_of(snapshot: Snapshot) -> Body:
     }
 
 
-def _health(stored: Stored, settings: Settings) -> Health:
-    server, status = stored.server, stored.server.status
-    connected = status.condition(ConditionType.CONNECTED)
-    if not (is_current(server) and status.state and connected):
-        state, reason = ("connecting", Reason.CONNECTING) if settings.enabled else ("disabled", Reason.DISABLED)
-        return Health(state, "The operator hasn't seen this spec yet.", reason)
-    # The operator's redactor knows what is in Secrets. A server may also print a literal from its spec.
-    literals = _masked_literals(settings) if status.state != "ok" else []
-    message, preflight, failure = (
-        shown_text(text, literals) for text in (status.message, status.preflight, status.failure)
-    )
-    return Health(status.state, message, connected.reason, preflight, failure)
-
-
 def _masked_literals(settings: Settings) -> list[str]:
     """Longest first. Short ones count only if they look like credentials, as they also occur by chance."""
     pairs = [(name, value or "") for name, value in (*settings.env.items(), *settings.headers.items())]
@@ -116,12 +89,8 @@ def _masked_literals(settings: Settings) -> list[str]:
     return sorted((value for value in values if not is_reference(value)), key=len, reverse=True)
 
 
-def _external_row(snapshot: Snapshot, row: ExternalRow) -> Row:
-    code, _, what = row.problem.partition(": ")
-    health = Health("unknown" if row.enabled else "disabled", "Only the agent connects to a hand-written row.")
-    if code:
-        health = Health("error", _PROBLEMS.get(code) or f"Its override isn't applied: {shown_text(what)}.", code)
-    overridden = any(
-        each.id == row.id and (each.config or code == Code.ROW_VANISHED) for each in snapshot.profile.spec.overrides
-    )
-    return Row(row.id, "external", overrides.settings_of(snapshot, row).masked(), health, overridden=overridden)
+def _external_row(snapshot: Snapshot, row: ExternalRow) -> ListedRow:
+    health = external_health(snapshot, row).with_texts(shown_text)
+    overridden = bool(overrides.override_of(snapshot, row).config) or row.problem == Code.ROW_VANISHED
+    settings = Settings.of(overrides.fields_of(snapshot, row))
+    return ListedRow(row.id, "external", settings.masked(), health, overridden=overridden)

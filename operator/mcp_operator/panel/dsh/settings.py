@@ -2,27 +2,12 @@
 
 from typing import Self
 
-from pydantic import ConfigDict, ValidationError
-
-from mcp_operator.api.base import Body, Model
+from mcp_operator.api.base import Body
 from mcp_operator.api.server import McpServerSpec, Transport
-from mcp_operator.manage.editing.errors import FieldError, faults_of
-from mcp_operator.manage.editing.masks import shown_args, shown_command, shown_text, shown_url, shown_value
+from mcp_operator.panel.dsh.masks import shown_args, shown_command, shown_text, shown_url, shown_value
+from mcp_operator.panel.exchange import Input
 
 _SPEC = McpServerSpec.model_construct()
-
-
-class Input(Model):
-    """What a caller sends. A field that isn't known is refused, so that a typo is never taken for a success."""
-
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
-
-    @classmethod
-    def read(cls, given: object) -> Self:
-        try:
-            return cls.model_validate(given)
-        except ValidationError as error:
-            raise FieldError(faults_of(error)) from None
 
 
 class Settings(Input):
@@ -51,10 +36,8 @@ class Settings(Input):
         return super().read(blanks_dropped)
 
     @classmethod
-    def of(cls, spec: Body, server_name: str) -> Self:
-        """From a stored spec, which may be invalid, with the defaults filled in."""
-        known = {key: spec[key] for key in DEFAULTS if spec.get(key) not in (None, "")}
-        return cls.model_validate(known | {"serverName": server_name, "transport": transport_of(spec)})
+    def of(cls, fields: Body) -> Self:
+        return cls.model_validate({key: fields[key] for key in DEFAULTS})
 
     def masked(self) -> Self:
         return self.model_copy(
@@ -81,7 +64,3 @@ class Settings(Input):
 
 
 DEFAULTS = Settings().in_full()
-
-
-def transport_of(spec: Body) -> str:
-    return spec.get("transport") or ("stdio" if spec.get("command") and not spec.get("port") else "streamable-http")
