@@ -116,7 +116,7 @@ def test_remove_keeps_what_others_need(cli, kube):
     assert "is not in profile three" in cli("remove", "a", "-p", "three", code=1).stderr
     cli("remove", "a", "-p", "one")
     assert kube.get("McpServer", "a")["spec"]["profiles"] == ["two"]
-    assert "stays, as it is used by b" in cli("remove", "a", "-p", "two").stderr
+    assert "stays, as it is used by mcpserver/b" in cli("remove", "a", "-p", "two").stderr
     cli("remove", "b")
     assert kube.list("McpServer") == []
     assert kube.find("Secret", "a-mcp-credentials")
@@ -173,7 +173,7 @@ def test_a_status_about_an_older_spec_is_not_shown_as_ready(cli, kube, start_ope
     assert "ok   operator: The local runner answers" in cli("doctor").stdout
 
     operator.stop()
-    assert "FAIL operator: The local runner's gateway doesn't answer" in cli("doctor", code=1).stdout
+    assert "FAIL operator: The local runner doesn't answer" in cli("doctor", code=1).stdout
     assert "No answer from the gateway" in cli("call", "a", "pid", code=1).stderr
     kube.server("a", **stdio("changed"))
     assert table(cli("list"))[1][:3] == ["a", "False", "Pending"]

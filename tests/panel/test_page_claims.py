@@ -2,6 +2,8 @@
 
 from playwright.sync_api import expect
 
+from mcp_operator.api.profile import McpProfile
+from mcp_operator.workloads.workload import Workload
 from tests.panel.browsing import finish, press, row, sign_in
 from tests.panel.situations import FILE, READER, drift, hand_write
 from tests.servers.simple import tool
@@ -133,7 +135,7 @@ def test_without_an_operator_states_are_past_and_a_heal_is_queued(page, other_pa
     assert "# unseen" in kube.rendered()
     operator.stop()
 
-    gateway = {"url": f"http://default-mcp-gateway.{kube.namespace}.svc:8080"}  # as the operator in a pod reports it
+    gateway = {"url": Workload.of_gateway(McpProfile.model_validate(kube.get("McpProfile", "default"))).origin}
     kube.patch("McpProfile", "default", {"status": {"gateway": gateway}}, "status")
     sign_in(page, other_panel, account("reader", READER).token)
     expect(page.get_by_text("you may not read its Lease")).to_be_visible()
