@@ -77,6 +77,8 @@ def test_a_heal_applies_to_the_diff_that_was_shown_and_names_its_backup(page, pa
     panel.call("heal", mode="overwrite")
     press(dialog, "Keep the file")
     expect(dialog).to_contain_text("have changed since they were shown")
+    press(dialog, "Keep the file")
+    expect(dialog).to_contain_text("no longer drifted")
     assert "mcp-operator.dev/forgotten" not in kube.get("ConfigMap", "default-mcp")["metadata"]["annotations"]
 
 

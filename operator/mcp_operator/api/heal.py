@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from mcp_operator.api import names
-from mcp_operator.api.base import Metadata, Status
+from mcp_operator.api.base import Resource, Status
 
 
 class HealMode(StrEnum):
@@ -22,10 +22,13 @@ def modes_for(kind: str) -> list[HealMode]:
     return [mode for mode in HealMode if kind == "McpProfile" or mode != HealMode.ROTATE_TOKEN]
 
 
-def unhandled_heal(metadata: Metadata, status: Status) -> str:
-    """The value of the heal annotation, unless the status says that it was handled."""
-    value = metadata.annotations.get(names.HEAL, "")
-    return "" if value == status.last_handled_heal or names.short_hash(value) in status.earlier_heals else value
+def heal_value(resource: Resource) -> str:
+    return resource.metadata.annotations.get(names.HEAL, "")
+
+
+def is_due(value: str, status: Status) -> bool:
+    handled = (status.last_handled_heal, status.handled_bare_heal)
+    return bool(value) and value not in handled and names.short_hash(value) not in status.earlier_heals
 
 
 @dataclass(frozen=True)

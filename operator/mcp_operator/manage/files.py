@@ -67,15 +67,15 @@ async def heal_reviewed_files(
     kube: KubeClient, profile: McpProfile, mode: HealMode, digest: str, seconds: float
 ) -> Healed:
     """Heals the files that had this `ProfileDiff.digest`. The operator checks it too, so later edits are safe."""
-    changed = HealRefusedError(
-        f"The files of profile {profile.name} have changed since they were shown, so nothing was done."
-    )
+    files = f"The files of profile {profile.name}"
     if (await read_files(kube, profile)).digest != digest:
-        raise changed
+        raise HealRefusedError(f"{files} have changed since they were shown, so nothing was done.")
+    if mode == HealMode.FORGET and not profile.status.holds(ConditionType.DRIFTED):
+        raise HealRefusedError(f"{files} are no longer drifted, so nothing was done.")
     healed = await heal(kube, profile, Heal(mode, f"files:{digest}.{secrets.token_hex(4)}"), seconds)
     # The operator's refusal is an Event, which may be lost, or not the caller's to read.
     if not healed.cured or (await read_files(kube, profile)).forgotten != (mode == HealMode.FORGET):
-        raise changed
+        raise HealRefusedError(f"{files} are not as this heal would leave them. Review them again.")
     return healed
 
 

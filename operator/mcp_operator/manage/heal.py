@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from mcp_operator.api import names
 from mcp_operator.api.base import Body
 from mcp_operator.api.conditions import ConditionType, Reason
-from mcp_operator.api.heal import Heal, HealMode, modes_for, unhandled_heal
+from mcp_operator.api.heal import Heal, HealMode, heal_value, is_due, modes_for
 from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.kinds import EVENTS
 from mcp_operator.manage.errors import ManageError, StillWaitingError
@@ -66,8 +66,8 @@ async def request_heal(kube: KubeClient, resource: R, request: Heal) -> R:
 
 def queued_heal(resource: Managed) -> str:
     """The mode of a heal that was asked for and that the operator hasn't handled yet. Empty if there is none."""
-    request = Heal.parse(unhandled_heal(resource.metadata, resource.status), resource.kind)
-    return request.mode if request else ""
+    request = Heal.parse(value := heal_value(resource), resource.kind)
+    return request.mode if request and is_due(value, resource.status) else ""
 
 
 def _handled(resource: Managed, request: Heal) -> bool:

@@ -22,8 +22,9 @@ class Capabilities:
     @property
     def behind(self) -> bool:
         """Whether the operator has yet to see the current spec of the profile or of one of its servers."""
-        profiles = [self.snapshot.profile] if self.snapshot.profile_body else []
-        return not all(map(is_current, [*profiles, *(each.server for each in self.snapshot.members)]))
+        if self.snapshot.profile_body and not is_current(self.snapshot.profile):
+            return True
+        return not all(is_current(each.server) for each in self.snapshot.members)
 
     @property
     def adapters(self) -> Body:

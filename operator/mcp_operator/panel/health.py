@@ -51,6 +51,9 @@ def external_health(snapshot: Snapshot, row: ExternalRow) -> Health:
     if code:
         return Health("error", _PROBLEMS.get(code) or f"Its override isn't applied: {what}.", code)
     override = override_of(snapshot, row)
-    if snapshot.why_unwritten and (override.config or override.enabled is not None):
-        return Health("unknown", f"Agents may not have its override. {snapshot.why_unwritten}", NOT_APPLIED)
+    why = snapshot.why_unwritten or (
+        "" if is_current(snapshot.profile) else "The operator hasn't seen the profile's latest change."
+    )
+    if why and (override.config or override.enabled is not None):
+        return Health("unknown", f"Agents may not have its override. {why}", NOT_APPLIED)
     return Health("unknown" if row.enabled else "disabled", "Only the agent connects to a hand-written row.")

@@ -22,6 +22,7 @@ from mcp_operator.kube.kinds import CONFIG_MAPS
 from mcp_operator.kube.reference_cache import NamespacedObjects
 from mcp_operator.plan.namespace import ProfilePlan, Refusal, invalid_profile
 from mcp_operator.plan.rows import Row
+from mcp_operator.render.drift import files_digest
 from mcp_operator.render.files import RenderedFile, render_files
 
 
@@ -51,6 +52,10 @@ class Inspection:
     @property
     def drift(self) -> Drift | None:
         return next((drift for finding in self.findings for drift in finding.drifted.values()), None)
+
+    @property
+    def digest(self) -> str:
+        return files_digest(self.config_map.contents, self.config_map.forgotten, self.drift)
 
 
 class FileReconciler:
@@ -87,6 +92,9 @@ class FileReconciler:
             seen = await self._inspect(profile, objects)
             if has_receipt(seen.config_map.found, receipt):
                 return f"The files of profile {profile.name} were healed."
+            if heal.reviewed_files and heal.reviewed_files != seen.digest:
+                message = "The files have changed since they were reviewed, so nothing was done. Review them again."
+                raise ReasonedError(Reason.DRIFT_DETECTED, message)
             if heal.mode == HealMode.OVERWRITE and (seen.drift or seen.config_map.forgotten):
                 if fault := seen.hand_written.fault:  # files rendered without that layer would lose its overrides
                     raise ReasonedError(fault.reason, f"Nothing was overwritten. {fault.message}")

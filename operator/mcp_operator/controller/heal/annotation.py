@@ -1,22 +1,13 @@
-"""Whether the heal annotation is due, and how the status records that it was handled."""
+"""How the status records that the heal annotation was handled."""
 
 from mcp_operator.api import names
-from mcp_operator.api.base import Resource, Status
+from mcp_operator.api.base import Status
 from mcp_operator.api.heal import Heal
 from mcp_operator.controller.request import R
 from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.informer import Informer
 
 EARLIER_HEALS_KEPT = 20
-
-
-def heal_value(resource: Resource) -> str:
-    return resource.metadata.annotations.get(names.HEAL, "")
-
-
-def is_due(value: str, status: Status) -> bool:
-    handled = (status.last_handled_heal, status.handled_bare_heal)
-    return bool(value) and value not in handled and names.short_hash(value) not in status.earlier_heals
 
 
 def as_handled(status: Status, heal: Heal, value: str) -> Status:

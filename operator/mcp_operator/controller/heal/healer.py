@@ -6,13 +6,13 @@ from mcp_operator.api import names
 from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.base import Status
 from mcp_operator.api.conditions import Reason, ReasonedError
-from mcp_operator.api.heal import Heal, HealMode, modes_for
+from mcp_operator.api.heal import Heal, HealMode, heal_value, is_due, modes_for
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
 from mcp_operator.controller.baselines import Baseline
 from mcp_operator.controller.context import ControllerContext
 from mcp_operator.controller.files.reconciler import FileReconciler
-from mcp_operator.controller.heal.annotation import as_handled, heal_value, is_due
+from mcp_operator.controller.heal.annotation import as_handled
 from mcp_operator.controller.request import R, ReconcileRequest
 from mcp_operator.controller.state import Applied
 from mcp_operator.controller.tokens import rotate_agent_token, rotate_token

@@ -28,6 +28,7 @@ async function send(path, query, { body, signal }) {
       headers: { Authorization: `Bearer ${token}`, "Content-Type": "application/json" },
       body: body && JSON.stringify(body),
       signal,
+      cache: "no-store", // or a browser makes a second tab's request wait for the first's long one
     });
     answer = await response.json();
   } catch {
