@@ -1,4 +1,4 @@
-"""The protocol's own conformance suite, through the gateway in front of a stdio server, in each pairing of eras."""
+"""The protocol's own conformance suite through the gateway: to a stdio server of each era, and to a remote one."""
 
 import json
 import re
@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 
+from mcp_operator.contract.config import HttpTarget, Upstream
 from mcp_operator.demo.processes import Child, free_port, listening
 from tests.servers import complete
 from tests.servers.complete import LEGACY, MODERN
@@ -58,10 +59,13 @@ def adding_token(token):
     return lambda data: re.sub(rb"\A[A-Z]+ \S+ HTTP/1\.1\r\n", lambda line: line[0] + header, data)
 
 
+def process_of(era):
+    return stdio_upstream(SERVER[0], [*SERVER[1:], f"--era={era}"])
+
+
 @contextmanager
-def gateway_with(names, era, folder):
-    """Yields the URL of each server, a process of its own, by name."""
-    upstream = stdio_upstream(SERVER[0], [*SERVER[1:], f"--era={era}"])
+def gateway_with(names, upstream, folder):
+    """Yields the URL of each server by name."""
     with gateway_process(folder, **dict.fromkeys(names, upstream)) as (_, gateway):
         eventually(lambda: all(map(gateway.tool_names, names)), timeout=180)
         with TcpProxy(urlsplit(gateway.url).port, adding_token(gateway.token)) as proxy:
@@ -69,16 +73,19 @@ def gateway_with(names, era, folder):
 
 
 @pytest.mark.parametrize("era", [LEGACY, MODERN])
-def test_the_fixture_server_conforms_by_itself(era, tmp_path):
+def test_a_remote_server_of_both_eras_passes_every_scenario_directly_and_through_the_gateway(era, tmp_path):
     port = free_port()
     with Child([*SERVER, f"--port={port}"], tmp_path / "server.log") as server:
         server.wait_until(lambda: listening(port), "the server to listen")
-        assert failures(f"http://127.0.0.1:{port}/mcp", required(era), ["--requirements", era], tmp_path) == {}
+        direct = f"http://127.0.0.1:{port}/mcp"
+        with gateway_with(["all"], Upstream(target=HttpTarget(kind="streamable-http", url=direct)), tmp_path) as urls:
+            for name, url in {"direct": direct, "gateway": urls["all"]}.items():
+                assert failures(url, required(era), ["--requirements", era], tmp_path / name) == {}, name
 
 
 @pytest.mark.parametrize(("agent_era", "server_era"), [(LEGACY, LEGACY), (MODERN, MODERN), (LEGACY, MODERN)])
 def test_the_gateway_passes_every_scenario(agent_era, server_era, tmp_path):
-    with gateway_with(["all"], server_era, tmp_path) as urls:
+    with gateway_with(["all"], process_of(server_era), tmp_path) as urls:
         assert failures(urls["all"], required(agent_era), ["--requirements", agent_era], tmp_path) == {}
 
 
@@ -90,7 +97,7 @@ def test_a_new_agent_gets_from_an_old_server_all_that_the_old_protocol_can_expre
     """
     asking = {f"own{n}": each for n, each in enumerate(required(MODERN)) if each.startswith("input-required")}
     others = [each for each in required(MODERN) if each not in asking.values()]
-    with gateway_with(["all", *asking], LEGACY, tmp_path) as urls:
+    with gateway_with(["all", *asking], process_of(LEGACY), tmp_path) as urls:
         failed = failures(urls["all"], others, ["--requirements", MODERN], tmp_path / "all")
         for name, scenario in asking.items():
             selection = ["--scenario", scenario, "--spec-version", MODERN]

@@ -15,7 +15,7 @@ from mcp_operator.relay.downstream.server_request_relay import (
     Retry,
     ServerRequestRelay,
 )
-from mcp_operator.relay.downstream.server_requests import TICKET_PREFIX, PendingServerRequests
+from mcp_operator.relay.downstream.server_requests import TICKET_PREFIX, PendingServerRequests, check_can_answer
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.downstream.telemetry import Outcome
 from mcp_operator.relay.protocol import frames
@@ -200,6 +200,9 @@ class Call:
         self.reply.send(frame)
 
     def ask(self, question: Json) -> None:
+        assert self.session
+        if self.session.shared:  # in its own session the server knows the client's capabilities, and the client refuses
+            check_can_answer(self.client, question["method"])
         self._server_request_relay().ask(question)
 
     # What a ServerRequestRelay does.

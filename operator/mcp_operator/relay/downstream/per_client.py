@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Hashable
 
 from mcp_operator.relay import limits
-from mcp_operator.relay.downstream.server_requests import PendingServerRequests, check_can_answer
+from mcp_operator.relay.downstream.server_requests import PendingServerRequests
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.frames import Json, RpcError, member
@@ -112,7 +112,6 @@ class PerClientSession(UpstreamSession):
         return self.server.upstream.watch_tools or not self.server.is_http
 
     def ask_outside_call(self, request: Json) -> None:
-        check_can_answer(self.client, request["method"])
         ticket = self._server_requests.issue(lambda answer: self.transport.send(answer | {"id": request["id"]}))
         if not (self.client.id and self.client.send(request | {"id": ticket})):
             self._server_requests.revoke(ticket)

@@ -66,7 +66,6 @@ class ServerRequestRelay(ABC):
 
     def ask(self, request: Json) -> None:
         """Raises RpcError if the client can't be asked."""
-        check_can_answer(self._call.client, request["method"])
         if len(self._open_ids()) >= limits.SERVER_REQUESTS_PER_CALL:
             raise RpcError(frames.INTERNAL_ERROR, "The client has too many unanswered requests for this call.")
         self._ask(request)

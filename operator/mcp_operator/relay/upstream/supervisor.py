@@ -173,12 +173,9 @@ class UpstreamSupervisor:
             uptime, failure = await self._connect_and_watch()
             upstream = self.upstream
             ever_connected |= uptime is not None
-            if uptime and uptime >= REFILL_UPTIME:
-                attempts = 1
-            elif failure.retry_after is None:  # a wait that the server asks for is not taken from the budget
-                attempts += 1
+            attempts = 1 if uptime and uptime >= REFILL_UPTIME else attempts + 1
             stalled = not upstream.reconnect_enabled or (upstream.fail_on_startup_error and not ever_connected)
-            gave_up = not stalled and attempts > upstream.reconnect_max_attempts
+            gave_up = not stalled and attempts > upstream.reconnect_max_attempts and failure.retry_after is None
             if stalled or gave_up or not ever_connected:
                 self._withdraw()
             if stalled or gave_up or uptime is None:
