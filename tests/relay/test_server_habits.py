@@ -1,6 +1,7 @@
 """What remote servers really send. Each habit is accepted by at least one official SDK's client, or is harmless."""
 
 import asyncio
+import gc
 import gzip
 import json
 
@@ -17,6 +18,7 @@ from mcp_operator.relay.protocol.headers import mirror_problem
 from mcp_operator.relay.transports.arrivals import Arrivals
 from mcp_operator.relay.transports.base import UpstreamError
 from mcp_operator.relay.transports.dialer import Dialer
+from mcp_operator.relay.transports.event_stream import EventStream
 from mcp_operator.relay.transports.http_client import HttpClient
 from tests.relay.agents import until
 from tests.relay.stage import remote
@@ -219,3 +221,16 @@ async def test_large_results_arrive_within_a_bound_and_a_stalled_server_delays_o
     go_on.set()
     assert await stalled == [text] * 8
     assert max(totals) < 4 * len(text)  # of the nine that were under way
+
+
+async def test_a_streamed_result_is_freed_without_a_garbage_collection(stage, site):
+    await stage.serve(a=remote(await site(vendor := Vendor())))
+    vendor.on_call = lambda frame: events(event(vendor.reply(frame)))
+    agent = await stage.agent()
+    gc.collect()
+    gc.disable()
+    try:
+        assert await agent.text("echo") == "done"
+        assert [each.reply for each in gc.get_objects() if type(each) is EventStream and each.reply] == []
+    finally:
+        gc.enable()

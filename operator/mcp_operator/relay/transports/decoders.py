@@ -87,6 +87,10 @@ class SseDecoder:
         self._lines.flush()
         return b"\n".join(self._data) if self._name in (b"", b"message") else b""
 
+    def close(self) -> None:
+        """Breaks a reference cycle, which would keep the last message in memory until a garbage collection."""
+        del self._lines
+
     def _line(self, line: bytes) -> None:
         if not line:
             self._dispatch()

@@ -47,6 +47,7 @@ class EventStream:
             if self.reply is None and (unfinished := events.unfinished()):
                 self._take_unfinished(unfinished)
         finally:
+            events.close()
             self.last_id, self.retry = events.last_id, self.retry if events.retry is None else events.retry
             if self.reply is None or response.content.is_eof():
                 response.release()
