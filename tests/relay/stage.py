@@ -20,6 +20,12 @@ def simple(*flags, **settings):
     return stdio_upstream(**stdio(*flags), **settings)
 
 
+def with_tools_of_its_start(path):
+    """PerClient processes that each keep the tools that `path` had when they started, as with an updated package."""
+    server, script = stdio(), 'cp "$0" "$0.$$"; exec "$@" --tools "$0.$$"'
+    return stdio_upstream("sh", ["-c", script, str(path), server["command"], *server["args"]], sessions="PerClient")
+
+
 def remote(url, kind="streamable-http", settings=None, **target):
     return Upstream(target=HttpTarget(kind=kind, url=url, **target), **settings or {})
 

@@ -15,7 +15,7 @@ from mcp_operator.demo.processes import Child, free_port, listening
 from mcp_operator.relay.report_stream import ReportStreamError, follow_reports
 from tests.relay.agents import until
 from tests.relay.puppet import LEGACY, MODERN
-from tests.relay.stage import alive, config_of, simple
+from tests.relay.stage import alive, config_of, simple, with_tools_of_its_start
 from tests.servers.simple import tool
 from tests.support.operator import CLI
 from tests.support.relays import TOKEN, relay_process, stdio_upstream
@@ -190,6 +190,16 @@ async def test_a_per_client_session_keeps_its_process_on_any_replica_until_it_en
     assert (await other.play())["result"]["pid"] != pid
     await agent.end()
     await until(lambda: not alive(pid))
+
+
+async def test_a_package_that_changed_behind_a_bridge_is_reported_once_a_client_starts_it(stage, pod):
+    path = write_tools(stage.folder / "tools.json", "kept", "removed")
+    bridge = await pod("bridge", bridging(upstream := with_tools_of_its_start(path))).start()
+    await stage.serve(a=through(bridge, upstream))
+    write_tools(path, "kept", "added")
+    assert await (await stage.agent()).text("added") == "called added"
+    await until(lambda: [each.name for each in stage.reports["a"][-1].tools or ()] == ["kept", "added"])
+    assert await (await stage.agent()).tools() == ["kept", "added"]
 
 
 async def test_a_gateway_reports_what_its_bridge_knows_and_outwaits_its_absence(stage, pod):

@@ -10,10 +10,9 @@ from mcp_operator.api.digests import short_digest, tool_digest
 from mcp_operator.contract.config import ToolPolicy
 from mcp_operator.relay import limits
 from tests.relay.agents import until
-from tests.relay.stage import config_of, remote, simple
+from tests.relay.stage import config_of, remote, with_tools_of_its_start
 from tests.servers.simple import LEGACY, MODERN, tool
 from tests.servers.stateful import APPS, Stateful
-from tests.support.relays import stdio_upstream
 from tests.support.servers import write_tools
 
 CHANGED = "notifications/tools/list_changed"
@@ -151,13 +150,8 @@ async def test_a_silent_change_of_the_server_reaches_open_sessions(stage, serve,
 
 
 async def test_a_changed_package_is_reported_once_a_client_starts_it(stage):
-    """The shell copies the list as each process starts, so a running process keeps its own."""
     path = write_tools(stage.folder / "tools.json", "kept", "changed", "removed")
-    target = simple().target
-    script = 'cp "$0" "$0.$$"; exec "$@" --tools "$0.$$"'
-    await stage.serve(
-        a=stdio_upstream("sh", ["-c", script, str(path), target.command, *target.args], sessions="PerClient")
-    )
+    await stage.serve(a=with_tools_of_its_start(path))
     early = await stage.agent()
     await early.text("kept")
     tools = [tool("kept"), tool("changed", "Now it does more"), tool("added")]
