@@ -48,6 +48,9 @@ def test_a_profile_from_a_newer_release_stalls_alone_and_recovers(kube, newer_cr
     assert "McpProfile newer" in wait_for(kube, "inside", "Ready", False)["status"]["message"]
     wait_for(kube, "outside")
     assert not kube.find("ConfigMap", "newer-mcp")
+    for enabled, reason in ((True, "Ready"), (False, "Disabled")):  # its gateway still gets changes of access
+        kube.agent("a", profile="newer", enabled=enabled)
+        wait_for(kube, "a", reason=reason, kind="McpAgent")
 
     kube.patch("McpProfile", "newer", {"spec": {"fromTheFuture": None}})
     assert not condition(wait_for(kube, "newer", kind="McpProfile"), "Stalled")

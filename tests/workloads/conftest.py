@@ -24,4 +24,5 @@ def kube(cluster_admin, pods_operator):
     client.create(manifest("Namespace", client.namespace))
     yield client
     client.delete("McpServer")
+    client.delete("McpAgent")
     client.delete("McpProfile")

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from mcp_operator.contract.config import CONFIG_FILE
+from mcp_operator.contract.config import CONFIG_FILE, GatewayConfig
 from mcp_operator.demo.processes import Child
 from tests.support.conditions import condition, wait_for
 from tests.support.kube import manifest
@@ -78,3 +78,27 @@ def test_the_operator_itself_never_dials_a_users_url(kube, pods_operator):
         kube.server("a", url=f"http://127.0.0.1:{listener.getsockname()[1]}/mcp")
         wait_for(kube, "a", reason="Connecting")
         assert select.select([listener], [], [], 0.5)[0] == []
+
+
+def test_an_agent_is_ready_only_once_every_replica_has_loaded_it(kube, replicas):
+    def configured():
+        packed = base64.b64decode(kube.get("Secret", GATEWAY)["data"][CONFIG_FILE])
+        return GatewayConfig.unpack(packed)
+
+    one, two = replicas
+    assert not configured().issuer_keys
+    for enabled, reason in ((True, "Ready"), (False, "Disabled")):
+        generation = kube.agent("robot", serviceAccount="robot", enabled=enabled)["metadata"]["generation"]
+        eventually(lambda enabled=enabled: configured().profiles[""].agents["robot"].enabled == enabled)
+        one.refresh_volume()
+
+        def claimed(generation=generation):
+            agent = kube.get("McpAgent", "robot")
+            return agent["status"]["observedGeneration"] == generation and condition(agent, "Ready")["status"] == "True"
+
+        consistently(lambda: not claimed(), 1)
+        two.refresh_volume()
+        wait_for(kube, "robot", status=True, reason=reason, kind="McpAgent")
+    assert list(configured().issuer_keys) == ["https://kubernetes.default.svc"]
+    kube.delete("McpAgent", "robot")
+    eventually(lambda: not configured().issuer_keys)

@@ -1,1 +1,1 @@
-"""The public contract: both kinds, their conditions, and every name that users depend on."""
+"""The public contract: the kinds, their conditions, and every name that users depend on."""

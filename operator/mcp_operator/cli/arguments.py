@@ -18,25 +18,33 @@ if TYPE_CHECKING:
 _KINDS = {
     "server": re.compile(r"(mcp)?servers?|mcpsrv"),
     "profile": re.compile(r"(mcp)?profiles?|mcpprof"),
+    "agent": re.compile(r"(mcp)?agents?"),
 }
+_WITH_ARTICLE = {"server": "a server", "profile": "a profile", "agent": "an agent"}
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 
 
 @dataclass(frozen=True)
 class Named:
-    """A server or a profile that was named on the command line."""
+    """A server, a profile or an agent that was named on the command line."""
 
     kind: str
     name: str
     other_kind: str = ""  # that a bare name may have meant
 
     async def read(self, kube: "KubeClient", namespace: str) -> "Managed":
-        from mcp_operator.manage.resources import read_profile, read_server
+        from mcp_operator.manage.resources import read_agent, read_profile, read_server
 
         try:
+            if self.kind == "agent":
+                return await read_agent(kube, namespace, self.name)
             return await (read_server if self.kind == "server" else read_profile)(kube, namespace, self.name)
         except NotFoundError as error:
-            hint = f" For a {self.other_kind}, write {self.other_kind}/{self.name}." if self.other_kind else ""
+            hint = (
+                f" For {_WITH_ARTICLE[self.other_kind]}, write {self.other_kind}/{self.name}."
+                if self.other_kind
+                else ""
+            )
             raise NotFoundError(f"{error}{hint}") from None
 
 
@@ -55,10 +63,19 @@ class Resource(click.ParamType[Named]):
         if kind is None or not re.fullmatch(r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?", name):
             forms = " or ".join(["NAME", *(f"{kind}/NAME" for kind in self.kinds)])
             self.fail(f"write {forms}, with a name of lower-case letters, digits, - and .", param, ctx)
-        return Named(kind, name, "" if prefix else "".join(self.kinds[1:]))
+        return Named(kind, name, "" if prefix else "".join(self.kinds[1:2]))
 
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> "list[CompletionItem]":
         return complete_names(ctx, self.kinds, incomplete)
+
+
+class AgentName(Resource):
+    """The value of `--as`, which in kubectl is a user to impersonate."""
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> Named:
+        if re.search("[:@]", value):
+            self.fail("here it names an McpAgent. To impersonate a user, set `as` in the kubeconfig.", param, ctx)
+        return super().convert(value, param, ctx)
 
 
 class Duration(click.ParamType[float]):
@@ -76,6 +93,7 @@ class Duration(click.ParamType[float]):
 SERVER = Resource("server")
 PROFILE = Resource("profile")
 SERVER_OR_PROFILE = Resource("server", "profile")
+AGENT = AgentName("agent")
 
 all_namespaces_option = click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace.")
 wait_option = click.option("--wait/--no-wait", default=True, help="Wait for the result, which is the default.")

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -45,12 +46,14 @@ def complete_for_kubectl() -> None:
 
 def complete_names(ctx: click.Context, kinds: Sequence[str], incomplete: str) -> list[CompletionItem]:
     async def names(kube: "KubeClient", namespace: str) -> list[str]:
-        from mcp_operator.kube.kinds import PROFILES, SERVERS
+        from mcp_operator.kube.client import ApiError
+        from mcp_operator.kube.kinds import AGENTS, PROFILES, SERVERS
 
-        found = []
+        found, by_word = [], {"server": SERVERS, "profile": PROFILES, "agent": AGENTS}
         for kind in kinds:
-            bodies = await kube.list_all(SERVERS if kind == "server" else PROFILES, namespace, metadata_only=True)
-            found += [f"{kind}/" * (kind != kinds[0]) + body["metadata"]["name"] for body in bodies]
+            with suppress(ApiError):  # one kind may be forbidden, or not installed
+                bodies = await kube.list_all(by_word[kind], namespace, metadata_only=True)
+                found += [f"{kind}/" * (kind != kinds[0]) + body["metadata"]["name"] for body in bodies]
         return found
 
     return _candidates(ctx, names, incomplete)

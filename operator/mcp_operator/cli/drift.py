@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from mcp_operator.api.heal import Heal, HealMode
-from mcp_operator.cli.arguments import SERVER_OR_PROFILE, Named, Resource, timeout_option, wait_option
+from mcp_operator.cli.arguments import Named, Resource, timeout_option, wait_option
 from mcp_operator.cli.options import cluster_options, repeated_flags
 from mcp_operator.cli.outcome import say_state
 from mcp_operator.cli.output import output_option, say, say_data, say_diff, warn
@@ -68,7 +68,7 @@ def _say_files(found: "ProfileDiff") -> None:
 
 
 @click.command()
-@click.argument("named", type=SERVER_OR_PROFILE, metavar="NAME|profile/NAME")
+@click.argument("named", type=Resource("server", "profile", "agent"), metavar="NAME|profile/NAME|agent/NAME")
 @click.argument("mode", type=click.Choice([mode.value for mode in HealMode], case_sensitive=False), metavar="MODE")
 @wait_option
 @timeout_option
@@ -81,7 +81,7 @@ def heal(named: Named, mode: str, wait: bool, timeout: float) -> None:
     forget        the file wins, and the operator stops writing it
     reconnect     restart the connection, and a stdio server's process
     accept-tools  approve the tools as they are now, unseen (see: tools --accept)
-    rotate-token  give a profile a new gateway token
+    rotate-token  give a profile or an agent a new token
     """
     from mcp_operator.manage import heal as healing
 

@@ -1,4 +1,4 @@
-"""`list`: the servers or the profiles, with what is wrong with each."""
+"""`list`: the servers, profiles or agents, with what is wrong with each."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -16,29 +16,33 @@ if TYPE_CHECKING:
 
 
 @click.command("list")
-@click.argument("kind", type=click.Choice(["servers", "profiles"]), default="servers")
-@click.option("-p", "--profile", type=PROFILE, help="Only this profile, or its servers.")
+@click.argument("kind", type=click.Choice(["servers", "profiles", "agents"]), default="servers")
+@click.option("-p", "--profile", type=PROFILE, help="Only this profile, or its servers or agents.")
 @click.option("-l", "--selector", default="", metavar="LABELS", help="Only those with these labels.")
 @click.option("-o", "--output", type=click.Choice(["wide", "name", "json", "yaml"]), help="Print in this format.")
 @all_namespaces_option
 @cluster_options
 def list_resources(kind: str, profile: Named | None, selector: str, output: str | None, all_namespaces: bool) -> None:
-    """List servers or profiles, and their state."""
+    """List servers, profiles or agents, and their state."""
+    from mcp_operator.api.agent import McpAgent
     from mcp_operator.api.conditions import ConditionType
     from mcp_operator.api.names import GROUP
     from mcp_operator.api.profile import McpProfile
     from mcp_operator.api.server import McpServer
-    from mcp_operator.kube.kinds import PROFILES, SERVERS
+    from mcp_operator.kube.kinds import AGENTS, PROFILES, SERVERS
     from mcp_operator.manage.resources import list_bodies
 
     async def read(kube: "KubeClient", namespace: str) -> tuple[str, list[dict[str, Any]]]:
         scope = "" if all_namespaces else namespace
-        return scope, await list_bodies(kube, SERVERS if kind == "servers" else PROFILES, scope, selector)
+        return scope, await list_bodies(
+            kube, {"servers": SERVERS, "profiles": PROFILES, "agents": AGENTS}[kind], scope, selector
+        )
 
     scope, bodies = in_cluster(read)
-    found = [(body, McpServer.read(body) if kind == "servers" else McpProfile.model_validate(body)) for body in bodies]
+    model = McpServer if kind == "servers" else McpAgent if kind == "agents" else McpProfile
+    found = [(body, model.read(body)) for body in bodies]
     if profile:
-        found = [(body, each) for body, each in found if profile.name in getattr(each.spec, "profiles", [each.name])]
+        found = [(body, each) for body, each in found if profile.name in _profiles_of(each)]
 
     if output in ("json", "yaml"):
         for body, _ in found:
@@ -56,7 +60,12 @@ def list_resources(kind: str, profile: Named | None, selector: str, output: str 
             warn(f"A file that agents load was edited, and is no longer written. Run: {command}{repeated_flags()}")
 
 
+def _profiles_of(resource: "Managed") -> tuple[str, ...]:
+    return getattr(resource.spec, "profiles", None) or (getattr(resource.spec, "profile", resource.name),)
+
+
 def _row(resource: "Managed", *, wide: bool, qualified: bool) -> dict[str, str]:
+    from mcp_operator.api.agent import McpAgent
     from mcp_operator.api.server import McpServer
     from mcp_operator.manage.resources import headline, is_ready
 
@@ -70,6 +79,12 @@ def _row(resource: "Managed", *, wide: bool, qualified: bool) -> dict[str, str]:
         if wide:
             row |= {"SERVER-NAME": resource.server_name, "TRANSPORT": spec.effective_transport}
             row |= {"PROTOCOL": status.protocol_version or "-", "ENDPOINT": status.endpoint or "-"}
+    elif isinstance(resource, McpAgent):
+        globs = dict.fromkeys(glob for rule in resource.spec.access for glob in rule.servers)
+        row |= {"PROFILE": resource.spec.profile, "AUTHENTICATION": resource.spec.authentication}
+        row |= {"SERVERS": first_line(",".join(globs), 50) or "-"}
+        if wide:
+            row |= {"SECRET": resource.status.secret_name or "-", "AUDIENCE": resource.status.audience or "-"}
     else:
         counts, gateway = resource.status.counts, resource.status.gateway
         row |= {"SERVERS": f"{counts.ready}/{counts.servers}" if counts else "-"}

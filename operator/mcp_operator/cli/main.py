@@ -11,7 +11,7 @@ from mcp_operator.cli.options import cluster_options, normalize_args
 
 # Command name -> "module:attribute" in this package. Those modules import their heavy parts inside the command.
 SECTIONS = {
-    "Servers": {
+    "Servers and agents": {
         "list": "listing:list_resources",
         "add": "add:add",
         "remove": "servers:remove",
@@ -19,6 +19,7 @@ SECTIONS = {
         "disable": "servers:disable",
         "tools": "tools:tools",
         "call": "call:call",
+        "can-i": "can_i:can_i",
         "ui": "ui:ui",
     },
     "Troubleshooting": {

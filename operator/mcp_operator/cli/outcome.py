@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from mcp_operator.cli.output import say, say_labelled, warn
 
 if TYPE_CHECKING:
-    from mcp_operator.api.server import McpServer
     from mcp_operator.kube.client import KubeClient
     from mcp_operator.manage.resources import Managed
 
@@ -33,14 +32,16 @@ def say_state(resource: "Managed", *, err: bool = False) -> None:
     say_labelled(f"{resource.kind.lower()}/{resource.name} {reason}{':' * bool(message)}", colour, message, err=err)
 
 
-async def await_ready(kube: "KubeClient", servers: Sequence["McpServer"], seconds: float, *, err: bool = False) -> bool:
+async def await_ready(kube: "KubeClient", resources: Sequence["Managed"], seconds: float, *, err: bool = False) -> bool:
     """Shows how each one fares, and returns whether all are ready."""
     from mcp_operator.manage.resources import is_current, is_ready, is_settled, wait_until
 
     start = time.monotonic()
     all_ready = True
-    for server in servers:
-        now = await wait_until(kube, server, is_current, start + min(seconds, FIRST_STATUS_SECONDS) - time.monotonic())
+    for resource in resources:
+        now = await wait_until(
+            kube, resource, is_current, start + min(seconds, FIRST_STATUS_SECONDS) - time.monotonic()
+        )
         if is_current(now):
             now = await wait_until(kube, now, is_settled, start + seconds - time.monotonic())
         say_state(now, err=err)

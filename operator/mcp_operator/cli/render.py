@@ -1,28 +1,24 @@
 """`render`: manifests to an agent's file, with no cluster."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from mcp_operator.cli.options import namespace_option, target
+from mcp_operator.cli.manifests import SOURCE, read_manifests
+from mcp_operator.cli.options import namespace_option
 from mcp_operator.cli.output import say, warn
 from mcp_operator.cli.session import Failure
 
-if TYPE_CHECKING:
-    from mcp_operator.manage.manifests import Manifests
-
 # Spelled out, as importing the models would slow --help down. A test checks that they agree.
 FORMATS = ("dsh", "claude", "cursor", "vscode", "codex", "gemini", "opencode")
-_SOURCE = click.Path(exists=True, allow_dash=True, path_type=Path)
 
 Files = dict[tuple[str, str], dict[str, str]]
 
 
 @click.command()
-@click.argument("paths", nargs=-1, type=_SOURCE, metavar="FILE|DIR|-...")
-@click.option("-f", "--filename", "more_paths", multiple=True, type=_SOURCE, help="The same, as kubectl takes them.")
+@click.argument("paths", nargs=-1, type=SOURCE, metavar="FILE|DIR|-...")
+@click.option("-f", "--filename", "more_paths", multiple=True, type=SOURCE, help="The same, as kubectl takes them.")
 @click.option(
     "-p", "--profile", metavar="NAME", help="The profile to print. The default is the only one, or `default`."
 )
@@ -42,53 +38,30 @@ def render(
 ) -> None:
     """Render manifests to an agent's file, offline.
 
-    Exits 1, and gives no file, if a server is invalid or would not get its row. Folders are read with all that is
-    under them, and other kinds of object are passed over.
+    Exits 1, and gives no file, if a resource is invalid or a server would not get its row. Folders are read with all
+    that is under them, and other kinds of object are passed over.
     """
     from mcp_operator.manage.offline import render_manifests
 
     if not paths + more_paths:
         raise click.UsageError("Give a file or a folder of manifests, or - for stdin.")
     try:
-        manifests = _read(paths + more_paths)
+        manifests = read_manifests(paths + more_paths)
         rendering = render_manifests(manifests, [file_format] if file_format else [], gateway_url.rstrip("/"))
         for warning in rendering.warnings:
             warn(warning)
         if rendering.faults:
             raise Failure("\nError: ".join(rendering.faults))
-        files = _of_profile(rendering.files, profile)
+        files = {} if check and manifests.agents and not profile else _of_profile(rendering.files, profile)
         if check:
-            say(f"Valid. Servers: {len(manifests.servers)}. Profiles: {len(rendering.files)}.")
+            agents = f" Agents: {len(manifests.agents)}." if manifests.agents else ""
+            say(f"Valid. Servers: {len(manifests.servers)}. Profiles: {len(rendering.files)}.{agents}")
         elif output_dir:
             _write(files, output_dir)
         else:
             click.echo(_only(files), nl=False)
     except OSError as error:
         raise Failure(f"{error.filename}: {error.strerror}.") from error
-
-
-def _read(paths: tuple[Path, ...]) -> "Manifests":
-    from mcp_operator.manage.manifests import MAX_BYTES, Manifests
-
-    manifests = Manifests()
-    namespace = target().namespace or "default"
-    for path, named in dict(_files(paths)).items():
-        with click.open_file(str(path), "rb") as file:
-            name = "stdin" if str(path) == "-" else str(path)
-            manifests.read(name, file.read(MAX_BYTES + 1), namespace, only_manifests=named)
-    return manifests
-
-
-def _files(paths: tuple[Path, ...]) -> Iterator[tuple[Path, bool]]:
-    """Each with whether the user named it. A folder may also hold a kustomization or a chart's values."""
-    for path in paths:
-        if str(path) == "-" or not path.is_dir():
-            yield path, True
-            continue
-        for found in sorted(path.rglob("*")):
-            hidden = any(part.startswith(".") for part in found.relative_to(path).parts)
-            if found.suffix.lower() in (".yaml", ".yml", ".json") and found.is_file() and not hidden:
-                yield found, False
 
 
 def _of_profile(files: Files, profile: str | None) -> Files:

@@ -4,17 +4,23 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mcp_operator.cli.arguments import PROFILE, SERVER, Named, timeout_option, wait_option
+from mcp_operator.cli.arguments import PROFILE, SERVER, Named, Resource, timeout_option, wait_option
 from mcp_operator.cli.options import cluster_options
 from mcp_operator.cli.outcome import await_ready, warn_of_gitops
 from mcp_operator.cli.output import say, warn
 from mcp_operator.cli.session import in_cluster
 
 if TYPE_CHECKING:
+    from mcp_operator.api.agent import McpAgent
+    from mcp_operator.api.server import McpServer
     from mcp_operator.kube.client import KubeClient
     from mcp_operator.manage.editing.snapshot import Stored
+    from mcp_operator.manage.resources import Managed
 
 servers_argument = click.argument("servers", type=SERVER, nargs=-1, required=True, metavar="NAME...")
+switched_argument = click.argument(
+    "named", type=Resource("server", "agent"), nargs=-1, required=True, metavar="NAME|agent/NAME..."
+)
 
 
 @click.command()
@@ -42,37 +48,46 @@ def remove(servers: tuple[Named, ...], profile: Named | None, ignore_not_found: 
 
 
 @click.command()
-@servers_argument
+@switched_argument
 @wait_option
 @timeout_option
 @cluster_options
-def enable(servers: tuple[Named, ...], wait: bool, timeout: float) -> None:
-    """Start servers, and wait until they connect."""
-    _switch(servers, True, wait, timeout)
+def enable(named: tuple[Named, ...], wait: bool, timeout: float) -> None:
+    """Start servers or let agents back in, and wait for that."""
+    _switch(named, True, wait, timeout)
 
 
 @click.command()
-@servers_argument
+@switched_argument
 @wait_option
 @timeout_option
 @cluster_options
-def disable(servers: tuple[Named, ...], wait: bool, timeout: float) -> None:
-    """Stop servers, and keep their configuration."""
-    _switch(servers, False, wait, timeout)
+def disable(named: tuple[Named, ...], wait: bool, timeout: float) -> None:
+    """Stop servers or cut agents off, and keep their configuration."""
+    _switch(named, False, wait, timeout)
 
 
-def _switch(servers: tuple[Named, ...], enabled: bool, wait: bool, timeout: float) -> None:
+def _switch(named: tuple[Named, ...], enabled: bool, wait: bool, timeout: float) -> None:
+    from mcp_operator.manage.agents import set_agent_enabled
+    from mcp_operator.manage.resources import read_agent
     from mcp_operator.manage.servers import set_enabled
 
     async def patch(kube: "KubeClient", namespace: str) -> bool:
-        switched = []
-        for stored in await _read_all(kube, namespace, servers):
-            server = stored.server
-            changes = server.spec.enabled != enabled
-            switched.append(await set_enabled(kube, stored, enabled))
-            say(f"mcpserver/{server.name} {'' if changes else 'already '}{'enabled' if enabled else 'disabled'}")
+        switched: list[Managed] = []
+
+        def record(before: "McpServer | McpAgent", after: "Managed") -> None:
+            switched.append(after)
+            changes = before.spec.enabled != enabled
+            state = f"{'' if changes else 'already '}{'enabled' if enabled else 'disabled'}"
+            say(f"{before.kind.lower()}/{before.name} {state}")
             if changes:
-                warn_of_gitops(server)
+                warn_of_gitops(before)
+
+        agents = [await read_agent(kube, namespace, each.name) for each in dict.fromkeys(named) if each.kind == "agent"]
+        for stored in await _read_all(kube, namespace, tuple(each for each in named if each.kind == "server")):
+            record(stored.server, await set_enabled(kube, stored, enabled))
+        for agent in agents:
+            record(agent, await set_agent_enabled(kube, agent, enabled))
         return not wait or await await_ready(kube, switched, timeout)
 
     if not in_cluster(patch):

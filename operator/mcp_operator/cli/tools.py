@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mcp_operator.cli.arguments import SERVER, Named, timeout_option
+from mcp_operator.cli.arguments import AGENT, SERVER, Named, timeout_option
 from mcp_operator.cli.options import cluster_options, repeated_flags
 from mcp_operator.cli.outcome import say_state
 from mcp_operator.cli.output import first_line, output_option, say, say_data, say_diff, say_table, warn
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from mcp_operator.manage.review import Review, Tool
 
 ASK = "ask"
+_COLUMNS = ("NAME", "STATE", "ARGUMENTS", "DESCRIPTION")
 
 
 def _digest(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
@@ -39,16 +40,24 @@ def _digest(_: click.Context, __: click.Parameter, value: str | None) -> str | N
     metavar="[DIGEST]",
     help="Approve the list that --diff showed with this digest. Without one, show the changes and ask.",
 )
+@click.option("--as", "as_agent", type=AGENT, metavar="AGENT", help="Show what the gateway lists to this McpAgent.")
 @output_option
 @timeout_option
 @cluster_options
-def tools(server: Named, diff: bool, pin: bool, accept: str | None, output: str | None, timeout: float) -> None:
+def tools(
+    server: Named, diff: bool, pin: bool, accept: str | None, as_agent: Named | None, output: str | None, timeout: float
+) -> None:
     """List a server's tools, or review changes to them."""
     from mcp_operator.api.conditions import ConditionType
     from mcp_operator.manage.review import review_tools
 
     if (pin and (diff or accept)) or (accept and output):
         raise click.UsageError("--pin goes with neither --diff nor --accept, and --accept doesn't go with --output.")
+    if as_agent:
+        if diff or pin or accept:
+            raise click.UsageError("--as goes with none of --diff, --pin and --accept.")
+        _list_as(as_agent, server, output)
+        return
     failed = 2 if diff and not accept else 1
     review = in_cluster(lambda kube, namespace: review_tools(kube, namespace, server.name), exit_code=failed)
     if not review.server.status.holds(ConditionType.CONNECTED):
@@ -62,7 +71,19 @@ def tools(server: Named, diff: bool, pin: bool, accept: str | None, output: str 
     elif output:
         say_data({"digest": review.digest, "tools": [asdict(tool) for tool in review.tools]}, output)
     else:
-        say_table(("NAME", "STATE", "ARGUMENTS", "DESCRIPTION"), map(_row, review.tools))
+        say_table(_COLUMNS, map(_row, review.tools))
+
+
+def _list_as(agent: Named, server: Named, output: str | None) -> None:
+    from mcp_operator.manage.agents import tools_listed_to
+
+    listed = in_cluster(lambda kube, namespace: tools_listed_to(kube, namespace, agent.name, server.name))
+    if output:
+        say_data({"tools": [tool.definition for tool in listed]}, output)
+    elif listed:
+        say_table(_COLUMNS, map(_row, listed))
+    else:
+        say(f"{agent.name} gets no tools of {server.name}.", err=True)
 
 
 def _row(tool: "Tool") -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from mcp_operator.controller.result import WAITING_FOR_PLAN, Done, Requeue, Resu
 from mcp_operator.controller.runtime.runner import Runner
 from mcp_operator.controller.state import LoadedLayer
 from mcp_operator.controller.status.profile import profile_status
-from mcp_operator.controller.tokens import provide_tokens, share_credentials
+from mcp_operator.controller.tokens import provide_tokens, read_tokens, share_credentials
 from mcp_operator.kube.client import ApiError
 from mcp_operator.kube.kinds import SECRETS
 from mcp_operator.kube.reference_cache import NamespacedObjects
@@ -59,6 +59,8 @@ class ProfileReconciler(Reconciler[McpProfile]):
         if profile.invalid:  # acting on the rest of its spec could undo what the invalid field asks for
             refusal = invalid_profile(profile)
             self._files.hold(profile, plan, refusal)
+            # Disabling an agent or a server must still reach the gateway.
+            await self._run_gateway(profile, plan, await read_tokens(profile, objects, self._context.events), objects)
             self._state.set_routed(profile.namespace, profile.name, ())
             return Stalled(refusal.reason, refusal.message)
         hand_written = self._state.namespace(profile.namespace).layers[profile.name]

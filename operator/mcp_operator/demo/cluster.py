@@ -128,7 +128,8 @@ class Cluster(AbstractContextManager["Cluster"]):
     def stop_api_server(self) -> None:
         self.api_server.kill()
 
-    def restart_api_server(self) -> None:
+    def restart_api_server(self, *more_flags: str) -> None:
+        self._flags += more_flags
         self.stop_api_server()
         self.start_api_server()
 

@@ -13,19 +13,21 @@ from mcp.types import CallToolResult
 from pydantic import ValidationError
 
 from mcp_operator.api import names
+from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.base import Body
 from mcp_operator.api.conditions import ConditionType
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
 from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.data import secret_data
-from mcp_operator.kube.kinds import SECRETS
+from mcp_operator.kube.kinds import SECRETS, SERVICE_ACCOUNTS
 from mcp_operator.manage.errors import ManageError
 from mcp_operator.manage.pods import find_pods, gateway_url, runs_in_pods
 from mcp_operator.manage.portforward import forward
-from mcp_operator.manage.resources import read_profile
+from mcp_operator.manage.resources import headline, read_profile
 from mcp_operator.workloads.workload import RELAY_PORT
 
+SHORTEST_TOKEN_SECONDS = 600  # that the API server issues
 TIMEOUT_MARGIN_SECONDS = 30  # added to the server's timeout, so that the gateway's own error arrives first
 
 # The SDK's warnings quote servers, and with no handler Python would print them on the terminal as they are.
@@ -34,22 +36,50 @@ for sdk_logger in ("mcp", "client"):
 
 
 async def call_tool(
-    kube: KubeClient, server: McpServer, profile_name: str, tool: str, arguments: Body
+    kube: KubeClient, server: McpServer, profile_name: str, tool: str, arguments: Body, agent: McpAgent | None = None
 ) -> CallToolResult:
+    """With the profile's shared token, or else as `agent`."""
+    async with _client(kube, server, profile_name, agent, f"The call of {tool}") as client:
+        return await client.call_tool(tool, arguments)
+
+
+async def list_tools(kube: KubeClient, server: McpServer, agent: McpAgent) -> list[Body]:
+    """The definitions that the gateway lists to this agent."""
+    async with _client(kube, server, callable_profile(server, agent.spec.profile), agent, "Listing tools") as client:
+        pages = [await client.list_tools()]
+        while cursor := pages[-1].next_cursor:
+            pages.append(await client.list_tools(cursor=cursor))
+    return [tool.model_dump(mode="json", by_alias=True, exclude_unset=True) for page in pages for tool in page.tools]
+
+
+@asynccontextmanager
+async def _client(
+    kube: KubeClient, server: McpServer, profile_name: str, agent: McpAgent | None, action: str
+) -> AsyncIterator[Client]:
     profile = await read_profile(kube, server.namespace, profile_name)
-    headers = {"Authorization": f"Bearer {await _gateway_token(kube, profile)}"}
+    headers = {
+        "Authorization": f"Bearer {await (_agent_token(kube, agent) if agent else _shared_token(kube, profile))}"
+    }
     seconds = server.spec.tool_call_timeout_ms / 1000 + TIMEOUT_MARGIN_SECONDS
+
+    async def check_admitted(response: httpx2.Response) -> None:
+        if agent and response.status_code in (401, 403):
+            reason, message = headline(agent)
+            raise ManageError(f"The gateway refuses the token of McpAgent {agent.name}, which is {reason}. {message}")
+
     try:
         async with (
             asyncio.timeout(seconds),
             _connect_to_gateway(kube, profile) as url,
-            httpx2.AsyncClient(headers=headers, timeout=None, trust_env=False) as http,
+            httpx2.AsyncClient(
+                headers=headers, timeout=None, trust_env=False, event_hooks={"response": [check_admitted]}
+            ) as http,
         ):
             route = f"{url}/servers/{server.server_name}/mcp"
             async with Client(streamable_http_client(route, http_client=http, max_sse_event_size=None)) as client:
-                return await client.call_tool(tool, arguments)
+                yield client
     except* (ManageError, ApiError, MCPError, RuntimeError, ValidationError, httpx2.HTTPError, TimeoutError) as group:
-        raise _as_manage_error(group, profile, tool) from group
+        raise _as_manage_error(group, profile, action) from group
 
 
 def callable_profile(server: McpServer, wanted: str = "") -> str:
@@ -68,9 +98,28 @@ def callable_profile(server: McpServer, wanted: str = "") -> str:
     return wanted or admitted[0]
 
 
-async def _gateway_token(kube: KubeClient, profile: McpProfile) -> str:
-    name = names.env_secret(profile.name)
-    token = secret_data(await kube.get(SECRETS, profile.namespace, name)).get(names.TOKEN_VARIABLE, b"").strip()
+async def _shared_token(kube: KubeClient, profile: McpProfile) -> str:
+    if not profile.spec.shared_token:
+        raise ManageError(f"Profile {profile.name} has sharedToken: false. Call as an McpAgent, with --as NAME.")
+    return await _stored_token(kube, profile.namespace, names.env_secret(profile.name))
+
+
+async def _agent_token(kube: KubeClient, agent: McpAgent) -> str:
+    """Under the user's own rights: to read the agent's Secret, or to request a token for its ServiceAccount."""
+    if agent.spec.oidc:
+        raise ManageError(
+            f"Only {agent.spec.oidc.issuer} can issue a token for McpAgent {agent.name}. "
+            f"To see what its rules grant, run: kubectl mcp can-i --as {agent.name} SERVER TOOL"
+        )
+    if not agent.spec.service_account:
+        return await _stored_token(kube, agent.namespace, names.agent_secret(agent.name))
+    path = SERVICE_ACCOUNTS.path(agent.namespace, agent.spec.service_account, "token")
+    wanted = {"audiences": [agent.audience], "expirationSeconds": SHORTEST_TOKEN_SECONDS}
+    return str((await kube.request("POST", path, {"spec": wanted}))["status"]["token"])
+
+
+async def _stored_token(kube: KubeClient, namespace: str, name: str) -> str:
+    token = secret_data(await kube.get(SECRETS, namespace, name)).get(names.TOKEN_VARIABLE, b"").strip()
     if not token:
         raise ManageError(f"The Secret {name} holds no gateway token yet. To see why, run: kubectl mcp doctor")
     if not re.fullmatch(rb"[ -~]+", token):  # the HTTP client's own error would quote it
@@ -91,12 +140,12 @@ async def _connect_to_gateway(kube: KubeClient, profile: McpProfile) -> AsyncIte
         yield f"http://127.0.0.1:{port}"
 
 
-def _as_manage_error(error: BaseException, profile: McpProfile, tool: str) -> ManageError:
+def _as_manage_error(error: BaseException, profile: McpProfile, action: str) -> ManageError:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, ManageError | ApiError):
         return ManageError(str(error))
     if isinstance(error, MCPError | RuntimeError | ValidationError):  # the last two: the SDK finds the result malformed
-        return ManageError(f"The call of {tool} failed: {error}")
+        return ManageError(f"{action} failed: {error}")
     where = "" if runs_in_pods(profile) else " Is `mcp-operator run --runner local` running, and on this machine?"
     return ManageError(f"No answer from the gateway at {gateway_url(profile)} ({str(error) or 'timed out'}).{where}")

@@ -6,15 +6,26 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mcp_operator.api import names
-from mcp_operator.api.conditions import ConditionType
+from mcp_operator.api.agent import McpAgent
+from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.reasons import meaning_of
 from mcp_operator.api.server import McpServer
 from mcp_operator.api.tools import name_some
 from mcp_operator.kube.client import ApiError, KubeClient
-from mcp_operator.kube.kinds import PROFILES, SERVERS
+from mcp_operator.kube.kinds import AGENTS, PROFILES, SERVERS
+from mcp_operator.manage.errors import ManageError
 from mcp_operator.manage.operator_state import operator_state, wait_for_renewal
-from mcp_operator.manage.resources import NO_CRDS, Managed, is_current, read_profiles, read_servers
+from mcp_operator.manage.resources import (
+    NO_AGENT_CRD,
+    NO_CRDS,
+    Managed,
+    is_current,
+    is_ready,
+    read_agents,
+    read_profiles,
+    read_servers,
+)
 
 Level = Literal["ok", "unknown", "warning", "error"]
 
@@ -24,6 +35,8 @@ CATCH_UP_SECONDS = 3  # how long to wait for a busy operator to write the status
 _RIGHTS = (
     ("list", names.GROUP, SERVERS.plural, "list, diff"),
     ("list", names.GROUP, PROFILES.plural, "list profiles"),
+    ("list", names.GROUP, AGENTS.plural, "list agents"),
+    ("patch", names.GROUP, AGENTS.plural, "enable, disable and heal of an agent"),
     ("create", names.GROUP, SERVERS.plural, "add"),
     ("delete", names.GROUP, SERVERS.plural, "remove"),
     ("patch", names.GROUP, SERVERS.plural, "enable, disable, heal"),
@@ -31,6 +44,7 @@ _RIGHTS = (
     ("get", "", "configmaps", "tools, diff"),
     ("create", "", "secrets", "add with a credential"),
     ("get", "", "secrets", "call"),
+    ("create", "", "serviceaccounts/token", "--as, for an agent with a ServiceAccount"),
     ("list", "", "pods", "call, logs"),
     ("get", "", "pods/portforward", "call"),
     ("create", "", "pods/portforward", "call"),
@@ -80,6 +94,10 @@ async def run_checks(kube: KubeClient, namespace: str) -> AsyncIterator[Finding]
         yield Finding("unknown", "servers", f"{count} were ready when the operator last reported")
     else:
         yield Finding("ok" if ready == len(servers) else "warning", "servers", f"{count} are ready")
+    if agents := [each for each in resources if isinstance(each, McpAgent)]:
+        loaded = sum(map(is_ready, agents))
+        level: Level = "unknown" if operator.level != "ok" else "ok" if loaded == len(agents) else "warning"
+        yield Finding(level, "agents", f"{loaded} of {len(agents)} were ready when the operator last reported")
 
 
 async def _check_crds(kube: KubeClient) -> Finding:
@@ -92,7 +110,9 @@ async def _check_crds(kube: KubeClient) -> Finding:
         return Finding("error", "CRDs", NO_CRDS)
     if missing := [kind.name for kind in (SERVERS, PROFILES) if kind.plural not in served]:
         return Finding("error", "CRDs", f"The CRD of {missing[0]} is missing. Apply crds/ again.")
-    return Finding("ok", "CRDs", f"McpServer and McpProfile, {names.API_VERSION}")
+    if AGENTS.plural not in served:
+        return Finding("warning", "CRDs", NO_AGENT_CRD)
+    return Finding("ok", "CRDs", f"McpServer, McpProfile and McpAgent, {names.API_VERSION}")
 
 
 async def _read_all(kube: KubeClient, namespace: str) -> tuple[list[Managed], str]:
@@ -101,6 +121,7 @@ async def _read_all(kube: KubeClient, namespace: str) -> tuple[list[Managed], st
     try:
         for _ in range(CATCH_UP_SECONDS):
             resources = [*await read_profiles(kube, namespace), *await read_servers(kube, namespace)]
+            resources += await _readable_agents(kube, namespace)
             if all(map(is_current, resources)):
                 break
             await asyncio.sleep(1)
@@ -109,6 +130,18 @@ async def _read_all(kube: KubeClient, namespace: str) -> tuple[list[Managed], st
             raise
         return [], error.message
     return resources, ""
+
+
+async def _readable_agents(kube: KubeClient, namespace: str) -> list[McpAgent]:
+    """None if their CRD or the right to list them is missing, each of which has a check of its own."""
+    try:
+        return await read_agents(kube, namespace)
+    except ManageError:
+        return []
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return []
 
 
 async def check_operator(kube: KubeClient, namespace: str, resources: Sequence[Managed]) -> Finding:
@@ -154,6 +187,8 @@ def _check_resource(resource: Managed, *, qualified: bool) -> Finding | None:
     command = meaning_of(fault.reason).next_command
     if isinstance(resource, McpProfile) and status.holds(ConditionType.DRIFTED):
         command = _FILE_FIX
+    if fault.reason == Reason.INVALID_INPUT and not isinstance(resource, McpServer):
+        command = command.replace("mcpsrv", resource.kind.lower())
     failure = resource.status.failure if isinstance(resource, McpServer) else ""
     level: Level = "warning"
     if fault is ready and meaning_of(fault.reason).failed:

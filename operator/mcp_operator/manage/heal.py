@@ -59,7 +59,9 @@ async def heal(kube: KubeClient, resource: Managed, request: Heal, seconds: floa
 async def request_heal(kube: KubeClient, resource: R, request: Heal) -> R:
     """Sets the annotation and doesn't wait."""
     if request.mode not in modes_for(resource.kind):
-        raise HealRefusedError(f"{request.mode} is for an McpProfile. Name one, as in profile/default.")
+        if resource.kind == "McpAgent":
+            raise HealRefusedError(f"{request.mode} is not for an McpAgent, whose only mode is rotate-token.")
+        raise HealRefusedError(f"{request.mode} is for an McpProfile or an McpAgent. Name one, as in profile/default.")
     patch = {"metadata": {"annotations": {names.HEAL: str(request)}}}
     return renewed(resource, await kube.patch(kind_of(resource), resource.namespace, resource.name, patch))
 

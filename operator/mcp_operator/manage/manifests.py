@@ -8,11 +8,13 @@ import yaml
 from pydantic import ValidationError
 
 from mcp_operator.api import names
+from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.base import Body, field_errors
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
 from mcp_operator.manage.errors import ManageError
 from mcp_operator.manage.kubectl_yaml import Loader
+from mcp_operator.manage.resources import Managed
 from mcp_operator.render.cordis import likely_cause
 
 MAX_BYTES = 16 << 20
@@ -25,13 +27,14 @@ _METADATA = (
     *("uid", "resourceVersion", "generation", "selfLink"),
     *("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"),
 )
-_KINDS: dict[str, type[McpServer] | type[McpProfile]] = {"McpServer": McpServer, "McpProfile": McpProfile}
+_KINDS: dict[str, type[Managed]] = {"McpServer": McpServer, "McpProfile": McpProfile, "McpAgent": McpAgent}
 
 
 @dataclass
 class Manifests:
     servers: list[McpServer] = field(default_factory=list)
     profiles: list[McpProfile] = field(default_factory=list)
+    agents: list[McpAgent] = field(default_factory=list)
     config_maps: dict[tuple[str, str], Body] = field(default_factory=dict)  # by namespace and name
     places: dict[tuple[str, str, str], str] = field(default_factory=dict)  # `file:line` by kind, namespace and name
     faults: list[str] = field(default_factory=list)
@@ -47,7 +50,7 @@ class Manifests:
         except ManageError as error:
             self.faults.append(f"{file}:{error}")
 
-    def place(self, resource: McpServer | McpProfile) -> str:
+    def place(self, resource: Managed) -> str:
         where = self.places[resource.kind, resource.namespace, resource.name]
         return f"{where}: {resource.kind} {resource.name}"
 
@@ -76,14 +79,16 @@ class Manifests:
         self.places[key] = place
         if isinstance(resource, McpServer):
             self.servers.append(resource)
+        elif isinstance(resource, McpAgent):
+            self.agents.append(resource)
         else:
             self.profiles.append(resource)
 
 
-def _resource(body: Body, metadata: Body) -> tuple[McpServer | McpProfile | None, list[str]]:
+def _resource(body: Body, metadata: Body) -> tuple[Managed | None, list[str]]:
     model = _KINDS.get(str(body["kind"]))
     if model is None or body["apiVersion"] != names.API_VERSION:
-        return None, [f"write apiVersion: {names.API_VERSION}, with the kind McpServer or McpProfile"]
+        return None, [f"write apiVersion: {names.API_VERSION}, with the kind McpServer, McpProfile or McpAgent"]
     for key, value in metadata.items():
         if not (isinstance(value, str) and _NAME.fullmatch(value)):
             return None, [f"metadata.{key}: write a name of lower-case ASCII letters, digits and -"]

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from mcp_operator.access.policy import rule_problems
 from mcp_operator.api import names
 from mcp_operator.api.base import Metadata
 from mcp_operator.api.conditions import Reason, ReasonedError
+from mcp_operator.api.globs import matches
 from mcp_operator.api.profile import FILE_NAMES, Format, McpProfile
 from mcp_operator.kube.data import config_map_data
 from mcp_operator.manage.manifests import Manifests
@@ -48,7 +50,26 @@ def render_manifests(manifests: Manifests, formats: Sequence[Format] = (), gatew
                 result.faults.append(f"{manifests.place(server)}: {refusal.reason}: {refusal.message}")
         for name, profile_plan in plan.profiles.items():
             result.files[namespace, name] = _render_profile(manifests, profile_plan, layers[name], result)
+    _check_agents(manifests, result)
     return result
+
+
+def _check_agents(manifests: Manifests, result: Rendering) -> None:
+    """Agents are often kept apart from their servers, so what they refer to may be missing without a fault."""
+    for agent in manifests.agents:
+        place, profile = manifests.place(agent), agent.spec.profile
+        result.faults += [f"{place}: {problem}" for problem in rule_problems("spec.access", agent.spec.access)]
+        if (agent.namespace, profile) not in result.files:
+            result.warnings.append(f"{place}: its profile {profile} is not among the manifests.")
+            continue
+        servers = [
+            each for each in manifests.servers if each.namespace == agent.namespace and profile in each.spec.profiles
+        ]
+        result.warnings += [
+            f"{place}: spec.access[{position}].servers matches no serverName of profile {profile} in these manifests."
+            for position, rule in enumerate(agent.spec.access)
+            if not any(matches(server.server_name, rule.servers) for server in servers)
+        ]
 
 
 def _render_profile(manifests: Manifests, plan: ProfilePlan, layer: Layer, result: Rendering) -> dict[str, str]:

@@ -1,10 +1,11 @@
-"""Reading both kinds as models, and waiting for the operator to catch up with them."""
+"""Reading the three kinds as models, and waiting for the operator to catch up with them."""
 
 import asyncio
 import time
 from collections.abc import Callable
 from typing import TypeVar, cast
 
+from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.base import Body, Metadata
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.profile import McpProfile
@@ -12,15 +13,16 @@ from mcp_operator.api.reasons import meaning_of
 from mcp_operator.api.server import McpServer
 from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.data import config_map_data
-from mcp_operator.kube.kinds import CONFIG_MAPS, PROFILES, SERVERS, Kind
+from mcp_operator.kube.kinds import AGENTS, CONFIG_MAPS, PROFILES, SERVERS, Kind
 from mcp_operator.manage.errors import ManageError, NotFoundError
 from mcp_operator.render.handwritten import Layer, load_layer
 
-Managed = McpServer | McpProfile
+Managed = McpServer | McpProfile | McpAgent
 R = TypeVar("R", bound=Managed)
 
 POLL_SECONDS = 0.2
 NO_CRDS = "This cluster doesn't have mcp-operator's CRDs. Install the operator, or choose a cluster with --context."
+NO_AGENT_CRD = "This cluster doesn't have the CRD of McpAgent. Upgrade the chart, or run: kubectl apply -f crds/"
 
 
 async def list_bodies(kube: KubeClient, kind: Kind, namespace: str, labels: str = "") -> list[Body]:
@@ -29,7 +31,7 @@ async def list_bodies(kube: KubeClient, kind: Kind, namespace: str, labels: str 
         return await kube.list_all(kind, namespace, labels=labels)
     except ApiError as error:
         if error.status == 404:
-            raise ManageError(NO_CRDS) from error
+            raise ManageError(NO_AGENT_CRD if kind == AGENTS else NO_CRDS) from error
         raise
 
 
@@ -42,7 +44,7 @@ async def read_body(kube: KubeClient, kind: Kind, namespace: str, name: str) -> 
         if error.status != 404:
             raise
         if kind.plural not in error.message:
-            raise ManageError(NO_CRDS) from error
+            raise ManageError(NO_AGENT_CRD if kind == AGENTS else NO_CRDS) from error
         raise NotFoundError(
             f"There is no {kind.name} {name} in namespace {namespace}. Check the name and the namespace."
         ) from error
@@ -54,6 +56,14 @@ async def read_servers(kube: KubeClient, namespace: str) -> list[McpServer]:
 
 async def read_profiles(kube: KubeClient, namespace: str) -> list[McpProfile]:
     return [McpProfile.read(body) for body in await list_bodies(kube, PROFILES, namespace)]
+
+
+async def read_agents(kube: KubeClient, namespace: str) -> list[McpAgent]:
+    return [McpAgent.read(body) for body in await list_bodies(kube, AGENTS, namespace)]
+
+
+async def read_agent(kube: KubeClient, namespace: str, name: str) -> McpAgent:
+    return McpAgent.read(await read_body(kube, AGENTS, namespace, name))
 
 
 async def read_server(kube: KubeClient, namespace: str, name: str) -> McpServer:
@@ -73,12 +83,12 @@ async def read_hand_written(kube: KubeClient, profile: McpProfile) -> Layer | No
 
 
 def kind_of(resource: Managed) -> Kind:
-    return SERVERS if isinstance(resource, McpServer) else PROFILES
+    return next(kind for kind in (SERVERS, PROFILES, AGENTS) if kind.name == resource.kind)
 
 
 def renewed(resource: R, body: Body) -> R:
     """A newer body of this resource, as its model."""
-    return cast(R, McpServer.read(body) if isinstance(resource, McpServer) else McpProfile.read(body))
+    return cast(R, type(resource).read(body))
 
 
 async def wait_until(kube: KubeClient, resource: R, reached: Callable[[R], object], seconds: float) -> R:

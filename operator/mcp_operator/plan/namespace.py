@@ -184,7 +184,7 @@ def invalid_profile(profile: McpProfile) -> Refusal:
     return Refusal(
         Reason.INVALID_INPUT,
         f"Correct the spec of McpProfile {profile.name}. {profile.invalid}. "
-        "Until then its files and its gateway aren't updated.",
+        "Until then its files and its gateway's pods aren't updated.",
     )
 
 

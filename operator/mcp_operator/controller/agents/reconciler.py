@@ -23,7 +23,7 @@ from mcp_operator.controller.status.conditions import dated, summarize
 from mcp_operator.controller.tokens import provide_agent_secret, read_tokens
 from mcp_operator.kube.client import ApiError
 from mcp_operator.kube.kinds import SECRETS
-from mcp_operator.plan.namespace import ProfilePlan, invalid_profile
+from mcp_operator.plan.namespace import ProfilePlan
 
 RETRY_WRITE_SECONDS = 10.0
 
@@ -42,9 +42,6 @@ class AgentReconciler(Reconciler[McpAgent]):
             return Done(self._status(agent, _not_ready(Reason.NO_SUCH_PROFILE, message)))
         if not (plan := self._state.profile_plan(profile)):
             return WAITING_FOR_PLAN
-        if profile.invalid:
-            refusal = invalid_profile(profile)
-            return Done(self._status(agent, _not_ready(refusal.reason, refusal.message)))
 
         await self._healer.handle(request, self._informer)
         agent, url = request.resource, plan.context.gateway_url

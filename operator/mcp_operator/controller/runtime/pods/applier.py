@@ -69,12 +69,20 @@ class WorkloadApplier:
             kind: await self._fetch(workload, kind) for kind in wanted if not self._is_current(workload, kind, wanted)
         }
 
-        version = await self._apply_secret(workload, objects, {TOKEN_KEY: token.encode(), **files})
-        if CONFIG_FILE in files:  # first, so that running pods get the new configuration even if a write fails
-            await self._refresher.refresh(workload, version)
+        await self.configure(
+            workload, objects, token, files
+        )  # first, so that running pods get it even if a write fails
         for kind, found in stale.items():
             with self._as_reasoned_error(workload, kind):
                 await self._write(workload, kind, found, wanted[kind])
+
+    async def configure(
+        self, workload: Workload, objects: NamespacedObjects, token: str, files: Mapping[str, bytes]
+    ) -> None:
+        """Writes only the workload's Secret, and gets it into the running pods."""
+        version = await self._apply_secret(workload, objects, {TOKEN_KEY: token.encode(), **files})
+        if CONFIG_FILE in files:
+            await self._refresher.refresh(workload, version)
 
     async def remove(self, workload: Workload, objects: NamespacedObjects) -> None:
         """The Secret goes first: the watched objects are all that tells a restarted operator to look for it."""

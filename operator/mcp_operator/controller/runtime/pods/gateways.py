@@ -54,8 +54,12 @@ class GatewayWorkload:
             self._left_out = self._members - config.upstreams.keys()
             self._replicas.keep_only({*config.upstreams, *(AGENT_PREFIX + name for name in fitted)})
             self._replicas.follow([pod for pod in self._workloads.pods(workload) if pod.ready], token)
-            pod, replicas = gateway_pod(profile, settings), profile.spec.gateway.replicas
-            await applier.apply(workload, objects, token, {CONFIG_FILE: config.pack()}, pod, replicas)
+            files = {CONFIG_FILE: config.pack()}
+            if profile.invalid:  # the field that can't be read may be its replicas or its podTemplate
+                await applier.configure(workload, objects, token, files)
+            else:
+                pod, replicas = gateway_pod(profile, settings), profile.spec.gateway.replicas
+                await applier.apply(workload, objects, token, files, pod, replicas)
         except ReasonedError as error:
             refused = _not_ready(error.reason, error.message)
         self._condition = refused or self._readiness()
