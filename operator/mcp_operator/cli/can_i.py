@@ -58,7 +58,9 @@ def can_i(
     if paths:
         agent, found, review = _from_manifests(paths, as_agent.name, server)
     else:
-        agent, found, review = in_cluster(lambda *where: _from_cluster(*where, as_agent.name, server), exit_code=ERROR)
+        agent, found, review = in_cluster(
+            lambda kube, namespace: _from_cluster(kube, namespace, as_agent.name, server), exit_code=ERROR
+        )
     listed = review.find(tool) if review else None
     if review and not listed:
         warn(f"{found.name} lists no tool {tool}.")

@@ -26,6 +26,7 @@ def logs(named: Named, follow: bool, previous: bool, tail: int) -> None:
     """
     import asyncio
 
+    from mcp_operator.api.agent import McpAgent
     from mcp_operator.api.server import McpServer
     from mcp_operator.manage.pods import LogOptions, LogSource, NoPodError, log_sources, read_log
 
@@ -37,6 +38,7 @@ def logs(named: Named, follow: bool, previous: bool, tail: int) -> None:
 
     async def read(kube: "KubeClient", namespace: str) -> None:
         resource = await named.read(kube, namespace)
+        assert not isinstance(resource, McpAgent)
         try:
             sources = await log_sources(kube, resource)
         except NoPodError as error:

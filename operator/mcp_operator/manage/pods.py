@@ -12,7 +12,7 @@ from mcp_operator.api.server import McpServer
 from mcp_operator.kube.client import KubeClient
 from mcp_operator.kube.kinds import PODS
 from mcp_operator.manage.errors import ManageError
-from mcp_operator.manage.resources import Managed, read_profile
+from mcp_operator.manage.resources import read_profile
 from mcp_operator.workloads.workload import Component, Workload
 
 
@@ -70,7 +70,7 @@ async def find_pods(kube: KubeClient, namespace: str, component: Component, owne
     return [Pod.from_body(body, component) for body in bodies if "deletionTimestamp" not in body["metadata"]]
 
 
-async def log_sources(kube: KubeClient, resource: Managed) -> list[LogSource]:
+async def log_sources(kube: KubeClient, resource: McpServer | McpProfile) -> list[LogSource]:
     """A hosted server's own pod. For a remote server or a profile, every replica of the gateways."""
     namespace = resource.namespace
     about: tuple[str, ...] = ()
