@@ -1,3 +1,4 @@
+import json
 import logging
 
 import aiohttp
@@ -16,6 +17,30 @@ async def stage(tmp_path, caplog):
         yield stage
         await stage.gateway.close(drain_seconds=0)
     assert [each.getMessage() for each in caplog.get_records("call") if each.levelno >= logging.ERROR] == []
+
+
+@pytest.fixture
+async def replica(stage):
+    """A second gateway, whose puppets keep their journals in a folder of their own."""
+    (folder := stage.folder / "replica").mkdir()
+    other = Stage(stage.http, folder)
+    await other.gateway.start("127.0.0.1", 0)
+    yield other
+    await other.gateway.close(drain_seconds=0)
+
+
+@pytest.fixture
+def audit(stage, caplog, capsys):
+    """audit(): the lines of the call log so far."""
+    caplog.set_level(logging.INFO, "mcp_operator.relay.calls")
+    lines = []
+
+    def read():
+        stage.gateway._call_log.flush()
+        lines.extend(json.loads(line) for line in capsys.readouterr().err.splitlines() if line.startswith('{"time"'))
+        return lines
+
+    return read
 
 
 @pytest.fixture

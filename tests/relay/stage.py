@@ -7,7 +7,7 @@ from collections import defaultdict
 
 import psutil
 
-from mcp_operator.contract.config import GatewayConfig, HttpTarget, ProfileConfig, Token, Upstream
+from mcp_operator.contract.config import AgentConfig, GatewayConfig, HttpTarget, ProfileConfig, Token, Upstream
 from mcp_operator.relay.gateway import Gateway
 from tests.relay import puppet
 from tests.relay.agents import ABLE, Agent, until
@@ -69,6 +69,14 @@ class Stage:
         self.upstreams = upstreams
         self.gateway.configure("", config_of(upstreams, tokens, stopped))
 
+    def admit(self, agents, issuer_keys=None, **profile):
+        """Gives the configured servers' profile these McpAgents. Returns the whole configuration."""
+        plain = config_of(self.upstreams)
+        served = ProfileConfig(**dict(plain.profiles[""]) | {"agents": agents} | profile)
+        config = plain.model_copy(update={"profiles": {"": served}, "issuer_keys": issuer_keys or {}})
+        self.gateway.configure("", GatewayConfig.unpack(config.pack()))
+        return config
+
     async def serve(self, **upstreams):
         self.configure(**upstreams)
         for name in upstreams:
@@ -90,3 +98,8 @@ class Stage:
     def latch(self, name="latch"):
         """A step that waits, and the function that lets it go."""
         return {"wait": str(self.folder / name)}, (self.folder / name).touch
+
+
+def agent_config(name, *rules, **settings):
+    """An McpAgent whose generated token is its name."""
+    return AgentConfig(**{"tokens": [Token(value=name)], "access": rules} | settings)

@@ -37,8 +37,8 @@ async def test_a_slow_call_times_out_and_is_cancelled_at_the_server(stage):
     await until(lambda: stage.journal("notifications/cancelled"))
 
 
-async def test_calls_in_flight_are_capped_for_each_server(stage, monkeypatch):
-    monkeypatch.setattr(limits, "CALLS_PER_SERVER", 3)
+async def test_calls_in_flight_are_capped_for_each_server_and_caller(stage, monkeypatch):
+    monkeypatch.setattr(limits, "CALLS_PER_SERVER", 6)
     await stage.serve(a=stage.puppet(), b=simple())
     agent = await stage.agent()
     wait, release = stage.latch()

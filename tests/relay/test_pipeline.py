@@ -6,7 +6,6 @@ import pytest
 
 from mcp_operator.api.tool_policy import ToolPolicy
 from mcp_operator.relay import gateway
-from mcp_operator.relay.downstream.auth import Caller
 from tests.relay.agents import until
 from tests.relay.puppet import LEGACY, MODERN
 
@@ -46,7 +45,7 @@ async def test_each_way_out_reaches_the_exit_hook_once_with_the_name_that_the_cl
         ("slow__play", "timeout"),
         ("a__play", "cancelled"),
     ]
-    assert {call.client.caller for call, _ in exits} == {Caller("default")}
+    assert {(call.client.caller.profile, call.client.caller.agent) for call, _ in exits} == {("default", "")}
 
 
 async def test_a_client_that_accepts_only_json_gets_json_and_is_asked_on_its_stream(stage):

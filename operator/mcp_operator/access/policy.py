@@ -1,12 +1,14 @@
 """What a list of access rules grants. Rules add up, and one that is invalid grants nothing."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from mcp_operator.access.cel import Expression, InvalidExpressionError, compiled
 from mcp_operator.api.access import AccessRule, Grant
 from mcp_operator.api.globs import matches, uri_passes
+
+_REMEMBERED_TOOLS, _REMEMBERED_LENGTH = 256, 128  # names come from clients
 
 ReadArguments = Callable[[Expression], Mapping[str, Any]]
 """Returns the arguments that an expression reads. It is called only for a rule with a `when`."""
@@ -34,10 +36,28 @@ class ServerAccess:
         self._grants = [each for each in grants if not _problem(each.grant)]
         self.whole = next((each.path for each in self._grants if each.grant.is_whole), "")
         """The rule that grants all of the server, if there is one."""
+        self._by_tool: dict[str, list[NamedGrant]] = {}
+        self.reads_definitions = not self.whole and any(each.grant.read_only for each in self._grants)
 
     @property
     def grants_anything(self) -> bool:
         return bool(self._grants)
+
+    @property
+    def grants_tools(self) -> bool:
+        return bool(self.whole) or any(each.grant.tool_globs for each in self._grants)
+
+    @property
+    def grants_resources(self) -> bool:
+        return bool(self.whole) or any(each.grant.resources for each in self._grants)
+
+    @property
+    def grants_prompts(self) -> bool:
+        return bool(self.whole) or any(each.grant.prompts for each in self._grants)
+
+    def names_tool(self, name: str) -> bool:
+        """Whether a rule may grant the tool, depending on its definition and arguments."""
+        return bool(self.whole or self._naming(name))
 
     def lists_tool(self, name: str, definition: Mapping[str, Any]) -> bool:
         """Whether some call to the tool may be granted."""
@@ -59,7 +79,7 @@ class ServerAccess:
                 problems.append(f"{each.path} grants it only when {each.grant.when}")
             else:
                 return Decision(True, each.path)
-        return Decision(False, "", "; ".join(problems) or f"no rule grants the tool {name!r} of {self.server}")
+        return Decision(False, "", "; ".join(problems) or f"no rule grants the tool {name[:200]!r} of {self.server}")
 
     def allows_resource(self, uri: str) -> bool:
         return bool(self.whole) or any(
@@ -69,8 +89,12 @@ class ServerAccess:
     def allows_prompt(self, name: str) -> bool:
         return bool(self.whole) or any(matches(name, each.grant.prompts or ()) for each in self._grants)
 
-    def _naming(self, tool: str) -> Iterator[NamedGrant]:
-        return (each for each in self._grants if matches(tool, each.grant.tool_globs))
+    def _naming(self, tool: str) -> list[NamedGrant]:
+        if (found := self._by_tool.get(tool)) is None:
+            found = [each for each in self._grants if matches(tool, each.grant.tool_globs)]
+            if len(self._by_tool) < _REMEMBERED_TOOLS and len(tool) <= _REMEMBERED_LENGTH:
+                self._by_tool[tool] = found
+        return found
 
     def _holds(self, when: Expression, tool: str, arguments: ReadArguments, claims: Mapping[str, Any]) -> bool:
         variables = {"args": arguments(when), "tool": tool, "server": self.server}

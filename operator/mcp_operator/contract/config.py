@@ -6,9 +6,9 @@ In a cluster it travels as a mounted Secret; the local runner hands it over in m
 import gzip
 import hashlib
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from mcp_operator.api.base import Body
 from mcp_operator.api.tool_policy import ToolPolicy as ToolPolicy
@@ -18,6 +18,7 @@ CONFIG_FILE = "config.json.gz"
 # A relay computes `Upstream.revision` from the fields that it knows. These were added after the first release and are
 # set for manifests that did not change, so counting them would make an older relay's reports look out of date.
 _NOT_IN_REVISION = {"watch_tools"}
+_FILTERS_NEED_UPGRADE = "Its spec.resources or spec.prompts needs a newer gateway, which is being rolled out."
 
 
 class Config(BaseModel):
@@ -125,6 +126,22 @@ class AgentConfig(Config):
         return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:16]
 
 
+class NameFilter(Config):
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+
+
+class ServerFilters(Config):
+    """Which of a server's resources and prompts anyone gets."""
+
+    resources: NameFilter = NameFilter()
+    prompts: NameFilter = NameFilter()
+
+    @property
+    def restricts(self) -> bool:
+        return bool(self.resources.allow or self.resources.deny or self.prompts.allow or self.prompts.deny)
+
+
 class ProfileConfig(Config):
     name: str
     tokens: tuple[Token, ...]
@@ -133,6 +150,24 @@ class ProfileConfig(Config):
     stopped: dict[str, str] = {}
     agents: dict[str, AgentConfig] = {}  # by the McpAgent's metadata.name
     external_url: str = ""
+    filters: dict[str, ServerFilters] = {}  # by serverName
+
+    @model_serializer(mode="wrap", when_used="json")
+    def _hide_filtered_servers(self, serialize: SerializerFunctionWrapHandler) -> Body:
+        """A gateway that knows no `filters` would serve everything, so to that one a filtered server looks stopped."""
+        written: Body = serialize(self)
+        if hidden := {name: written["servers"].pop(name) for name in self.filters if name in self.servers}:
+            written["filtered_servers"] = hidden
+            written["stopped"] = self.stopped | dict.fromkeys(hidden, _FILTERS_NEED_UPGRADE)
+        return written
+
+    @model_validator(mode="before")
+    @classmethod
+    def _restore_filtered_servers(cls, read: Any) -> Any:
+        if not isinstance(read, dict) or not (hidden := read.get("filtered_servers")):
+            return read
+        stopped = {name: why for name, why in read["stopped"].items() if name not in hidden}
+        return read | {"servers": read.get("servers", {}) | hidden, "stopped": stopped}
 
 
 class GatewayConfig(Config):

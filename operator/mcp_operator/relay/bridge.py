@@ -11,7 +11,7 @@ from mcp_operator.contract.config import (
     Upstream,
 )
 from mcp_operator.contract.report import Report
-from mcp_operator.relay.downstream.auth import Caller
+from mcp_operator.relay.downstream.callers import Caller
 from mcp_operator.relay.downstream.profiles import ServedProfile
 from mcp_operator.relay.downstream.tunnel import Tunnel
 from mcp_operator.relay.programs import Program
@@ -76,5 +76,5 @@ class Bridge(Program):
     def _locate(self, path: str) -> tuple[ServedProfile | None, str | None]:
         return self._profiles.get("") if path in ("/mcp", "/mcp/", wire.PATH) else None, _BRIDGED
 
-    def _authenticate(self, profile: ServedProfile, request: web.BaseRequest) -> Caller | None:
-        return Caller(profile.config.name) if self._open else super()._authenticate(profile, request)
+    def _authenticate(self, profile: ServedProfile, request: web.BaseRequest) -> Caller:
+        return profile.authenticator.shared if self._open else super()._authenticate(profile, request)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import resource
+import secrets
 import socket
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -10,12 +11,15 @@ from functools import partial
 
 from aiohttp import web
 
+from mcp_operator.api.base import Body
 from mcp_operator.contract.config import BridgeTarget, GatewayConfig, Upstream
 from mcp_operator.contract.report import Report
-from mcp_operator.relay.downstream import telemetry
-from mcp_operator.relay.downstream.audit import record_call
-from mcp_operator.relay.downstream.auth import Caller
+from mcp_operator.relay.downstream import resource_metadata, telemetry
+from mcp_operator.relay.downstream.audit import RejectionLog, record_call
+from mcp_operator.relay.downstream.auth import Unauthenticated
+from mcp_operator.relay.downstream.callers import Caller
 from mcp_operator.relay.downstream.endpoint import Endpoint
+from mcp_operator.relay.downstream.issuers import Issuers
 from mcp_operator.relay.downstream.per_client import PerClientSessions
 from mcp_operator.relay.downstream.profiles import ServedProfile
 from mcp_operator.relay.downstream.rejection import Rejection
@@ -40,6 +44,10 @@ class Gateway:
         self._runtime = RelayRuntime(environment)
         self._call_log = telemetry.CallLog()
         self._endpoint = Endpoint(self._runtime.dialer, [partial(record_call, self._call_log)])
+        self._rejections = RejectionLog(self._call_log)
+        self._issuers = Issuers(self._runtime)
+        self._issuer_keys: dict[str, dict[str, Body]] = {}  # by scope
+        self._own_key = secrets.token_hex(32)  # for a gateway that has no replicas
         self._per_client = PerClientSessions(self._endpoint.server_requests)
         self._servers: dict[str, dict[str, UpstreamSupervisor]] = {}  # by scope and key
         self._prefixes: dict[str, set[str]] = {}  # by scope
@@ -76,14 +84,10 @@ class Gateway:
             if server is None or server.upstream is not upstream:
                 servers[key] = self._apply(scope, key, upstream, server)
 
-        for prefix in self._prefixes.get(scope, set()) - config.profiles.keys():
-            self._profiles.pop(prefix).close()
-        self._prefixes[scope] = set(config.profiles)
-        for prefix, profile in config.profiles.items():
-            if prefix not in self._profiles:
-                self._profiles[prefix] = ServedProfile(profile, self._per_client)
-            self._profiles[prefix].update(profile, servers)
-
+        self._set_issuer_keys(scope, config.issuer_keys)
+        if self._update_profiles(scope, config, servers):
+            self._endpoint.pipeline.review()
+            self._endpoint.sessions.end_cut_off()
         if not config.upstreams and not config.profiles:
             del self._servers[scope], self._prefixes[scope]
         if config.state_token:
@@ -123,6 +127,26 @@ class Gateway:
             await self._http.shutdown(timeout=1)
         self._call_log.flush()
 
+    def _set_issuer_keys(self, scope: str, keys: dict[str, Body]) -> None:
+        before = self._issuer_keys.pop(scope, {})
+        if keys:
+            self._issuer_keys[scope] = keys  # last, so that the newest keys of an issuer win
+        if keys != before:
+            self._issuers.set_given_keys({k: v for each in self._issuer_keys.values() for k, v in each.items()})
+
+    def _update_profiles(self, scope: str, config: GatewayConfig, servers: Mapping[str, UpstreamSupervisor]) -> bool:
+        """Returns whether anyone's access has changed."""
+        removed = self._prefixes.get(scope, set()) - config.profiles.keys()
+        for prefix in removed:
+            self._profiles.pop(prefix).close()
+        self._prefixes[scope] = set(config.profiles)
+        changed, key = bool(removed), (config.state_token or self._own_key).encode()
+        for prefix, profile in config.profiles.items():
+            if prefix not in self._profiles:
+                self._profiles[prefix] = ServedProfile(profile, self._per_client, self._issuers)
+            changed |= self._profiles[prefix].update(profile, servers, key)
+        return changed
+
     def _apply(self, scope: str, key: str, upstream: Upstream, server: UpstreamSupervisor | None) -> UpstreamSupervisor:
         kind = BridgeSupervisor if isinstance(upstream.target, BridgeTarget) else UpstreamSupervisor
         if server and type(server) is kind:
@@ -133,14 +157,18 @@ class Gateway:
         return kind(f"{scope}/{key}" if scope else key, upstream, self._runtime, partial(self._on_report, scope, key))
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        caller = None
         try:
             self._check_origin(request)
             if page := self.pages.get(request.path):
                 return await page(request)
-            response = await self._endpoint.serve(*self._admit(request), request)
+            try:
+                route, caller = self._admit(request)
+            except Unauthenticated as error:
+                route, caller = await self._admit_with_new_keys(request, error)
+            response = await self._endpoint.serve(route, caller, request)
         except Rejection as rejection:
-            telemetry.REJECTED.labels(rejection.status).inc()
-            response = rejection.response()
+            response = self._describe_resource(request) or self._reject(request, rejection, caller)
         if self.closing:
             response.force_close()
         return response
@@ -163,11 +191,44 @@ class Gateway:
         profile, server_name = self._locate(request.path)
         if not profile:
             raise Rejection(404, "There is no profile here. Use status.gateway.url of the McpProfile, then /mcp.")
-        if not (caller := self._authenticate(profile, request)):
-            raise Rejection(401, "Send this profile's token, as Authorization: Bearer $MCP_GATEWAY_TOKEN.")
+        caller = self._authenticate(profile, request)
         if not (route := profile.route(server_name)):
             raise Rejection(404, "This profile has no server of that serverName.")
         return route, caller
+
+    async def _admit_with_new_keys(self, request: web.BaseRequest, error: Unauthenticated) -> tuple[Route, Caller]:
+        if not (keys := error.fetch):
+            raise error
+        await self._issuers.fetch(keys)
+        if keys.problem:  # a 401 would make the client discard a token that may be good
+            raise Rejection(503, "The gateway can't fetch the keys of the token's issuer. Its log says why. Try again.")
+        return self._admit(request)
+
+    def _reject(self, request: web.BaseRequest, rejection: Rejection, caller: Caller | None) -> web.Response:
+        profile, _ = self._locate(request.path)
+        if isinstance(rejection, Unauthenticated):
+            caller = rejection.caller
+            if profile and self._oidc_issuers(profile):
+                prefix = next(at for at, each in self._profiles.items() if each is profile)
+                rejection.challenge = resource_metadata.challenge(profile.config, request.path.removeprefix(prefix))
+        telemetry.REJECTED.labels(rejection.status).inc()
+        self._rejections.record(rejection, profile.config.name if profile else None, caller, request.remote)
+        return rejection.response()
+
+    def _describe_resource(self, request: web.BaseRequest) -> web.Response | None:
+        """For a request that no route has taken. The document is public, so it doesn't tell which servers exist."""
+        if request.method != "GET" or resource_metadata.PATH not in request.path:
+            return None
+        prefix, _, described = request.path.partition(resource_metadata.PATH)
+        for at, profile in self._profiles.items():
+            issuers = self._oidc_issuers(profile) if prefix in ("", at) else []
+            if issuers and (document := resource_metadata.document(profile.config, issuers, described)):
+                return web.json_response(document)
+        return None
+
+    def _oidc_issuers(self, profile: ServedProfile) -> list[str]:
+        issuers = profile.authenticator.issuers if profile.config.external_url else []
+        return sorted(each for each in issuers if not self._issuers.is_given(each))
 
     def _locate(self, path: str) -> tuple[ServedProfile | None, str | None]:
         base, found, rest = path.rpartition("/mcp")
@@ -178,7 +239,8 @@ class Gateway:
             return self._profiles[prefix], server_name
         return self._profiles.get(base), None
 
-    def _authenticate(self, profile: ServedProfile, request: web.BaseRequest) -> Caller | None:
+    def _authenticate(self, profile: ServedProfile, request: web.BaseRequest) -> Caller:
+        """Raises Unauthenticated."""
         return profile.authenticator.authenticate(request.headers.get("Authorization", ""))
 
     def _end_streams(self) -> None:
@@ -186,15 +248,19 @@ class Gateway:
             reply.finish(None)
 
     def _end_streams_of_old_tokens(self) -> None:
-        for reply, request in self._endpoint.streams.items():
+        for reply, (request, caller) in self._endpoint.streams.items():
             profile, _ = self._locate(request.path)
-            if not profile or not self._authenticate(profile, request):
+            try:
+                if not profile or self._authenticate(profile, request) != caller:
+                    reply.finish(None)
+            except Unauthenticated:
                 reply.finish(None)
 
     def _tick(self) -> None:
         self._ticker = asyncio.get_running_loop().call_later(_TICK_SECONDS, self._tick)
         self._endpoint.outbox.keep_alive()
         self._endpoint.sessions.forget_idle()
+        self._issuers.refresh({issuer for each in self._profiles.values() for issuer in each.authenticator.issuers})
         self._per_client.sweep()
         self._end_streams_of_old_tokens()
 

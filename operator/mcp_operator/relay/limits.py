@@ -3,8 +3,9 @@
 MIB = 1024 * 1024
 
 MESSAGE_BYTES = 32 * MIB
-CALLS_PER_SERVER = 1024
-POSTS_PER_SERVER = 4 * CALLS_PER_SERVER  # a server that floods the relay with pings stops getting answers
+CALLS_PER_SERVER = 2048  # one caller gets half of them at most
+CALLS_PER_BRIDGE = 4 * CALLS_PER_SERVER  # from all gateways
+POSTS_PER_SERVER = 2 * CALLS_PER_SERVER  # a server that floods the relay with pings stops getting answers
 SESSIONS = 10_000
 UPSTREAM_SESSIONS = 10_000  # clients' own sessions with servers
 SESSION_TOOLS = 1000  # reported of one server, beyond those that its supervisor's session lists
@@ -13,6 +14,10 @@ SUBSCRIPTIONS = 1024  # resources, for one client
 REFERENCES = 20_000  # tasks and resource links that /mcp remembers for one caller; one in a session counts twice
 SERVER_REQUESTS = 10_000
 SERVER_REQUESTS_PER_CALL = 64
+VERIFIED_TOKENS = 10_000  # JWTs that one profile remembers
+ISSUER_DOCUMENT_BYTES = MIB
+REJECTIONS_LOGGED_PER_MINUTE = 60  # HTTP requests of one agent, or from one address
+REJECTED_SOURCES_LOGGED = 100  # in a minute
 
 INSTRUCTIONS_LENGTH = 32_000  # of one server, on /mcp
 LIST_PAGES = 1000

@@ -6,17 +6,24 @@ import hashlib
 import itertools
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from mcp_operator.relay import limits
+from mcp_operator.relay.downstream import visibility
+from mcp_operator.relay.downstream.access import LISTS, TASK_METHODS
 from mcp_operator.relay.downstream.backend import Backend, settle
 from mcp_operator.relay.downstream.call import Call, Target
+from mcp_operator.relay.downstream.callers import Caller, Principal
+from mcp_operator.relay.downstream.quotas import check_share
 from mcp_operator.relay.downstream.references import Origins, app_uris, linked_uris, task_holders
-from mcp_operator.relay.downstream.routes import EVERYTHING, LISTS, Route, required
+from mcp_operator.relay.downstream.routes import EVERYTHING, Route
 from mcp_operator.relay.downstream.sessions import ClientSession
+from mcp_operator.relay.downstream.task_ids import own_task_id
 from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.definitions import mend_prompt, mend_resource
-from mcp_operator.relay.protocol.frames import Json, RpcError, member
+from mcp_operator.relay.protocol.frames import Json, RpcError, member, required
 from mcp_operator.relay.transports.base import UpstreamError
 from mcp_operator.relay.upstream.handshake import ServerDescription
 from mcp_operator.relay.upstream.multiplexer import IDENTITY
@@ -24,7 +31,6 @@ from mcp_operator.relay.upstream.pagination import read_list
 
 _LONGEST_NAME = 64
 _LIST_SECONDS = 5.0
-_TASK_METHODS = ("tasks/get", "tasks/result", "tasks/update", "tasks/cancel")
 _TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
 T = TypeVar("T")
 Names = dict[str, tuple[Backend, str]]  # a name on /mcp -> its server, and its name there
@@ -44,26 +50,39 @@ def _hashed(pair: tuple[str, str]) -> str:
     return f"{'__'.join(pair)[: _LONGEST_NAME - len(digest) - 1]}_{digest}"
 
 
+@dataclass
+class _Listing:
+    """Whose each prompt and resource is, from a principal's last lists. A replica without them lists on a miss."""
+
+    version: int
+    prompts: Names = field(default_factory=dict)
+    resources: dict[str, Backend] = field(default_factory=dict)
+    templates: dict[str, Backend] = field(default_factory=dict)
+
+    def owner(self, uri: str) -> Backend | None:
+        if found := self.resources.get(uri) or self.templates.get(uri):
+            return found
+        stems = {template.partition("{")[0]: each for template, each in self.templates.items()}
+        return stems.get(max((stem for stem in stems if uri.startswith(stem)), key=len, default=uri))
+
+
 class AggregateRoute(Route):
     def __init__(self) -> None:
         super().__init__()
         self._tools: Names = {}
         self._indexed = -1
-        # From the last listing. A replica that hasn't listed yet does so on a miss.
-        self._prompts: Names = {}
-        self._resources: dict[str, Backend] = {}
-        self._templates: dict[str, Backend] = {}
+        self._listings: WeakKeyDictionary[Principal, _Listing] = WeakKeyDictionary()
         self._links = Origins()
         self._tasks = Origins()
         self._renamed_tasks = Origins()
 
     def bind(self, backends: list[Backend]) -> None:
         if backends != self.backends:
-            self._prompts, self._resources, self._templates = {}, {}, {}
+            self._listings.clear()
         super().bind(backends)
 
-    def description(self) -> ServerDescription:
-        known = self._descriptions()
+    def description(self, caller: Caller) -> ServerDescription:
+        known = self._descriptions(caller)
         offered = [each.capabilities for each in known.values()]
         capabilities = dict(EVERYTHING)
         if extensions := {key: value for each in offered for key, value in member(each, "extensions").items()}:
@@ -78,7 +97,7 @@ class AggregateRoute(Route):
         return ServerDescription("", IDENTITY, capabilities, {"instructions": instructions} if instructions else {})
 
     def list_tools(self, client: ClientSession) -> Json:
-        shown = {each: each.tools_for_clients(client) for each in self.backends}
+        shown = {each: visibility.visible_tools(client, each) for each in self.backends}
         names = self._tool_names(client).items()
         return {"tools": [shown[each][name] | {"name": new} for new, (each, name) in names if name in shown[each]]}
 
@@ -89,21 +108,21 @@ class AggregateRoute(Route):
     def find_tool(self, client: ClientSession, name: str) -> Target | None:
         if found := self._tool_names(client).get(name):
             return Target(*found)
-        # The server that the prefix names can say why the tool isn't listed.
-        owners = [each for each in self.backends if name.startswith(f"{each.name}__")]
-        return Target(owners[0], name[len(owners[0].name) + 2 :]) if len(owners) == 1 else None
+        return self._by_prefix(name)
 
     async def owner(self, client: ClientSession, uri: str) -> Backend:
-        if found := self._named(self._links.in_session(client, uri)) or self._resources.get(uri):
+        if found := self._named(self._links.in_session(client, uri)) or self._listing(client).resources.get(uri):
             return found
         if (
             found := self._app_owner(client, uri)
             or self._named(self._links.find(client, uri))
-            or self._known_owner(uri)
+            or self._listing(client).owner(uri)
         ):
             return found
         await asyncio.gather(self._list(client, "resources/list"), self._list(client, "resources/templates/list"))
-        if found := self._known_owner(uri) or _only([each for each in self.backends if each.offers("resources")]):
+        offering = [each for each in self.usable(client.caller) if each.offers("resources")]
+        granting = [each for each in offering if client.caller.principal.on(each.name).allows_resource(uri)]
+        if found := self._listing(client).owner(uri) or _only(granting or offering):
             return found
         code = frames.INVALID_PARAMS if client.modern else frames.RESOURCE_NOT_FOUND
         raise RpcError(code, "No server of this profile lists that resource, or has linked to it.", {"uri": uri})
@@ -112,7 +131,7 @@ class AggregateRoute(Route):
         if call.method in LISTS:
             call.succeed({LISTS[call.method][1]: await self._list(call.client, call.method)})
             return
-        if call.method in _TASK_METHODS:
+        if call.method in TASK_METHODS:
             backend, call.params["taskId"] = self._find_task(call.client, required(call.params, "taskId"))
             call.target = Target(backend, None)
             return
@@ -126,8 +145,19 @@ class AggregateRoute(Route):
             uri = required(subject, "uri")
             call.target = Target(await self.owner(call.client, uri), uri)
 
-    def _descriptions(self) -> dict[str, ServerDescription]:
-        return {each.name: known for each in self.backends if (known := each.server and each.server.description)}
+    def _descriptions(self, caller: Caller) -> dict[str, ServerDescription]:
+        return {each.name: known for each in self.usable(caller) if (known := each.server and each.server.description)}
+
+    def _listing(self, client: ClientSession) -> _Listing:
+        principal = client.caller.principal
+        if principal not in self._listings or self._listings[principal].version != principal.version:
+            self._listings[principal] = _Listing(principal.version)
+        return self._listings[principal]
+
+    def _by_prefix(self, name: str) -> Target | None:
+        """The server that the prefix names can say why a tool or prompt isn't listed."""
+        owners = [each for each in self.backends if name.startswith(f"{each.name}__")]
+        return Target(owners[0], name[len(owners[0].name) + 2 :]) if len(owners) == 1 else None
 
     def _named(self, server_name: str | None) -> Backend | None:
         return next((each for each in self.backends if each.name == server_name), None)
@@ -153,14 +183,25 @@ class AggregateRoute(Route):
             return found, task_id.removeprefix(f"{found.name}__")
         if found := self._named(self._tasks.find(client, task_id)):
             return found, task_id
-        offering = [name for name, each in self._descriptions().items() if _offers_tasks(each.capabilities)]
+        if client.caller.principal.restricted:
+            for each in self.backends:
+                if own_task_id(client.caller, each.name, task_id) is not None:
+                    return each, task_id
+        offering = [
+            name for name, each in self._descriptions(client.caller).items() if _offers_tasks(each.capabilities)
+        ]
         if found := self._named(_only(offering)):
             return found, task_id
         problem = "This gateway does not know which server has that task. Ask at /servers/<serverName>/mcp."
         raise RpcError(frames.INVALID_PARAMS, problem)
 
     def _app_owner(self, client: ClientSession, uri: str) -> Backend | None:
-        tools = ((each, tool) for each in self.backends for tool in each.tools(client).values() if "_meta" in tool)
+        tools = (
+            (each, tool)
+            for each in self.usable(client.caller)
+            for tool in each.tools(client).values()
+            if "_meta" in tool
+        )
         return next((each for each, tool in tools if uri in app_uris(tool)), None)
 
     def _tool_names(self, client: ClientSession) -> Names:
@@ -180,40 +221,37 @@ class AggregateRoute(Route):
         return {prefixed: by_pair[pair] for pair, prefixed in prefixed_names(by_pair).items()}
 
     async def _find_prompt(self, client: ClientSession, name: str) -> tuple[Backend, str]:
-        if name not in self._prompts:
+        if name not in self._listing(client).prompts:
             await self._list(client, "prompts/list")
-        if name not in self._prompts:
-            raise RpcError(frames.INVALID_PARAMS, f"There is no prompt {name!r} in this profile.")
-        return self._prompts[name]
-
-    def _known_owner(self, uri: str) -> Backend | None:
-        if found := self._resources.get(uri) or self._templates.get(uri):
+        if found := self._listing(client).prompts.get(name):
             return found
-        stems = {template.partition("{")[0]: each for template, each in self._templates.items()}
-        return stems.get(max((stem for stem in stems if uri.startswith(stem)), key=len, default=uri))
+        backend, own = self._by_prefix(name) or (None, None)
+        if backend and own and not visibility.sees_prompt(client.caller, backend, own):
+            return backend, own  # for the refusal that names what is missing
+        raise RpcError(frames.INVALID_PARAMS, f"There is no prompt {name!r} in this profile.")
 
     async def _list(self, client: ClientSession, method: str) -> list[Json]:
         capability, key = LISTS[method]
-        await settle([each.unsettled(None) for each in self.backends])
-        offering = [each for each in self.backends if each.offers(capability)]
+        listable = [each for each in self.backends if visibility.may_list(client.caller, each, capability)]
+        await settle([each.unsettled(None) for each in listable])
+        offering = [each for each in listable if each.offers(capability)]
         lists = await asyncio.gather(*(_items(each, client, method, key) for each in offering))
-        label = {"prompts": "name", "resources": "uri", "resourceTemplates": "uriTemplate"}[key]
+        label, listing = visibility.LABELS[key], self._listing(client)
         found = {
             (each, item[label]): item
             for each, items in zip(offering, lists, strict=True)
-            for item in items
-            if isinstance(item, dict) and isinstance(item.get(label), str)
+            for item in visibility.visible_items(client.caller, each, key, items)
         }
         if key == "prompts":
-            self._prompts = self._prefixed(found)
-            return [mend_prompt(found[pair]) | {"name": prefixed} for prefixed, pair in self._prompts.items()]
+            listing.prompts = self._prefixed(found)
+            return [mend_prompt(found[pair]) | {"name": prefixed} for prefixed, pair in listing.prompts.items()]
         owners: dict[str, Backend] = {}
         for each, uri in found:
             owners.setdefault(uri, each)  # a URI can't be renamed, as results refer to it
         if key == "resources":
-            self._resources = owners
+            listing.resources = owners
         else:
-            self._templates = owners
+            listing.templates = owners
         return [mend_resource(found[each, uri], uri) for uri, each in owners.items()]
 
 
@@ -229,8 +267,11 @@ def _offers_tasks(capabilities: Json) -> bool:
 async def _items(source: Backend, client: ClientSession, method: str, key: str) -> list[object]:
     if not (connection := source.connection_for_listing(client)):
         return []
+    principal = client.caller.principal
     try:
-        async with asyncio.timeout(_LIST_SECONDS):
-            return (await read_list(connection, method, key))[0]
+        check_share(principal, source, connection)
+        with principal.holding(connection):
+            async with asyncio.timeout(_LIST_SECONDS):
+                return (await read_list(connection, method, key))[0]
     except (RpcError, UpstreamError, TimeoutError):
         return []

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from functools import partial
 
+from mcp_operator.contract.config import ServerFilters
 from mcp_operator.relay import limits
 from mcp_operator.relay.downstream.per_client import PerClientSessions, needs_own_session
 from mcp_operator.relay.downstream.sessions import ClientSession
@@ -15,6 +16,7 @@ from mcp_operator.relay.upstream.session import UpstreamSession, release
 from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
 
 _LIST_WAIT_SECONDS = 3.0  # a client's boot waits for its lists
+NO_FILTERS = ServerFilters()
 
 
 class Unavailable(RpcError):
@@ -34,6 +36,7 @@ class Backend:
         self.server = server
         self.stopped = stopped
         self.meter = meter
+        self.filters = NO_FILTERS
         self._per_client = per_client
 
     @property
@@ -87,12 +90,12 @@ class Backend:
             session = server.connection
         if not session or session.failure:
             return None
-        return None if session.refreshed and server.upstream.tools.restricts else session
+        return None if session.refreshed and self._judges_definitions(client) else session
 
     async def session_for_call(self, client: ClientSession, is_tool_call: bool) -> UpstreamSession:
         """If a policy applies to the call, this also waits for a tool list that the server has said is changing."""
         session = await self.connection(client)
-        if is_tool_call and self.server and self.server.upstream.tools.restricts:
+        if is_tool_call and self._judges_definitions(client):
             await settle([session.refreshed])
         return session
 
@@ -131,6 +134,10 @@ class Backend:
         client.uris[uri] = partial(self._unsubscribe, connection, uri)
         if client.ended:
             client.unsubscribe_all()
+
+    def _judges_definitions(self, client: ClientSession) -> bool:
+        restricts = self.server is not None and self.server.upstream.tools.restricts
+        return restricts or client.caller.principal.on(self.name).reads_definitions
 
     def _unsubscribe(self, connection: UpstreamSession, uri: str) -> None:
         shared = self.server is not None and connection.uris is self.server.uris

@@ -1,7 +1,7 @@
 """One request of a client, from its arrival until its reply."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from mcp_operator.relay.downstream import eras
@@ -17,6 +17,7 @@ from mcp_operator.relay.downstream.server_request_relay import (
 )
 from mcp_operator.relay.downstream.server_requests import TICKET_PREFIX, PendingServerRequests, check_can_answer
 from mcp_operator.relay.downstream.sessions import ClientSession
+from mcp_operator.relay.downstream.task_ids import restore_task_ids, restored_answer, sign_in_frame, sign_task_ids
 from mcp_operator.relay.downstream.telemetry import Outcome
 from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.frames import Json, RpcError, member
@@ -24,6 +25,19 @@ from mcp_operator.relay.transports.base import UpstreamError
 from mcp_operator.relay.upstream.session import UpstreamSession
 
 ExitHook = Callable[["Call", Outcome], None]
+
+
+class Denied(RpcError):
+    """A refusal by policy. For a tool call it becomes a result with `isError`, as clients show only that to a model."""
+
+    outcome: Outcome = "refused"
+
+    def __init__(self, message: str) -> None:
+        super().__init__(frames.INVALID_PARAMS, message)
+
+
+class Limited(Denied):
+    outcome = "limited"
 
 
 class RequestRecord(NamedTuple):
@@ -48,6 +62,7 @@ class CallContext(NamedTuple):
     server_requests: PendingServerRequests
     deadlines: Deadlines
     exit_hooks: Sequence[ExitHook]
+    admitted: set["Call"]  # the calls that hold a slot
 
 
 class Call:
@@ -70,6 +85,7 @@ class Call:
         "reply",
         "request",
         "session",
+        "slot",
         "target",
     )
 
@@ -85,6 +101,7 @@ class Call:
         self.reply = reply
         self.target: Target | None = None
         self.session: UpstreamSession | None = None
+        self.slot: Hashable | None = None  # what it counts against in its principal's `slots`
         self.lease: Lease | None = None  # of a large request, once the call has outlasted its HTTP response
         self.on_result: Callable[[Call, Json], None] | None = None  # sees the server's result before the client does
         self.done = False
@@ -98,7 +115,11 @@ class Call:
     # What the pipeline and the client do.
 
     def start(self, session: UpstreamSession, timeout: float) -> None:
+        """Raises RpcError."""
         client = self.client
+        if client.caller.principal.restricted:
+            is_about_task = self.method.startswith("tasks/") and self.method != "tasks/list"
+            restore_task_ids(client.caller, self._server_name, self.params, is_about_task)
         if client.level and not session.modern:
             session.want_logs(client.level)
         if session.modern != client.modern:
@@ -109,13 +130,26 @@ class Call:
         self.session, self._timeout = session, timeout
         self.send(self.request.received_at)
 
+    def take_slot(self, slot: Hashable) -> None:
+        principal, self.slot = self.client.caller.principal, slot
+        principal.open_calls += 1
+        principal.count_slot(slot, 1)
+        self._context.admitted.add(self)
+
+    def leave_slot(self) -> None:
+        if (slot := self.slot) is not None:
+            principal, self.slot = self.client.caller.principal, None
+            principal.open_calls -= 1
+            principal.count_slot(slot, -1)
+            self._context.admitted.discard(self)
+
     def resume_earlier_call(self) -> bool:
         """Whether this request brings the answers that an open call is waiting for. That call then takes it over."""
         ticket = self.params.get("requestState")
         if type(ticket) is not str or not ticket.startswith(TICKET_PREFIX):
             return False
         retry = Retry(self.id, self.client, self.reply, self._progress_token, member(self.params, "inputResponses"))
-        if not self._context.server_requests.answer(ticket, {"retry": retry}):
+        if not self._context.server_requests.answer(ticket, {"retry": retry}, self.client.caller):
             raise RpcError(frames.INVALID_PARAMS, "The requestState has expired or was already used. Call again.")
         return True
 
@@ -128,7 +162,21 @@ class Call:
 
     def refuse(self, error: RpcError, outcome: Outcome) -> None:
         self._cancel_upstream()
-        self.end(error.frame(), outcome)
+        reply = error.frame()
+        if isinstance(error, Denied) and self.method == "tools/call" and "task" not in self.params:
+            reply = {
+                "jsonrpc": "2.0",
+                "result": {"content": [{"type": "text", "text": error.message}], "isError": True},
+            }
+            if self.client.modern:
+                eras.reply_for_modern(reply, self.method)
+        self.end(reply, outcome)
+
+    def revoke(self, error: RpcError) -> None:
+        """Ends a call that has lost its access. A reply that is held for the client's retry is dropped."""
+        self.refuse(error, "refused")
+        if not self.done:
+            self.end(None, "refused")
 
     def cancel(self) -> None:
         self._cancel_upstream()
@@ -152,6 +200,7 @@ class Call:
         if self._relay and not self._relay.close(reply, outcome):
             return
         self.done = True
+        self.leave_slot()
         self.client.calls.pop(self.id, None)
         if self.lease:
             self.lease.release()
@@ -168,6 +217,11 @@ class Call:
         result, modern = member(reply, "result"), self.client.modern
         if self._relay:
             self._relay.on_reply()
+        if self.client.caller.principal.restricted:
+            is_task = self.method.startswith("tasks/") or result.get("resultType") == "task"
+            sign_task_ids(self.client.caller, self._server_name, result, is_task)
+            if "cacheScope" in result:  # another caller may not be allowed to see it
+                result["cacheScope"] = "private"
         if self.on_result:
             self.on_result(self, result)
         if self.session.modern != modern:
@@ -197,12 +251,14 @@ class Call:
             params["requestId"] = ticket
         elif method == frames.LOG_MESSAGE and not self.client.wants_log(params.get("level")):
             return
+        sign_in_frame(self.client.caller, self._server_name, frame)
         self.reply.send(frame)
 
     def ask(self, question: Json) -> None:
         assert self.session
         if self.session.shared:  # in its own session the server knows the client's capabilities, and the client refuses
             check_can_answer(self.client, question["method"])
+        sign_in_frame(self.client.caller, self._server_name, question)
         self._server_request_relay().ask(question)
 
     # What a ServerRequestRelay does.
@@ -218,6 +274,7 @@ class Call:
 
     def answer_server(self, request_id: object, answer: Json) -> None:
         if self.session and not self.session.failure:
+            answer = restored_answer(self.client.caller, self._server_name, answer)
             self.session.transport.send(answer | {"id": request_id}, self.client.id)
 
     def pause_timeout(self) -> None:
@@ -230,6 +287,11 @@ class Call:
     def continue_on(self, retry: Retry) -> None:
         self.id, self.reply, self._progress_token = retry.id, retry.reply, retry.progress_token
         retry.client.calls[retry.id] = self
+
+    @property
+    def _server_name(self) -> str:
+        assert self.target
+        return self.target.backend.name
 
     def _server_request_relay(self) -> ServerRequestRelay:
         if self._relay is None:

@@ -8,8 +8,8 @@ from aiohttp import web
 
 from mcp_operator.relay import limits
 from mcp_operator.relay.downstream import validation
-from mcp_operator.relay.downstream.auth import Caller
 from mcp_operator.relay.downstream.call import Call, ExitHook
+from mcp_operator.relay.downstream.callers import Caller
 from mcp_operator.relay.downstream.listeners import Listener
 from mcp_operator.relay.downstream.pipeline import Pipeline
 from mcp_operator.relay.downstream.rejection import Rejection
@@ -35,7 +35,7 @@ class Endpoint:
         self.sessions = SessionStore()
         self.server_requests = PendingServerRequests()
         self.pipeline = Pipeline(self.server_requests, exit_hooks)
-        self.streams: dict[HttpReply, web.BaseRequest] = {}
+        self.streams: dict[HttpReply, tuple[web.BaseRequest, Caller]] = {}
         self._dialer = dialer
 
     async def serve(self, route: Route, caller: Caller, request: web.BaseRequest) -> web.StreamResponse:
@@ -49,7 +49,9 @@ class Endpoint:
             if "method" not in frame:
                 if holder := self.server_requests.holder(frame["id"]):
                     return await self._forward_to_replica(holder, request, body)
-                self.server_requests.answer(str(frame["id"]), frame)
+                if self.server_requests.is_foreign(str(frame["id"]), caller):
+                    raise Rejection(403, "That request was put to another caller.")
+                self.server_requests.answer(str(frame["id"]), frame, caller)
                 return web.Response(status=202)
             if "id" not in frame:
                 self._notify(route, self._legacy_client(route, caller, request), frame)
@@ -95,7 +97,7 @@ class Endpoint:
         except RpcError as error:
             raise Rejection(503, error) from None
         if client is None:
-            raise Rejection(404, "The session has ended. Start a new one with `initialize`.")
+            raise Rejection(404, "The session has ended, or is another caller's. Start a new one with `initialize`.")
         return client
 
     def _open_call(self, request: web.BaseRequest, frame: Json, client: ClientSession) -> tuple[Call, HttpReply]:
@@ -117,7 +119,7 @@ class Endpoint:
             return await reply.respond()
         finally:
             reply.drop()
-            self.streams.pop(reply, None)
+            self._close_stream(reply)
             if (unfinished := client.calls.get(call.id)) and unfinished.reply is reply:
                 unfinished.on_response_closed()
             if client.uris and not client.id:
@@ -145,19 +147,27 @@ class Endpoint:
         try:
             reply.begin_stream()
             Listener(route.listeners, client, reply)
-            if client.listed not in (None, route.version):
+            if client.listed not in (None, route.version_for(caller)):
                 reply.send(frames.message(frames.TOOLS_CHANGED))
             return await reply.respond()
         finally:
             reply.drop()
-            del self.streams[reply]
+            self._close_stream(reply)
 
     def _open_stream(self, request: web.BaseRequest, caller: Caller) -> HttpReply:
         if len(self.streams) >= limits.STREAMS:
             raise Rejection(503, f"The gateway has reached its limit of {limits.STREAMS} open streams.")
+        principal = caller.principal
+        if principal.restricted and principal.streams >= limits.STREAMS - len(self.streams):
+            raise Rejection(503, f"The limit of {principal.streams} open streams for {principal} is reached.")
         reply = HttpReply(self.outbox, request, caller, is_stream=True)
-        self.streams[reply] = request
+        self.streams[reply] = request, caller
+        principal.streams += 1
         return reply
+
+    def _close_stream(self, reply: HttpReply) -> None:
+        if opened := self.streams.pop(reply, None):
+            opened[1].principal.streams -= 1
 
     async def _forward_to_replica(self, address: str, request: web.BaseRequest, body: bytes) -> web.StreamResponse:
         """Passes an answer to the replica whose server request it answers."""

@@ -112,8 +112,13 @@ class PerClientSession(UpstreamSession):
         return self.server.upstream.watch_tools or not self.server.is_http
 
     def ask_outside_call(self, request: Json) -> None:
-        ticket = self._server_requests.issue(lambda answer: self.transport.send(answer | {"id": request["id"]}))
-        if not (self.client.id and self.client.send(request | {"id": ticket})):
+        client = self.client
+
+        def on_answer(answer: Json) -> None:
+            self.transport.send(client.screen_answer(self.server, answer) | {"id": request["id"]})
+
+        ticket = self._server_requests.issue(on_answer, client.caller)
+        if not (client.id and client.send(self.server, request | {"id": ticket})):
             self._server_requests.revoke(ticket)
             raise RpcError(frames.INTERNAL_ERROR, "The client has no stream open on which it could be asked.")
 
@@ -123,9 +128,9 @@ class PerClientSession(UpstreamSession):
             self.server.broadcast(notification, lambda listener: _owner(listener) == self.owner)
         elif method == frames.LOG_MESSAGE:
             if client.wants_log(member(notification, "params").get("level")):
-                client.send(notification)
+                client.send(self.server, notification)
         elif method != frames.TOOLS_CHANGED or client.stream or client.listed is not None:
-            client.send(notification)
+            client.send(self.server, notification)
 
 
 class PerClientSessions:

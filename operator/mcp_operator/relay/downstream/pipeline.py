@@ -10,18 +10,17 @@ afterwards the steps run again from the top. A call is therefore always judged b
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any
 
-from mcp_operator.relay import limits
-from mcp_operator.relay.downstream.access import check_access
-from mcp_operator.relay.downstream.backend import Backend, Unavailable
-from mcp_operator.relay.downstream.call import Call, CallContext, ExitHook
+from mcp_operator.relay.downstream.access import check_access, check_rules
+from mcp_operator.relay.downstream.backend import Unavailable
+from mcp_operator.relay.downstream.call import Call, CallContext, Denied, ExitHook
 from mcp_operator.relay.downstream.deadlines import Deadlines
+from mcp_operator.relay.downstream.quotas import admit
 from mcp_operator.relay.downstream.replies import Reply
 from mcp_operator.relay.downstream.routes import Route
 from mcp_operator.relay.downstream.server_requests import PendingServerRequests
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.protocol.frames import Json, RpcError
 from mcp_operator.relay.transports.base import UpstreamError
-from mcp_operator.relay.upstream.session import UpstreamSession
 
 _Wait = Callable[[Call], Awaitable[None]]
 
@@ -29,7 +28,7 @@ _Wait = Callable[[Call], Awaitable[None]]
 class Pipeline:
     def __init__(self, server_requests: PendingServerRequests, exit_hooks: Sequence[ExitHook]) -> None:
         """Each hook is called once for each call, however that ends."""
-        self._context = CallContext(server_requests, Deadlines(), exit_hooks)
+        self._context = CallContext(server_requests, Deadlines(), exit_hooks, set())
 
     def open_call(self, frame: Json, client: ClientSession, reply: Reply) -> Call:
         return Call(frame, client, reply, self._context)
@@ -38,6 +37,16 @@ class Pipeline:
         """None if the call is answered or with its server. Otherwise, the rest of the work, for the caller to await."""
         wait = _advance(route, call)
         return _wait_and_advance(route, call, wait) if wait else None
+
+    def review(self) -> None:
+        """Ends the open calls that their callers could no longer make."""
+        for call in list(self._context.admitted):
+            try:
+                _check_caller(call)
+                if call.target:
+                    check_rules(call, call.target, call.session)
+            except RpcError as error:
+                call.revoke(error)
 
 
 def _advance(route: Route, call: Call) -> _Wait | None:
@@ -51,7 +60,7 @@ def _advance(route: Route, call: Call) -> _Wait | None:
         backend = target.backend
         session = call.session or backend.ready_session(call.client)
         check_access(call, target, session)
-        _check_limits(backend, session)
+        admit(call, backend, session)
         if session is None:
             return _connect
         call.start(session, backend.timeout)
@@ -64,6 +73,7 @@ async def _wait_and_advance(route: Route, call: Call, wait: _Wait | None) -> Non
     while wait:
         try:
             await wait(call)
+            _check_caller(call)
         except RpcError as error:
             _refuse(call, error)
         except UpstreamError as failure:
@@ -72,9 +82,9 @@ async def _wait_and_advance(route: Route, call: Call, wait: _Wait | None) -> Non
         wait = _advance(route, call) if call.target and not call.done else None
 
 
-def _check_limits(backend: Backend, session: UpstreamSession | None) -> None:
-    if session and len(session.pending) >= limits.CALLS_PER_SERVER:
-        raise Unavailable(f"{backend.name} is at the limit of {limits.CALLS_PER_SERVER} open calls. Try again.")
+def _check_caller(call: Call) -> None:
+    if call.client.caller.is_cut_off:
+        raise Denied(f"Access has been withdrawn from {call.client.caller.principal}.")
 
 
 async def _connect(call: Call) -> None:
@@ -83,4 +93,7 @@ async def _connect(call: Call) -> None:
 
 
 def _refuse(call: Call, error: RpcError) -> None:
-    call.refuse(error, "unavailable" if isinstance(error, Unavailable) else "refused")
+    if isinstance(error, Denied):
+        call.refuse(error, error.outcome)
+    else:
+        call.refuse(error, "unavailable" if isinstance(error, Unavailable) else "refused")

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from mcp_operator.contract.config import ProfileConfig
 from mcp_operator.relay.downstream.aggregate import AggregateRoute
 from mcp_operator.relay.downstream.auth import Authenticator
-from mcp_operator.relay.downstream.backend import Backend
+from mcp_operator.relay.downstream.backend import NO_FILTERS, Backend
+from mcp_operator.relay.downstream.issuers import Issuers
 from mcp_operator.relay.downstream.per_client import PerClientSessions
 from mcp_operator.relay.downstream.routes import Route, ServerRoute
 from mcp_operator.relay.downstream.telemetry import Meter
@@ -13,9 +14,9 @@ from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
 
 
 class ServedProfile:
-    def __init__(self, config: ProfileConfig, per_client: PerClientSessions) -> None:
+    def __init__(self, config: ProfileConfig, per_client: PerClientSessions, issuers: Issuers) -> None:
         self.config = config
-        self.authenticator = Authenticator(config)
+        self.authenticator = Authenticator(config.name, issuers)
         self._per_client = per_client
         self._servers: Mapping[str, UpstreamSupervisor] = {}
         self._backends: dict[str, Backend] = {}
@@ -33,10 +34,13 @@ class ServedProfile:
     def routes(self) -> Iterable[Route]:
         return self._routes.values()
 
-    def update(self, config: ProfileConfig, servers: Mapping[str, UpstreamSupervisor]) -> None:
+    def update(self, config: ProfileConfig, servers: Mapping[str, UpstreamSupervisor], key: bytes) -> bool:
+        """`key` signs task ids. Returns whether anyone's access has changed."""
+        filters_changed = config.filters != self.config.filters
         self.config, self._servers = config, servers
-        self.authenticator = Authenticator(config)
+        changed = set(self.authenticator.update(config, key))
         for name, backend in list(self._backends.items()):
+            backend.filters = config.filters.get(name, backend.filters if not self._has(name) else NO_FILTERS)
             if not self._has(name) or (backend.server, backend.stopped) != self._state(name):
                 self._backends.pop(name).meter.retire()
         for server_name, route in list(self._routes.items()):
@@ -44,8 +48,12 @@ class ServedProfile:
                 self._bind(server_name, route)
             else:
                 self._routes.pop(server_name).close()
+        for route in self._routes.values() if changed or filters_changed else ():
+            route.announce_changes(None if filters_changed else changed)
+        return bool(changed) or filters_changed
 
     def close(self) -> None:
+        self.authenticator.update(self.config.model_copy(update={"agents": {}}), b"")
         for route in self._routes.values():
             route.close()
         for backend in self._backends.values():
@@ -63,4 +71,5 @@ class ServedProfile:
             if name not in self._backends:
                 meter = Meter(self.config.name, name)
                 self._backends[name] = Backend(name, *self._state(name), meter, self._per_client)
+                self._backends[name].filters = self.config.filters.get(name, NO_FILTERS)
         route.bind([self._backends[name] for name in names])

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import msgspec
 
 from mcp_operator.relay import limits
-from mcp_operator.relay.downstream.auth import Caller
+from mcp_operator.relay.downstream.callers import Caller
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.codec import Raw

@@ -11,9 +11,10 @@ class Rejection(Exception):
 
     def __init__(self, status: int, error: RpcError | str, request_id: object = None) -> None:
         self.status = status
+        self.challenge = "Bearer"
         self.frame = (RpcError(frames.INVALID_REQUEST, error) if isinstance(error, str) else error).frame(request_id)
 
     def response(self) -> web.Response:
-        extra = {401: {"WWW-Authenticate": "Bearer"}, 405: {"Allow": "GET, POST, DELETE"}}.get(self.status)
+        extra = {401: {"WWW-Authenticate": self.challenge}, 405: {"Allow": "GET, POST, DELETE"}}.get(self.status)
         body = frames.encode(self.frame)
         return web.Response(status=self.status, body=body, headers=extra, content_type="application/json")

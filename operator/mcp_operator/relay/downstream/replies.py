@@ -10,7 +10,7 @@ from aiohttp import web
 from aiohttp.helpers import rfc822_formatted_time
 
 from mcp_operator.relay import limits
-from mcp_operator.relay.downstream.auth import Caller
+from mcp_operator.relay.downstream.callers import Caller
 from mcp_operator.relay.downstream.memory import Lease, MemoryBudget
 from mcp_operator.relay.protocol import frames, headers
 from mcp_operator.relay.protocol.frames import Json, encode, member
@@ -73,6 +73,11 @@ class Reply(ABC):
         self._outbox = outbox
         (outbox.streams if is_stream else outbox.calls).add(self)
 
+    @property
+    def source(self) -> str | None:
+        """The client's address, if it is known here."""
+        return None
+
     @abstractmethod
     def send(self, frame: Json) -> bool:
         """False if it was dropped, because the client is gone or far behind."""
@@ -123,6 +128,10 @@ class HttpReply(Reply):
         self._status = 200
         self._quiet = False
         self._wake: asyncio.Future[None] | None = None
+
+    @property
+    def source(self) -> str | None:
+        return self._request.remote
 
     def send(self, frame: Json) -> bool:
         return self._takes_events() and self._queue_event(_event(frame))
@@ -258,7 +267,9 @@ class _PlainResult(web.StreamResponse):
 
 
 def owner_of(request: web.BaseRequest, caller: Caller) -> Hashable:
-    """Whom memory is charged to. Those who share a token are told apart by their sessions, or else their addresses."""
+    """Whom memory is charged to. Those who share the profile's token are told apart by session, or else address."""
+    if caller.principal.restricted:
+        return caller.principal
     return caller, request.headers.get(headers.SESSION) or request.remote
 
 

@@ -5,16 +5,20 @@ collide on a shared one. For every other request a route only finds the target, 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
 
-from mcp_operator.relay.downstream import eras
+from mcp_operator.relay.downstream import eras, visibility
+from mcp_operator.relay.downstream.access import LISTS, check_resource
 from mcp_operator.relay.downstream.backend import Backend, settle
 from mcp_operator.relay.downstream.call import Call, Target
+from mcp_operator.relay.downstream.callers import Caller, Principal
 from mcp_operator.relay.downstream.listeners import Listener
 from mcp_operator.relay.downstream.replies import Broadcast
 from mcp_operator.relay.downstream.sessions import ClientSession
+from mcp_operator.relay.downstream.task_ids import restored_answer, sign_in_frame
 from mcp_operator.relay.protocol import frames, headers
-from mcp_operator.relay.protocol.frames import Json, RpcError, member
+from mcp_operator.relay.protocol.frames import Json, RpcError, member, required
 from mcp_operator.relay.upstream.handshake import ServerDescription
 from mcp_operator.relay.upstream.multiplexer import IDENTITY
 from mcp_operator.relay.upstream.supervisor import Recipients, UpstreamSupervisor
@@ -27,14 +31,9 @@ EVERYTHING: Json = {
     "completions": {},
     "logging": {},
 }
-# Method -> its capability, and the key of its items.
-LISTS = {
-    "prompts/list": ("prompts", "prompts"),
-    "resources/list": ("resources", "resources"),
-    "resources/templates/list": ("resources", "resourceTemplates"),
-}
 _LEGACY_ONLY = ("initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe")
 _MODERN_ONLY = ("server/discover", "subscriptions/listen")
+_OF_A_SESSION = ("notifications/roots/list_changed", frames.PROGRESS, frames.TASK_STATUS)
 _OWN = frozenset((*_LEGACY_ONLY, *_MODERN_ONLY, "tools/list"))
 
 
@@ -45,9 +44,10 @@ class Route(ABC):
         self.backends: list[Backend] = []
         self.listeners: set[Listener] = set()
         self.version = 0  # counts changes of the tools
+        self._hearing: dict[UpstreamSupervisor, Callable[[Json, Recipients], None]] = {}
 
     @abstractmethod
-    def description(self) -> ServerDescription: ...
+    def description(self, caller: Caller) -> ServerDescription: ...
 
     @abstractmethod
     def list_tools(self, client: ClientSession) -> Json: ...
@@ -65,19 +65,44 @@ class Route(ABC):
     def bind(self, backends: list[Backend]) -> None:
         if backends == self.backends:
             return
-        for server in _servers(self.backends):
-            server.audience.discard(self._broadcast)
+        self._stop_hearing()
         self.backends = backends
-        for server in _servers(backends):
-            server.audience.add(self._broadcast)
-        for method in frames.LIST_CHANGES:
-            self._broadcast(frames.message(method))
+        self._hearing = {each.server: partial(self._broadcast, each) for each in backends if each.server}
+        for server, hear in self._hearing.items():
+            server.audience.add(hear)
+        self.version += 1
+        self.announce_changes()
+
+    def announce_changes(self, principals: Collection[Principal] | None = None) -> None:
+        """Tells their clients, or all clients, to list everything again."""
+        for broadcast in (Broadcast(frames.message(method)) for method in frames.LIST_CHANGES):
+            for listener in list(self.listeners):
+                if principals is None or listener.client.caller.principal in principals:
+                    listener.notify(broadcast)
+
+    def version_for(self, caller: Caller) -> int:
+        """Grows whenever the caller's tools may have changed."""
+        return self.version + caller.principal.version
+
+    def screen(self, caller: Caller, server: object, frame: Json) -> bool:
+        """Whether the caller gets this message of its own upstream session, whose task ids it signs."""
+        backend = self._backend_of(server)
+        if not backend or not visibility.sees_notification(caller, backend, frame, is_own_session=True):
+            return False
+        sign_in_frame(caller, backend.name, frame)
+        return True
+
+    def screen_answer(self, caller: Caller, server: object, answer: Json) -> Json:
+        backend = self._backend_of(server)
+        return restored_answer(caller, backend.name if backend else "", answer)
 
     def close(self) -> None:
-        for server in _servers(self.backends):
-            server.audience.discard(self._broadcast)
+        self._stop_hearing()
         for listener in list(self.listeners):  # one in a tunnel leaves at once
             listener.end()
+
+    def usable(self, caller: Caller) -> list[Backend]:
+        return [each for each in self.backends if visibility.may_use(caller, each)]
 
     def find_target(self, call: Call) -> Target | None:
         """The target of a call to a known tool, whose name it rewrites to the server's. None leaves it to `serve`."""
@@ -92,7 +117,7 @@ class Route(ABC):
         if call.method == "tools/call":
             if type(call.params.get("name")) is not str:
                 raise RpcError(frames.INVALID_PARAMS, "tools/call needs the name of a tool.")
-            await settle([backend.unsettled(call.client) for backend in self.backends])
+            await settle([backend.unsettled(call.client) for backend in self.usable(call.client.caller)])
             call.target = self.find_target(call)
             if not call.target:
                 raise RpcError(frames.INVALID_PARAMS, f"There is no tool {call.request.name!r} in this profile.")
@@ -108,12 +133,16 @@ class Route(ABC):
     def notify(self, client: ClientSession, frame: Json) -> None:
         """A client's notification. A shared server is not told what concerns one client's own session."""
         for each in self.backends if frame["method"] != "notifications/initialized" else ():
+            access = client.caller.principal.on(each.name)
+            of_own_session = frame["method"] in _OF_A_SESSION and each.has_own_session(client)
+            if not (access.whole or (access.grants_anything and of_own_session)):
+                continue
             if connection := each.connection_for_notification(client, frame["method"]):
                 connection.transport.send(frame, client.id)
 
     def mirrors(self, client: ClientSession, name: object) -> headers.Mirrors:
         target = self.find_tool(client, name) if type(name) is str else None
-        catalog = target and target.backend.catalog(client)
+        catalog = target and visibility.may_use(client.caller, target.backend) and target.backend.catalog(client)
         return catalog.mirrors(target.name) if target and target.name and catalog else ()
 
     def versions(self) -> list[str]:
@@ -126,7 +155,7 @@ class Route(ABC):
         params, client = call.params, call.client
         match call.method:
             case "initialize":
-                description, asked = self.description(), params.get("protocolVersion")
+                description, asked = self.description(client.caller), params.get("protocolVersion")
                 version = asked if asked in frames.LEGACY_VERSIONS else frames.LEGACY_VERSIONS[-1]
                 client.initialize(version, member(params, "capabilities"))
                 known = {
@@ -136,14 +165,14 @@ class Route(ABC):
                 }
                 return description.extras | known
             case "server/discover":
-                description = self.description()
+                description = self.description(client.caller)
                 capabilities = {key: value for key, value in description.capabilities.items() if key != "tasks"}
                 known = {"supportedVersions": self.versions(), "capabilities": capabilities}
                 return description.extras | known | {"_meta": {frames.SERVER_INFO_KEY: description.info}}
             case "tools/list":
-                await settle([backend.unsettled(client) for backend in self.backends])
-                await settle([backend.open_for_listing(client) for backend in self.backends])
-                client.listed = self.version
+                await settle([backend.unsettled(client) for backend in self.usable(client.caller)])
+                await settle([backend.open_for_listing(client) for backend in self.usable(client.caller)])
+                client.listed = self.version_for(client.caller)
                 listed = self.list_tools(client)
                 if call.reply.to_gateway:  # which compares the digests of the server's own definitions
                     return listed | {"tools": list(self.backends[0].tools(client).values())}
@@ -155,8 +184,7 @@ class Route(ABC):
                     raise RpcError(frames.INVALID_PARAMS, f"The level must be one of {', '.join(frames.LOG_LEVELS)}.")
                 client.level = params["level"]
             case "resources/subscribe" if client.id:
-                uri = required(params, "uri")
-                await (await self.owner(client, uri)).subscribe(client, uri)
+                await self._subscribe(client, required(params, "uri"))
             case "resources/unsubscribe" if end := client.uris.pop(required(params, "uri"), None):
                 end()
         return {}
@@ -165,30 +193,47 @@ class Route(ABC):
         wanted, client = member(call.params, "notifications"), call.client
         granted: Json = {key: True for key in frames.LIST_CHANGES.values() if wanted.get(key) is True}
         for uri in frames.array(wanted, "resourceSubscriptions"):
-            await (await self.owner(client, str(uri))).subscribe(client, str(uri))
+            await self._subscribe(client, str(uri))
         if client.uris:
             granted["resourceSubscriptions"] = list(client.uris)
         Listener(self.listeners, client, call.reply, granted, call.id)
 
-    def _broadcast(self, notification: Json, recipients: Recipients = None) -> None:
+    async def _subscribe(self, client: ClientSession, uri: str) -> None:
+        owner = await self.owner(client, uri)
+        check_resource(client.caller, owner, uri)
+        await owner.subscribe(client, uri)
+
+    def _backend_of(self, server: object) -> Backend | None:
+        return next((each for each in self.backends if each.server is server), None)
+
+    def _stop_hearing(self) -> None:
+        for server, hear in self._hearing.items():
+            server.audience.discard(hear)
+
+    def _broadcast(self, source: Backend, notification: Json, recipients: Recipients = None) -> None:
         if notification["method"] == frames.TOOLS_CHANGED:
             self.version += 1
         broadcast = Broadcast(notification)
         for listener in list(self.listeners):
-            if recipients is None or recipients(listener.client):
+            client = listener.client
+            is_for_it = recipients is None or recipients(client)
+            if is_for_it and visibility.sees_notification(client.caller, source, notification, recipients is not None):
                 listener.notify(broadcast)
 
 
 class ServerRoute(Route):
     """`/servers/<serverName>/mcp`: one server, with its names unchanged."""
 
-    def description(self) -> ServerDescription:
+    def description(self, caller: Caller) -> ServerDescription:
         only = self.backends[0]
         known = only.server and only.server.description
-        if not known:
+        if not known or not visibility.may_use(caller, only):
             return ServerDescription("", IDENTITY | {"name": only.name}, EVERYTHING, {})
         capabilities = known.capabilities | {"tools": member(known.capabilities, "tools") | {"listChanged": True}}
-        if "tasks" in capabilities and not self._is_per_client():
+        if caller.principal.restricted or only.filters.restricts:  # what it may see can change at any time
+            offered = [key for key in ("prompts", "resources") if key in capabilities]
+            capabilities |= {key: member(capabilities, key) | {"listChanged": True} for key in offered}
+        if "tasks" in capabilities and not (self._is_per_client() and caller.principal.on(only.name).whole):
             capabilities["tasks"] = {
                 key: value for key, value in member(capabilities, "tasks").items() if key != "list"
             }
@@ -197,10 +242,11 @@ class ServerRoute(Route):
         )
 
     def list_tools(self, client: ClientSession) -> Json:
-        catalog = self.backends[0].catalog(client)
+        only = self.backends[0]
+        catalog = only.catalog(client) if visibility.may_use(client.caller, only) else None
         ours = ("resultType", "ttlMs", "cacheScope")  # the gateway may withdraw a tool at any moment
         extras = {key: value for key, value in catalog.extras.items() if key not in ours} if catalog else {}
-        return extras | {"tools": list(self.backends[0].tools_for_clients(client).values())}
+        return extras | {"tools": list(visibility.visible_tools(client, only).values())}
 
     def find_tool(self, client: ClientSession, name: str) -> Target | None:
         return Target(self.backends[0], name)
@@ -209,10 +255,14 @@ class ServerRoute(Route):
         return self.backends[0]
 
     async def serve_other(self, call: Call) -> None:
-        only = self.backends[0]
+        only, caller = self.backends[0], call.client.caller
         if call.method in LISTS:
-            await settle([only.unsettled(None)])
             capability, key = LISTS[call.method]
+            if not visibility.may_list(caller, only, capability):
+                call.succeed({key: []})
+                return
+            await settle([only.unsettled(None)])
+            call.on_result = _filter_list
             # A client that connected while the server was down has been promised every list.
             if not only.offers(capability) and not (call.client.modern and only.server and only.server.connection):
                 call.succeed({key: []})
@@ -226,10 +276,14 @@ class ServerRoute(Route):
         return any(server.per_client for server in _servers(self.backends))
 
 
-def required(params: Json, key: str) -> str:
-    if not isinstance(value := params.get(key), str):
-        raise RpcError(frames.INVALID_PARAMS, f"The parameter {key!r} is missing, or is not a string.")
-    return value
+def _filter_list(call: Call, result: Json) -> None:
+    assert call.target
+    backend, caller, key = call.target.backend, call.client.caller, LISTS[call.method][1]
+    if key in result and (backend.filters.restricts or not caller.principal.on(backend.name).whole):
+        try:
+            result[key] = visibility.visible_items(caller, backend, key, frames.array(result, key))
+        except RpcError:  # nested too deeply to be judged
+            result[key] = []
 
 
 def _servers(backends: Iterable[Backend]) -> list[UpstreamSupervisor]:

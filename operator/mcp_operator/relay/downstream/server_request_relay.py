@@ -143,7 +143,7 @@ class RelayAsRequests(ServerRequestRelay):
         return list(self._tickets)
 
     def _send(self, key: object, request: Json, on_answer: Callable[[Json], None]) -> None:
-        ticket = self._pending.issue(on_answer)
+        ticket = self._pending.issue(on_answer, self._call.client.caller)
         frame, stream = request | {"jsonrpc": "2.0", "id": ticket}, self._call.client.stream
         if not self._call.reply.send(frame) and not (stream and stream.send(frame)):
             self._pending.revoke(ticket)
@@ -209,7 +209,7 @@ class RelayAsInputRequired(ServerRequestRelay):
         return [request["id"] for request in self._unanswered.values()]
 
     def _return_input_required(self) -> None:
-        self._ticket = self._pending.issue(self._on_retry)
+        self._ticket = self._pending.issue(self._on_retry, self._call.client.caller)
         self._call.pause_timeout()
         wanted = {
             key: {"method": request["method"], "params": request.get("params", {})}

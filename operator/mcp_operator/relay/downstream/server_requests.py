@@ -7,9 +7,11 @@ replica that waits for it, under a signature: a client can't make a gateway dial
 import asyncio
 import hmac
 import secrets
+from collections import Counter
 from collections.abc import Callable
 
 from mcp_operator.relay import limits
+from mcp_operator.relay.downstream.callers import Caller, Principal
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.frames import Json, RpcError
@@ -30,29 +32,39 @@ class PendingServerRequests:
     def __init__(self) -> None:
         self.address = ""  # at which other replicas reach this one
         self.key = ""  # that all replicas share
-        self._open: dict[str, tuple[Callable[[Json], None], asyncio.TimerHandle]] = {}
+        self._open: dict[str, tuple[Callable[[Json], None], asyncio.TimerHandle, Caller]] = {}
+        self._held: Counter[Principal] = Counter()
 
-    def issue(self, on_answer: Callable[[Json], None]) -> str:
+    def issue(self, on_answer: Callable[[Json], None], caller: Caller) -> str:
         """`on_answer` gets an error if the client stays silent. Raises RpcError at the limit."""
-        if len(self._open) >= limits.SERVER_REQUESTS:
+        principal = caller.principal
+        if len(self._open) + (self._held[principal] if principal.restricted else 0) >= limits.SERVER_REQUESTS:
             raise RpcError(frames.INTERNAL_ERROR, "Too many requests are waiting for clients to answer.")
         body = f"{TICKET_PREFIX}{self.address}~{secrets.token_hex(16)}"
         ticket = f"{body}~{self._signature(body)}"
         silence = RpcError(frames.REQUEST_TIMEOUT, "The client did not answer.").frame(ticket)
-        timer = asyncio.get_running_loop().call_later(limits.ANSWER_SECONDS, self.answer, ticket, silence)
-        self._open[ticket] = on_answer, timer
+        timer = asyncio.get_running_loop().call_later(limits.ANSWER_SECONDS, self.answer, ticket, silence, caller)
+        self._open[ticket] = on_answer, timer, caller
+        self._held[principal] += 1
         return ticket
 
-    def answer(self, ticket: str, frame: Json) -> bool:
-        on_answer = self.revoke(ticket)
+    def answer(self, ticket: str, frame: Json, caller: Caller) -> bool:
+        on_answer = None if self.is_foreign(ticket, caller) else self.revoke(ticket)
         if on_answer:
             on_answer(frame)
         return on_answer is not None
 
+    def is_foreign(self, ticket: str, caller: Caller) -> bool:
+        """Whether it is another caller who was asked."""
+        return ticket in self._open and self._open[ticket][2] != caller
+
     def revoke(self, ticket: str) -> Callable[[Json], None] | None:
         if ticket not in self._open:
             return None
-        on_answer, timer = self._open.pop(ticket)
+        on_answer, timer, caller = self._open.pop(ticket)
+        self._held[caller.principal] -= 1
+        if not self._held[caller.principal]:
+            del self._held[caller.principal]
         timer.cancel()
         return on_answer
 

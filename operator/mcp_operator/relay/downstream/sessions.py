@@ -1,24 +1,27 @@
 """Client sessions.
 
-A legacy session's id encodes its client's capabilities, so any replica can adopt it, and so can this one after a
-restart. A modern client has no session: each of its requests gets a ClientSession of its own, with an empty id.
+A legacy session's id encodes its client's capabilities and its caller, so any replica can adopt it for that caller,
+and so can this one after a restart. A modern client has no session: each of its requests gets a ClientSession of its
+own, with an empty id.
 """
 
+import hashlib
 import re
 import secrets
 import time
+from collections import Counter
 from collections.abc import Callable
 from typing import Protocol
 
 from mcp_operator.relay import limits
-from mcp_operator.relay.downstream.auth import Caller
+from mcp_operator.relay.downstream.callers import Caller
 from mcp_operator.relay.downstream.replies import Reply
 from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.frames import Json, RpcError
 from mcp_operator.relay.upstream.handshake import ANY_AGENT
 
 _LETTERS = {"s": "sampling", "e": "elicitation", "r": "roots"}
-_OUR_ID = re.compile(r"[0-9a-f]{32}-([seru]*)")
+_OUR_ID = re.compile(r"[0-9a-f]{32}-([seru]*)(\.[0-9a-f]{24})?")
 _LONGEST_ID = 128
 _MAX_CAPABILITY_BYTES = 4096
 
@@ -30,6 +33,13 @@ class OpenCall(Protocol):
 
     def cancel(self) -> None: ...
     def on_response_closed(self) -> None: ...
+
+
+class Screen(Protocol):
+    """Applies a caller's access to what passes between it and its own upstream session, outside any call."""
+
+    def screen(self, caller: Caller, server: object, frame: Json) -> bool: ...
+    def screen_answer(self, caller: Caller, server: object, answer: Json) -> Json: ...
 
 
 class ClientSession:
@@ -44,6 +54,7 @@ class ClientSession:
         "listed",
         "modern",
         "on_end",
+        "route",
         "stream",
         "uris",
         "version",
@@ -59,6 +70,7 @@ class ClientSession:
         self.version = frames.MODERN_VERSION if modern else ""  # empty in an adopted session
         self.level = level if level in frames.LOG_LEVELS else None
         self.calls: dict[object, OpenCall] = {}
+        self.route: Screen | None = None  # of a legacy session
         self.stream: Reply | None = None
         self.uris: dict[str, Callable[[], None]] = {}  # its subscriptions, each with the way to end it
         self.on_end: list[Callable[[], None]] = []
@@ -77,8 +89,13 @@ class ClientSession:
             return not self.modern
         return frames.LOG_LEVELS.index(level) >= frames.LOG_LEVELS.index(self.level)
 
-    def send(self, frame: Json) -> bool:
-        """Sends a message that belongs to no call: on the client's stream, or else on a call's response."""
+    def screen_answer(self, server: object, answer: Json) -> Json:
+        return self.route.screen_answer(self.caller, server, answer) if self.route else answer
+
+    def send(self, server: object, frame: Json) -> bool:
+        """Sends a server's message that belongs to no call: on the client's stream, or else on a call's response."""
+        if self.route and not self.route.screen(self.caller, server, frame):
+            return False
         if self.stream and self.stream.send(frame):
             return True
         return any(call.reply.send(frame) for call in self.calls.values())
@@ -98,9 +115,22 @@ class ClientSession:
             self.on_end.pop()()
 
 
-def _new_session_id(capabilities: Json) -> str:
+def _new_session_id(caller: Caller, capabilities: Json) -> str:
     letters = "".join(letter for letter, name in _LETTERS.items() if name in capabilities)
-    return f"{secrets.token_hex(16)}-{letters}{'u' if 'url' in frames.member(capabilities, 'elicitation') else ''}"
+    stem = f"{secrets.token_hex(16)}-{letters}{'u' if 'url' in frames.member(capabilities, 'elicitation') else ''}"
+    return f"{stem}.{_owner_digest(caller, stem)}"
+
+
+def _owner_digest(caller: Caller, stem: str) -> str:
+    """It needs no key: a caller that computes its own gets an id that is nobody else's."""
+    return hashlib.sha256(frames.encode((caller.name, stem))).hexdigest()[:24]
+
+
+def is_foreign(caller: Caller, session_id: str) -> bool:
+    """Whether the id was not made for this caller. Earlier releases' ids name none, and were the shared token's."""
+    if not (ours := _OUR_ID.fullmatch(session_id)) or not ours[2]:
+        return caller.principal.restricted
+    return ours[2][1:] != _owner_digest(caller, session_id[: ours.start(2)])
 
 
 def _capabilities(session_id: str) -> Json:
@@ -120,24 +150,31 @@ class SessionStore:
     def __len__(self) -> int:
         return len(self._sessions)
 
-    def create(self, route: object, caller: Caller, capabilities: Json) -> ClientSession:
+    def create(self, route: Screen, caller: Caller, capabilities: Json) -> ClientSession:
         """For an `initialize`. Raises RpcError at the limit."""
-        client = self.find(route, caller, _new_session_id(capabilities))
+        client = self.find(route, caller, _new_session_id(caller, capabilities))
         assert client
         client.listed = None
         return client
 
-    def find(self, route: object, caller: Caller, session_id: str) -> ClientSession | None:
-        """None if the client ended it. Raises RpcError at the limit."""
+    def find(self, route: Screen, caller: Caller, session_id: str, vouched: bool = False) -> ClientSession | None:
+        """None if it has ended or is another caller's. Raises RpcError at the limit.
+
+        `vouched` is for a bridge, whose gateway has checked the owner.
+        """
         key = (route, caller, session_id)
         client = self._sessions.get(key)
         if client is None:
             if key in self._ended or len(session_id) > _LONGEST_ID or not session_id.isascii():
                 return None
+            if not vouched and is_foreign(caller, session_id):
+                return None
             if len(self._sessions) >= limits.SESSIONS:
-                self._make_room()
+                self._make_room(caller)
             client = self._sessions[key] = ClientSession(caller, session_id, _capabilities(session_id))
             client.listed = -1  # it may have listed the tools on another replica
+            client.route = route
+        client.caller = caller  # a new token may have other claims
         client.active_at = time.monotonic()
         return client
 
@@ -147,17 +184,28 @@ class SessionStore:
         if len(self._ended) > limits.SESSIONS:
             del self._ended[next(iter(self._ended))]
 
+    def end_cut_off(self) -> None:
+        for key, client in list(self._sessions.items()):
+            if client.caller.is_cut_off:
+                self._sessions.pop(key).end()
+
     def forget_idle(self) -> None:
         before = time.monotonic() - limits.IDLE_SESSION_SECONDS
         for key, client in list(self._sessions.items()):
             if client.active_at < before and not (client.calls or client.stream or client.on_end):
                 self._sessions.pop(key).end()
 
-    def _make_room(self) -> None:
+    def _make_room(self, caller: Caller) -> None:
+        """Forgets an idle session, or else ends one of whoever has far more than this caller."""
         for key, client in self._sessions.items():
             if not (client.calls or client.stream or client.on_end or client.uris):
                 del self._sessions[key]
                 return
+        held = Counter(owner.principal for _, owner, _ in self._sessions)
+        [(largest, count)] = held.most_common(1)
+        if count > 2 * held[caller.principal] + 1:
+            self._sessions.pop(next(key for key in self._sessions if key[1].principal is largest)).end()
+            return
         raise RpcError(
             frames.INTERNAL_ERROR, f"The gateway has reached its limit of {limits.SESSIONS} active sessions."
         )

@@ -10,7 +10,7 @@ from prometheus_client import Counter, Gauge, Histogram
 
 log = logging.getLogger("mcp_operator.relay.calls")
 
-Outcome = Literal["ok", "tool_error", "error", "refused", "unavailable", "timeout", "cancelled"]
+Outcome = Literal["ok", "tool_error", "error", "refused", "limited", "unavailable", "timeout", "cancelled"]
 
 CALLS = Counter("mcp_gateway_calls", "Requests of agents to servers.", ["profile", "server", "outcome"])
 SECONDS = Histogram(

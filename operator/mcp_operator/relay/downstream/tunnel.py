@@ -4,8 +4,8 @@ from collections.abc import Awaitable
 
 from aiohttp import web
 
-from mcp_operator.relay.downstream.auth import Caller
 from mcp_operator.relay.downstream.call import Call
+from mcp_operator.relay.downstream.callers import Caller
 from mcp_operator.relay.downstream.endpoint import Endpoint
 from mcp_operator.relay.downstream.listeners import Listener
 from mcp_operator.relay.downstream.replies import Outbox, Reply
@@ -72,7 +72,7 @@ class Tunnel:
         method = frame.get("method")
         try:
             if method is None:
-                self._endpoint.server_requests.answer(str(frame["id"]), frame)
+                self._endpoint.server_requests.answer(str(frame["id"]), frame, self._caller)
             elif "id" in frame:
                 self._call(self._client(session, frame), frame)
             elif method == frames.CANCELLED:
@@ -91,7 +91,7 @@ class Tunnel:
             )
         if not session:
             return self._gateway if session is None else ClientSession(self._caller, "", ANY_AGENT)
-        if client := self._endpoint.sessions.find(self._route, self._caller, session):
+        if client := self._endpoint.sessions.find(self._route, self._caller, session, vouched=True):
             return client
         raise RpcError(frames.INVALID_REQUEST, "The session has ended. Start a new one with `initialize`.")
 

@@ -7,7 +7,7 @@ from functools import partial
 from aiohttp import web
 
 from mcp_operator.relay import limits
-from mcp_operator.relay.downstream.auth import Caller
+from mcp_operator.relay.downstream.callers import Caller
 from mcp_operator.relay.downstream.memory import Lease, MemoryBudget
 from mcp_operator.relay.downstream.rejection import Rejection
 from mcp_operator.relay.downstream.replies import abort, owner_of

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from multidict import MultiMapping
 
-from mcp_operator.relay.downstream.auth import Caller
+from mcp_operator.relay.downstream.callers import Caller
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.protocol import frames, headers
 from mcp_operator.relay.protocol.codec import is_object

@@ -9,8 +9,8 @@ from mcp_operator.relay.protocol.frames import INVALID_PARAMS, Json, RpcError, f
 _CALL_KEYS = ("name", "arguments")
 
 
-def judged_arguments(params: Json, names: Collection[str] | None = None) -> Json:
-    """Returns plain copies of the arguments in `names`, or of all if it is None. The others stay unparsed.
+def judged_arguments(params: Json, names: Collection[str] | None = None, read_all: bool = False) -> Json:
+    """Returns plain copies of the arguments in `names`, or of all with `read_all` or no `names`.
 
     `names` should hold every field name that the rule mentions, at any depth. What is read here replaces the bytes in
     `params`, so a repeated key reaches the server once, with the value that was judged. Go's parser ignores case, so
@@ -22,7 +22,8 @@ def judged_arguments(params: Json, names: Collection[str] | None = None) -> Json
     _refuse_twins(params, _CALL_KEYS)
     _refuse_twins(arguments, names or ())
     try:
-        read = {key: parsed(value) for key, value in arguments.items() if names is None or key in names}
+        read_all = read_all or names is None
+        read = {key: parsed(value) for key, value in arguments.items() if read_all or key in (names or ())}
     except ValueError:
         raise RpcError(INVALID_PARAMS, "The arguments are nested too deeply.") from None
     arguments.update(read)

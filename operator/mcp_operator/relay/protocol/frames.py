@@ -99,6 +99,12 @@ def array(parent: Json, key: str) -> list[Any]:
     return value if type(value) is list else []
 
 
+def required(params: Json, key: str) -> str:
+    if not isinstance(value := params.get(key), str):
+        raise RpcError(INVALID_PARAMS, f"The parameter {key!r} is missing, or is not a string.")
+    return value
+
+
 def ensure(parent: Json, key: str) -> Json:
     """Like `member`, but what is written to it lands in the frame."""
     value = parent[key] = member(parent, key)
