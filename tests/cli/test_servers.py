@@ -108,6 +108,16 @@ def test_a_caller_who_may_not_make_secrets_leaves_no_half_server(cli, kube, acco
     assert kube.list("McpServer") == []
 
 
+def test_the_commands_need_only_the_rights_that_doctor_names(cli, kube, account):
+    rules = [SERVERS | {"verbs": ["get", "list", "create", "patch", "delete"]}]
+    limited = ["--kubeconfig", account("limited", rules).kubeconfig]
+    cli("add", "a", *limited, "--no-wait", "-p", "one", "-p", "two", "--", "x")
+    cli("disable", "a", *limited, "--no-wait")
+    cli("remove", "a", *limited, "-p", "one")
+    assert kube.get("McpServer", "a")["spec"].items() >= {"enabled": False, "profiles": ["two"]}.items()
+    assert cli("remove", "a", *limited).output == "mcpserver/a deleted\n"
+
+
 def test_remove_keeps_what_others_need(cli, kube):
     cli("add", "a", "--no-wait", "-p", "one", "-p", "two", "-e", f"TOKEN={TOKEN}", "--", "x")
     kube.server("b", command="x", env={"TOKEN": "cred:a-mcp-credentials/TOKEN"})

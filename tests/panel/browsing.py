@@ -14,6 +14,7 @@ def row(page, name):
 
 
 def press(within, name):
+    getattr(within, "page", within).bring_to_front()  # a tab in the background draws one frame a second
     within.get_by_role("button", name=name, exact=True).click()
 
 

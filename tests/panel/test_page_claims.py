@@ -47,8 +47,11 @@ def test_a_heal_applies_to_the_diff_that_was_shown_and_names_its_backup(page, pa
     kube.profile(formats=["dsh", "claude"])
     kube.server("a", **stdio())
     wait_for(kube, "a")
-    drift(kube, lambda text: text.replace("60000", "5") + "- id: mine\n  config: {token: hand-secret}\n")
-    expect(page.locator(".diff")).to_contain_text("-- id: mine")
+    added = "# NOTE: ask before overwriting\n- id: mine\n  maxDelayMs: 60000\n  config: {token: hand-secret}\n"
+    drift(kube, lambda text: text.replace("streamable-http", "stdio") + added)
+    for shown in ("-# NOTE: ask before overwriting", "-- id: mine", "maxDelayMs: 60000"):
+        expect(page.locator(".diff")).to_contain_text(shown)
+    expect(page.locator(".diff mark").first).to_be_visible()
     for control in (page.get_by_role("button", name="Add server"), page.get_by_role("switch")):
         expect(control).to_be_disabled()
     for scheme in ("dark", "light"):
@@ -124,7 +127,12 @@ def test_without_an_operator_states_are_past_and_a_heal_is_queued(page, other_pa
     expect(row(page, "a").locator(".state")).to_have_text("Connected")
     drift(kube)
     operator.stop()
-    page.reload()
+    held = []
+    page.route("**/overview?*after=", lambda route: held.append(route), times=1)
+    with page.expect_request("**/overview?*after="):
+        page.reload()
+    expect(page.get_by_text("Loading…", exact=True)).to_be_visible()
+    held[0].continue_()
     expect(page.get_by_text("The operator isn't running")).to_be_visible()
     expect(row(page, "a").locator(".state")).to_have_text("Was connected")
 

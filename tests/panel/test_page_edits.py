@@ -87,6 +87,14 @@ def test_a_dialog_acts_on_the_profile_that_it_was_opened_in(page, kube, operator
     assert (specs(kube).keys(), specs(kube)["new"]["profiles"]) == ({"db-prod", "new"}, ["staging"])
     assert kube.get("McpServer", "db-prod")["metadata"]["generation"] == 1
 
+    kube.patch("McpServer", "db-prod", {"spec": {"profiles": ["default", "staging"]}})
+    press(row(page, "db"), "db")
+    expect(row(page, "db")).to_contain_text("staging")
+    press(page, "Delete")
+    kube.patch("McpServer", "db-prod", {"spec": {"profiles": ["default"]}})
+    press(page.get_by_role("dialog"), "Delete")
+    expect(page.get_by_role("dialog")).to_contain_text("no longer in any other profile")
+
 
 def test_a_form_keeps_its_text_and_its_result(page, kube, operator):
     kube.server("a", command="true", enabled=False)

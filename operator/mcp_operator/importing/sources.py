@@ -78,9 +78,10 @@ def import_sources(sources: Sequence[Source], options: Options | None = None) ->
     object_names = naming.object_names(server_names, options.taken_names)
     servers = []
     for (source, draft), name, server_name in zip(found, object_names, server_names, strict=True):
-        servers.append(replace(convert(draft, name, server_name, options, source.read_file), notes=tuple(draft.notes)))
+        converted = convert(draft, name, server_name, options, source.read_file)
         if draft.blocked:
             draft.note(f"McpServer {name} is disabled. When that is settled, set spec.enabled to true.")
+        servers.append(replace(converted, notes=tuple(draft.notes)))
         warnings += [Notice(source.name, draft.name, note) for note in draft.notes]
     return Imported(tuple(servers), tuple(warnings))
 

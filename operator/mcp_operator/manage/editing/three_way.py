@@ -12,12 +12,11 @@ from mcp_operator.manage.editing.fields import MAPS
 
 @dataclass(frozen=True)
 class Conflict:
-    """A value that both sides changed. None stands for a key that isn't there."""
+    """A value that both sides changed. `theirs` is None for a key that they removed."""
 
     field: str
     key: str | None
     theirs: object
-    mine: object
 
 
 def merge_edit(base: Body, mine: Body, theirs: Body) -> Body:
@@ -26,7 +25,7 @@ def merge_edit(base: Body, mine: Body, theirs: Body) -> Body:
 
     def pick(field: str, key: str | None, was: object, my: object, their: object) -> object:
         if my != was and their not in (was, my):
-            conflicts.append(Conflict(field, key, their, my))
+            conflicts.append(Conflict(field, key, their))
         return their if my == was else my
 
     merged: Body = {}
@@ -50,7 +49,7 @@ def _unseen_move(base: Body, mine: Body, theirs: Body) -> Iterator[Conflict]:
     if destination_change(base, theirs) and any(mine[field] != base[field] for field in (*MAPS, "args")):
         for field in DESTINATION_FIELDS:
             if theirs[field] not in (base[field], mine[field]):
-                yield Conflict(field, None, theirs[field], mine[field])
+                yield Conflict(field, None, theirs[field])
 
 
 def _merged_list(base: list[str], mine: list[str], theirs: list[str]) -> list[str] | None:

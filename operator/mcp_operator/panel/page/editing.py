@@ -33,6 +33,17 @@ class SwitchRequest(RowRequest):
     enabled: bool
 
 
+class RemoveRequest(RowRequest):
+    other_profiles: tuple[str, ...] = ()  # those that the dialog said it stays in
+
+    def find(self, snapshot: Snapshot) -> Row:
+        row = super().find(snapshot)
+        if self.other_profiles and isinstance(row, Stored) and set(row.server.spec.profiles) == {snapshot.profile.name}:
+            message = "It is no longer in any other profile, so this would delete it for good. Nothing was changed."
+            raise EditError(Code.STALE_REVISION, message)
+        return row
+
+
 class SaveRequest(RowRequest):
     id: str = ""  # empty for a new server
     base: Body  # the fields that the form opened with
@@ -76,7 +87,7 @@ async def set_enabled(request: web.Request) -> web.Response:
 
 @routes.post("/api/panel/remove")
 async def remove(request: web.Request) -> web.Response:
-    return outcome(await editor_for(request).remove(RowRequest.read(await json_body(request)).find))
+    return outcome(await editor_for(request).remove(RemoveRequest.read(await json_body(request)).find))
 
 
 @routes.post("/api/panel/revert")

@@ -41,7 +41,7 @@ export function remove(row) {
     consequence: row.otherProfiles.length
       ? `It leaves this profile, and stays in ${row.otherProfiles.join(", ")}.`
       : `This deletes the McpServer ${row.resource} and the credentials that were saved with it. It can't be undone.`,
-    call: () => post(row.scope, "remove", { id: row.id }),
+    call: () => post(row.scope, "remove", { id: row.id, otherProfiles: row.otherProfiles }),
   });
 }
 

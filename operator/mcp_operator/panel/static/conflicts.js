@@ -8,8 +8,9 @@ function describe(value) {
 }
 
 /** Either choice takes their value as the new base, so that the next save is measured against what is stored. */
-function conflict(form, { field: name, key, theirs, mine }) {
+function conflict(form, { field: name, key, theirs }) {
   const field = form.fields[name];
+  const mine = key === null ? field.value() : (field.value()[key] ?? null);
   const label = [field.node.querySelector("label").textContent, key].filter((part) => part !== null).join(": ");
 
   function choose(useTheirs) {

@@ -17,6 +17,8 @@ const FILTERS = {
   "Hand-written": (row) => row.origin === "external",
 };
 
+const PAST_FILTERS = { Failing: "Was failing", Connecting: "Unknown", Connected: "Was connected" };
+
 const opened = new Set();
 let nodes = new Map();
 let overview;
@@ -32,9 +34,10 @@ function drawFilters() {
   const counts = Object.entries(FILTERS)
     .map(([name, test]) => [name, overview.servers.filter(test).length])
     .filter(([name, size]) => size || name === filter);
+  const current = overview.operator.state === "running";
   const chip = ([name, size]) =>
-    button([name, h("span", size.toLocaleString("en"))], () => narrow(name), "", { name, ariaPressed: String(name === filter) });
-  redraw(byId("filters"), [counts, filter], () => counts.map(chip));
+    button([current ? name : (PAST_FILTERS[name] ?? name), h("span", size.toLocaleString("en"))], () => narrow(name), "", { name, ariaPressed: String(name === filter) });
+  redraw(byId("filters"), [counts, filter, current], () => counts.map(chip));
 }
 
 function drawRows(rows, matches) {
