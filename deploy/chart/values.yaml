@@ -38,6 +38,8 @@ pods:
   env: {}
   # Leaves runAsUser, runAsGroup and fsGroup unset, for a platform that assigns them, as OpenShift does.
   platformAssignsUserIds: false
+  # A change to the image or to these values reaches one workload first, and then this many at a time.
+  maxConcurrentUpdates: 3
   server:
     resources:
       requests: {cpu: 10m, memory: 128Mi}

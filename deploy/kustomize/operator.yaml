@@ -42,6 +42,7 @@ data:
           memory: 96Mi
     imagePullPolicy: IfNotPresent
     imagePullSecrets: []
+    maxConcurrentUpdates: 3
     networkPolicies:
       enabled: true
       gatewayPeers: []
@@ -82,7 +83,7 @@ spec:
         app.kubernetes.io/instance: mcp-operator
         app.kubernetes.io/component: operator
       annotations:
-        checksum/settings: 92c4df3be8603954496742a9ba19a1526c364047ab56701dadaeef354eb72a97
+        checksum/settings: 7700e258007a0cc7da5364f4f4de006849e726c1653ccccc95d58a01ace3b995
     spec:
       serviceAccountName: mcp-operator
       enableServiceLinks: false

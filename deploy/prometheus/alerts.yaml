@@ -23,6 +23,13 @@ groups:
         annotations:
           summary: "A file of McpProfile {{ $labels.namespace }}/{{ $labels.profile }} was edited and is not being updated"
           description: "See the edit: kubectl mcp diff {{ $labels.profile }} -n {{ $labels.namespace }}"
+      - alert: McpOperatorUpdatesPaused
+        expr: max(mcp_operator_updates_paused) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A change to mcp-operator's image or pod settings failed on one workload, and the others wait
+          description: "See which one, and why: kubectl mcp doctor -A"
       - alert: McpOperatorHasNoLeader
         expr: absent(mcp_operator_leader == 1)
         for: 5m

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import trustme
 
+from mcp_operator.api.names import SLOT, STORED
 from tests.support.conditions import wait_for
 from tests.support.kube import manifest
 from tests.support.waiting import consistently, eventually
@@ -19,7 +20,7 @@ NAME = "a-mcp-server"
 
 
 def made(kube, name=NAME):
-    return eventually(lambda: (found := kube.get("Deployment", name))["metadata"]["annotations"] and found)
+    return eventually(lambda: (found := kube.get("Deployment", name))["metadata"]["annotations"][STORED] and found)
 
 
 class Injector(BaseHTTPRequestHandler):
@@ -197,7 +198,7 @@ def test_only_its_own_profiles_gateways_may_reach_a_server(kube):
     gateway = made(kube, "red-mcp-gateway")["spec"]["template"]["metadata"]["labels"]
     server = made(kube)["spec"]["template"]["metadata"]["labels"]
     policy = kube.get("NetworkPolicy", NAME)["spec"]
-    assert policy["podSelector"] == {"matchLabels": server}
+    assert policy["podSelector"]["matchLabels"] | {SLOT: "a"} == server
     assert [rule["from"] for rule in policy["ingress"]] == [[{"podSelector": {"matchLabels": gateway}}]]
 
 

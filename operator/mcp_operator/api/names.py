@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from enum import StrEnum
 
 GROUP = "mcp-operator.dev"
 VERSION = "v1alpha1"
@@ -34,6 +35,21 @@ WANTED = f"{GROUP}/wanted"
 STORED = f"{GROUP}/stored"
 NAMESPACES = f"{GROUP}/namespaces"
 IMPORT_NOTES = f"{GROUP}/import-notes"
+SLOT = f"{GROUP}/slot"
+REPLACES = f"{GROUP}/replaces"
+POD_SPEC = f"{GROUP}/pod-spec"
+INSTALL = f"{GROUP}/install"
+UPDATE = f"{GROUP}/update"
+UPDATE_TO = f"{GROUP}/update-to"
+
+
+class UpdateState(StrEnum):
+    """The values of the label UPDATE: how far a Deployment is with a change from the install."""
+
+    IN_PROGRESS = "InProgress"
+    FAILED = "Failed"
+    DONE = "Done"
+
 
 DNS_LABEL = 63
 DNS_SUBDOMAIN = 253
@@ -93,8 +109,17 @@ def gateway_workload(profile: str) -> str:
     return generated_name(profile, "mcp-gateway", dns_label=True)
 
 
-def server_workload(server: str) -> str:
-    return generated_name(server, "mcp-server", dns_label=True)
+def server_workload(server: str, slot: str = "a") -> str:
+    return generated_name(server, "mcp-server" if slot == "a" else f"mcp-server-{slot}", dns_label=True)
+
+
+def candidate_key(server: str) -> str:
+    """The key of a server's next version in a gateway's configuration. No resource's name has an @."""
+    return f"{server}@next"
+
+
+def server_of_key(key: str) -> str:
+    return key.partition("@")[0]
 
 
 def row_id(server_name: str) -> str:

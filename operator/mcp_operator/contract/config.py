@@ -5,20 +5,23 @@ In a cluster it travels as a mounted Secret; the local runner hands it over in m
 
 import gzip
 import hashlib
+import zlib
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import ValidationError, BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from mcp_operator.api.base import Body
 from mcp_operator.api.tool_policy import ToolPolicy as ToolPolicy
 
 CONFIG_FILE = "config.json.gz"
+UNPACK_ERRORS = (OSError, EOFError, zlib.error, ValidationError)
 
 # A relay computes `Upstream.revision` from the fields that it knows. These were added after the first release and are
 # set for manifests that did not change, so counting them would make an older relay's reports look out of date.
 _NOT_IN_REVISION = {"watch_tools"}
 _FILTERS_NEED_UPGRADE = "Its spec.resources or spec.prompts needs a newer gateway, which is being rolled out."
+_IN_PLACE = ("tools", "watch_tools", "tool_call_timeout_ms")
 
 
 class Config(BaseModel):
@@ -92,6 +95,15 @@ class Upstream(Config):
         """Names this exact configuration in reports. It is derived from secrets, so it stays out of statuses."""
         left_out = _NOT_IN_REVISION | ({"sessions"} if self.sessions == "Shared" else set())  # an older relay's default
         return hashlib.sha256(self.model_dump_json(exclude_defaults=True, exclude=left_out).encode()).hexdigest()[:16]
+
+    def same_connection(self, other: Self) -> bool:
+        """Whether the two differ at most in the fields that change in place."""
+        fields = (name for name in type(self).model_fields if name not in _IN_PLACE)
+        return all(getattr(self, name) == getattr(other, name) for name in fields)
+
+    def with_settings_of(self, other: Self) -> Self:
+        """This connection, with the other's values of the fields that change in place."""
+        return self.but(**{name: getattr(other, name) for name in _IN_PLACE})
 
     def but(self, **changes: object) -> Self:
         """A changed copy. `model_copy` would carry the cached revision along."""

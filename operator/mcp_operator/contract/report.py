@@ -33,6 +33,7 @@ class Report(BaseModel):
     failure: str = ""  # the error itself, with the tail of stderr
     stalled: bool = False  # nothing more will be tried until the configuration changes
     command_split: bool = False  # `command` held a whole command line, which was split
+    draining: bool | None = None  # whether an earlier version still has open calls. An older gateway doesn't say
     server_name: str = ""
     server_version: str = ""
     protocol_version: str = ""

@@ -15,6 +15,7 @@ LEADER = Gauge("mcp_operator_leader", "Whether this replica is the one that reco
 QUEUE_DEPTH = Gauge("mcp_operator_queue_depth", "Keys waiting for a worker", ["queue"])
 RECONCILE_SECONDS = Histogram("mcp_operator_reconcile_seconds", "How long one reconcile took", ["queue"])
 RECONCILE_ERRORS = Counter("mcp_operator_reconcile_errors", "Reconciles that failed and are retried", ["queue"])
+UPDATES_PAUSED = Gauge("mcp_operator_updates_paused", "Whether a change from the install failed and is paused")
 
 
 class Conditions(Collector):

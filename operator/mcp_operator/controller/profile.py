@@ -175,7 +175,9 @@ class ProfileReconciler(Reconciler[McpProfile]):
             agents=agents,
             external_url=profile.spec.gateway.external_url.rstrip("/"),
         )
-        ready = await self._runner.run_gateway(profile, served, upstreams, objects)
+        candidates = self._state.namespace(profile.namespace).candidates
+        unrouted = {names.candidate_key(name): candidates[name] for name in upstreams if name in candidates}
+        ready = await self._runner.run_gateway(profile, served, upstreams | unrouted, objects)
         self._state.set_routed(profile.namespace, profile.name, upstreams)
         return ready
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from mcp_operator.api.base import Condition, Status
 from mcp_operator.api.conditions import ConditionType, Reason, ReasonedError
 from mcp_operator.api.credentials import literal_credentials
+from mcp_operator.api.names import candidate_key
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.secret_usage import credentials_of
 from mcp_operator.api.server import McpServer
@@ -19,9 +20,11 @@ from mcp_operator.controller.request import ReconcileRequest
 from mcp_operator.controller.resolve import read_credential, resolve
 from mcp_operator.controller.result import WAITING_FOR_PLAN, Done, Requeue, Result, Waiting
 from mcp_operator.controller.runtime.runner import Runner
+from mcp_operator.controller.runtime.versions import Versions, needs_approval, worst_report
 from mcp_operator.controller.status.connection import CONNECTING, ConnectionStatus
 from mcp_operator.controller.status.debounce import FIRST_REPORT
 from mcp_operator.controller.status.server import server_status, unfinished_server_status
+from mcp_operator.controller.status.serving import PreviousVersion
 from mcp_operator.kube.reference_cache import NamespacedObjects
 from mcp_operator.plan.namespace import Admission, Refusal, invalid_profile
 
@@ -47,13 +50,16 @@ class ServerReconciler(Reconciler[McpServer]):
             return WAITING_FOR_PLAN
         profiles = self._state.profiles_named(server.namespace, admission.profiles)
         restart = _restart_time(server, profiles)
-        upstream = self._state.set_upstream(server, await self._run(server, admission, restart, objects))
+        versions = await self._run(server, admission, restart, objects)
+        if await self._may_promote(server, profiles, versions, objects):
+            versions = Versions(versions.current)
+        versions = self._route(server, versions)
 
         files = self._file_conditions(server, admission)
         if isinstance(files, Waiting):
             return files
         await self._healer.handle(request, self._informer)
-        connection = await self._observe(request, admission, profiles, upstream)
+        connection = await self._observe(request, admission, profiles, versions)
         if not isinstance(connection, ConnectionStatus):
             return connection
 
@@ -62,7 +68,10 @@ class ServerReconciler(Reconciler[McpServer]):
             request.heals = request.heals.model_copy(update={"reconnected_at": restart})
         seen = max([server.status.observed_profile_reconnect, *(each.status.reconnected_at for each in profiles)])
         record = (await Baseline.read(server, objects)).record
-        status = server_status(server, admission, connection, *files, record, seen)
+        previous = None
+        if versions.previous:
+            previous = PreviousVersion(self._report(server, profiles, versions.previous), versions.previous.tools)
+        status = server_status(server, admission, connection, *files, record, seen, previous)
         if connection.reason == Reason.WRITE_FAILED:
             return Requeue(status, RETRY_WRITE_SECONDS)
         churn = self._churn.get(request.key)
@@ -81,9 +90,7 @@ class ServerReconciler(Reconciler[McpServer]):
             self._state.set_upstream(resource, NOT_STARTED)
         return unfinished_server_status(resource, reason, message)
 
-    async def _run(
-        self, server: McpServer, admission: Admission, restart: str, objects: NamespacedObjects
-    ) -> Upstream | Refusal:
+    async def _run(self, server: McpServer, admission: Admission, restart: str, objects: NamespacedObjects) -> Versions:
         """Starts or stops the server. Returns how gateways reach it, or why they don't."""
         spec = server.spec
         refusal = admission.refusal if server.invalid or not admission.profiles else None
@@ -92,14 +99,37 @@ class ServerReconciler(Reconciler[McpServer]):
                 await self._runner.stop_server(server, objects)
                 for credential, where in credentials_of(spec).items() if stopped == NOT_PROBED else ():
                     await read_credential(credential, objects, where)
-                return stopped
+                return Versions(stopped)
             resolved = await resolve(server, objects, self._runner.environment)
             policy = (await Baseline.read(server, objects)).policy()
             return await self._runner.run_server(replace(resolved, tools=policy, restart=restart), objects)
         except ReasonedError as error:
             if error.reason == Reason.UNRESOLVED_REFERENCE:
                 await self._runner.stop_server(server, objects)
-            return Refusal(error.reason, error.message)
+            return Versions(Refusal(error.reason, error.message))
+
+    async def _may_promote(
+        self, server: McpServer, profiles: list[McpProfile], versions: Versions, objects: NamespacedObjects
+    ) -> bool:
+        """Whether every gateway has proven the current version beside the previous one, and it needs no approval."""
+        candidate = versions.candidate
+        report = candidate and self._report(server, profiles, candidate, candidate_key(server.name))
+        if not report or report.reason != Reason.CONNECTED or not versions.previous:
+            return False
+        record = (await Baseline.read(server, objects)).record
+        return not needs_approval(server.spec, record, report, self._report(server, profiles, versions.previous))
+
+    def _route(self, server: McpServer, versions: Versions) -> Versions:
+        """Tells the gateways. Returns the same versions, with a revision that is already computed where it can."""
+        self._state.set_candidate(server, versions.candidate)
+        serving = self._state.set_upstream(server, versions.serving)
+        return versions if versions.previous else Versions(serving)
+
+    def _report(
+        self, server: McpServer, profiles: list[McpProfile], upstream: Upstream, key: str = ""
+    ) -> Report | None:
+        valid = (profile.name for profile in profiles if not profile.invalid)
+        return worst_report([self._runner.report(server, name, upstream, key or server.name) for name in valid])
 
     def _file_conditions(
         self, server: McpServer, admission: Admission
@@ -123,13 +153,14 @@ class ServerReconciler(Reconciler[McpServer]):
         request: ReconcileRequest[McpServer],
         admission: Admission,
         profiles: list[McpProfile],
-        upstream: Upstream | Refusal,
+        versions: Versions,
     ) -> ConnectionStatus | Waiting | Requeue:
-        key, server = request.key, request.resource
+        """The connection of the current spec, whichever version serves."""
+        key, server, upstream = request.key, request.resource, versions.current
         if isinstance(upstream, Refusal):
             # A status that says Disabled must mean that the gateway has been told.
             for name, routed in self._state.namespace(server.namespace).routed.items():
-                if server.name in routed:
+                if server.name in routed and not versions.previous:
                     return Waiting(f"the gateway of profile {name} to drop the server")
             self._debouncer.forget(key)
             return ConnectionStatus(upstream.reason, upstream.message)
@@ -141,7 +172,10 @@ class ServerReconciler(Reconciler[McpServer]):
         current = server.status.observed_generation == server.metadata.generation
         earlier = ConnectionStatus.recorded(server.status) if current else None
         last = self._debouncer.last_report(key)
-        report = _worst([self._runner.report(server, each.name, upstream) for each in profiles if not each.invalid])
+        if candidate := versions.candidate:
+            report = self._report(server, profiles, candidate, candidate_key(server.name))
+        else:
+            report = self._report(server, profiles, upstream)
         if not report or (report.reason == Reason.CONNECTING and not report.preflight):
             # After the operator's own restart, the status stands until the server has had its time to start.
             as_admitted = server.status.profiles == admission.profiles
@@ -204,10 +238,3 @@ def _restart_time(server: McpServer, profiles: list[McpProfile]) -> str:
     status = server.status
     given = (profile.status.reconnected_at for profile in profiles if profile.name in status.profiles)
     return max([status.reconnected_at, *(time for time in given if time > status.observed_profile_reconnect)])
-
-
-def _worst(reports: list[Report | None]) -> Report | None:
-    """A failure in any profile's gateway, else one that hasn't connected yet, else a success."""
-    failed = (r for r in reports if r and r.reason not in (Reason.CONNECTED, Reason.CONNECTING))
-    unfinished = (r for r in reports if not r or r.reason != Reason.CONNECTED)
-    return next(failed, None) or next(unfinished, reports[0] if reports else None)

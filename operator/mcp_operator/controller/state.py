@@ -72,6 +72,7 @@ class NamespaceState:
     files: dict[str, FilesOutcome] = field(default_factory=dict)
     routed: dict[str, frozenset[str]] = field(default_factory=dict)  # the servers that a profile's gateway was given
     upstreams: dict[str, Upstream | Refusal] = field(default_factory=dict)  # how to reach a server, or why not
+    candidates: dict[str, Upstream] = field(default_factory=dict)  # next versions, which gateways prove and don't route
     agents: dict[str, AgentRecord] = field(default_factory=dict)
 
 
@@ -157,6 +158,17 @@ class StateStore:
             self.enqueue(Key("profile", server.namespace, profile), priority)
         return upstream
 
+    def set_candidate(self, server: McpServer, candidate: Upstream | None) -> None:
+        candidates = self._namespaces[server.namespace].candidates
+        if candidates.get(server.name) == candidate:
+            return
+        if candidate:
+            candidates[server.name] = candidate
+        else:
+            del candidates[server.name]
+        for profile in server.spec.profiles:
+            self.enqueue(Key("profile", server.namespace, profile))
+
     def set_files(self, profile: McpProfile, files: FilesOutcome) -> None:
         known = self._namespaces[profile.namespace]
         before, known.files[profile.name] = known.files.get(profile.name), files
@@ -205,6 +217,7 @@ class StateStore:
 
     def forget_upstream(self, namespace: str, server: str) -> None:
         self._namespaces[namespace].upstreams.pop(server, None)
+        self._namespaces[namespace].candidates.pop(server, None)
 
     def forget_files(self, namespace: str, profile: str) -> None:
         self._namespaces[namespace].files.pop(profile, None)

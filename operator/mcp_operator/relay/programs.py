@@ -7,7 +7,6 @@ import os
 import signal
 import sys
 import time
-import zlib
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -15,11 +14,11 @@ from typing import TypeVar
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from pydantic import ValidationError
 
 from mcp_operator.api.conditions import Reason
 from mcp_operator.contract.config import (
     CONFIG_FILE,
+    UNPACK_ERRORS,
     Config,
     GatewayConfig,
 )
@@ -127,7 +126,7 @@ def config_poller(directory: Path, model: type[C], load: Callable[[C], None]) ->
             if now != seen:
                 load(model.unpack(path.read_bytes()))
                 log.info("Loaded the configuration")
-        except (OSError, EOFError, zlib.error, ValidationError) as error:
+        except UNPACK_ERRORS as error:
             if now != seen:
                 log.error("%s can't be used, so nothing changes until it can: %s", path, error)
         seen = now

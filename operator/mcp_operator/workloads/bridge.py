@@ -13,7 +13,7 @@ from mcp_operator.workloads.pod import (
     with_container,
 )
 from mcp_operator.workloads.settings import PodSettings
-from mcp_operator.workloads.workload import Workload
+from mcp_operator.workloads.workload import SLOTS, Workload
 
 # Where the operator's image keeps the bridge that runs in any image, and the one place that it runs from.
 PORTABLE_SOURCE = "/opt/mcp-operator/portable-bridge"
@@ -21,20 +21,19 @@ PORTABLE_MOUNT = "/.mcp-bridge"
 PORTABLE_PROGRAM = [f"{PORTABLE_MOUNT}/python", "-X", "utf8", "-c", "from mcp_operator.cli.main import main; main()"]
 
 
-def bridge_pod(server: McpServer, settings: PodSettings) -> Body:
-    return _in_their_image(server, settings) if server.spec.image else _in_our_image(server, settings)
+def bridge_pod(server: McpServer, settings: PodSettings, slot: str = SLOTS[0]) -> Body:
+    build = _in_their_image if server.spec.image else _in_our_image
+    return build(server, Workload.of_server(server, slot), settings)
 
 
-def _in_our_image(server: McpServer, settings: PodSettings) -> Body:
-    workload = Workload.of_server(server)
+def _in_our_image(server: McpServer, workload: Workload, settings: PodSettings) -> Body:
     container = {"workingDir": HOME, "securityContext": {"readOnlyRootFilesystem": True}}
     defaults = merge(relay_defaults(workload), with_container(workload, container))
     fixed = merge(relay(workload, ["mcp-operator"], "bridge"), with_container(workload, own_image(settings)))
     return pod_template(workload, settings, server.spec.pod_template, defaults=defaults, fixed=fixed)
 
 
-def _in_their_image(server: McpServer, settings: PodSettings) -> Body:
-    workload = Workload.of_server(server)
+def _in_their_image(server: McpServer, workload: Workload, settings: PodSettings) -> Body:
     mount = {"name": "mcp-bridge", "mountPath": PORTABLE_MOUNT}
     container = {"image": server.spec.image, "volumeMounts": [mount | {"readOnly": True}]}
     theirs = with_container(workload, container, volumes=[{"name": "mcp-bridge", "emptyDir": {}}])

@@ -13,7 +13,7 @@ from mcp_operator.api.server import McpServer
 from mcp_operator.workloads.merge import merge
 from mcp_operator.workloads.pod import literal, pod_template, with_container
 from mcp_operator.workloads.settings import PodSettings
-from mcp_operator.workloads.workload import Workload
+from mcp_operator.workloads.workload import SLOTS, Workload
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,10 @@ class HostedCommand:
         return {_key(name): value.encode() for name, value in self.env.items()}
 
 
-def hosted_pod(server: McpServer, settings: PodSettings, launch: HostedCommand, token: str) -> Body:
-    workload, spec = Workload.of_server(server), server.spec
+def hosted_pod(
+    server: McpServer, settings: PodSettings, launch: HostedCommand, token: str, slot: str = SLOTS[0]
+) -> Body:
+    workload, spec = Workload.of_server(server, slot), server.spec
     listening = {"tcpSocket": {"port": workload.port}, "periodSeconds": 2}
     given = {"command": [literal(spec.command)] if spec.command else None, "args": launch.args, "workingDir": spec.cwd}
     container = {

@@ -11,6 +11,8 @@ USER = 65532
 HOME = "/home/mcp"
 CONFIG_MOUNT = "/etc/mcp-operator"
 UNPRIVILEGED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+# Volumes of which each pod has its own, or that nobody writes to. `name` is the one key that isn't a volume's type.
+_UNSHARED_VOLUMES = {"name", "emptyDir", "ephemeral", "configMap", "secret", "projected", "downwardAPI", "image", "csi"}
 
 
 def pod_template(
@@ -20,7 +22,16 @@ def pod_template(
     install = settings.gateway if workload.component == "gateway" else settings.server
     chosen = [{"metadata": each.metadata, "spec": each.spec} for each in (install.pod_template, theirs) if each]
     base = _base(workload, settings, install.resources)
-    return merge(base, defaults, *chosen, fixed, {"metadata": {"labels": workload.labels}})
+    return merge(base, defaults, *chosen, fixed, {"metadata": {"labels": workload.pod_labels}})
+
+
+def can_overlap(pod: Body) -> bool:
+    """False for a pod that would share storage or a node's ports with its other version."""
+    spec = pod["spec"]
+    containers = [*spec["containers"], *spec.get("initContainers", [])]
+    host_port = any(port.get("hostPort") for container in containers for port in container.get("ports", []))
+    shares_storage = any(volume.keys() - _UNSHARED_VOLUMES for volume in spec.get("volumes", []))
+    return not (host_port or shares_storage or spec.get("hostNetwork"))
 
 
 def with_container(workload: Workload, container: Body, **spec: object) -> Body:

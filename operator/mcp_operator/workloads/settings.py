@@ -27,6 +27,7 @@ class PodSettings(Spec):
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
     image_pull_secrets: tuple[str, ...] = ()
     env: dict[str, str] = {}  # proxies and package mirrors
+    max_concurrent_updates: int = Field(default=3, ge=1)
     server: PodDefaults = PodDefaults()
     gateway: PodDefaults = PodDefaults()
     network_policies: NetworkPolicies = Field(default_factory=NetworkPolicies)

@@ -1,6 +1,6 @@
 """A workload: the objects of one name that run one server or one gateway, and what they have in common."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from mcp_operator.api import names
@@ -11,22 +11,37 @@ from mcp_operator.api.server import McpServer
 RELAY_PORT = 8080
 
 Component = Literal["server", "gateway"]  # also the name of the pod's main container
+# A server's next version starts in the slot that its serving version doesn't use. A gateway has only the first.
+SLOTS = ("a", "b")
 
 
 @dataclass(frozen=True)
 class Workload:
     owner: Resource
     component: Component
-    name: str
     port: int
+    slot: str = SLOTS[0]
 
     @classmethod
-    def of_server(cls, server: McpServer) -> Self:
-        return cls(server, "server", names.server_workload(server.name), server.spec.port or RELAY_PORT)
+    def of_server(cls, server: McpServer, slot: str = SLOTS[0]) -> Self:
+        return cls(server, "server", server.spec.port or RELAY_PORT, slot)
 
     @classmethod
     def of_gateway(cls, profile: McpProfile) -> Self:
-        return cls(profile, "gateway", names.gateway_workload(profile.name), RELAY_PORT)
+        return cls(profile, "gateway", RELAY_PORT)
+
+    def in_slot(self, slot: str) -> Self:
+        return replace(self, slot=slot)
+
+    @property
+    def other_slot(self) -> Self:
+        return self.in_slot(next(slot for slot in SLOTS if slot != self.slot))
+
+    @property
+    def name(self) -> str:
+        if self.component == "gateway":
+            return names.gateway_workload(self.owner.name)
+        return names.server_workload(self.owner.name, self.slot)
 
     @property
     def namespace(self) -> str:
@@ -37,8 +52,16 @@ class Workload:
         return names.own_labels(self.component, self.owner.name)
 
     @property
+    def pod_labels(self) -> dict[str, str]:
+        return self.labels | ({names.SLOT: self.slot} if self.component == "server" else {})
+
+    @property
+    def host(self) -> str:
+        return f"{self.name}.{self.namespace}.svc"
+
+    @property
     def origin(self) -> str:
-        return f"http://{self.name}.{self.namespace}.svc:{self.port}"
+        return f"http://{self.host}:{self.port}"
 
     @property
     def metadata(self) -> Body:

@@ -11,12 +11,15 @@ from yarl import URL
 from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.base import Body, Condition
 from mcp_operator.api.conditions import ConditionType, Reason, ReasonedError
+from mcp_operator.api.names import server_of_key
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
 from mcp_operator.contract.config import AgentConfig, GatewayConfig, ProfileConfig, Upstream
 from mcp_operator.contract.report import Report
 from mcp_operator.controller.context import ControllerContext
 from mcp_operator.controller.resolve import ResolvedServer
+from mcp_operator.controller.runtime.local_versions import forget_version, verified_versions
+from mcp_operator.controller.runtime.versions import Versions
 from mcp_operator.kube.informer import Informer
 from mcp_operator.kube.reference_cache import NamespacedObjects
 from mcp_operator.relay.gateway import Gateway
@@ -54,15 +57,23 @@ class LocalRunner:
         origin = URL.build(scheme="http", host=self._host, port=self._gateway.port)
         return f"{origin}{_prefix(profile.namespace, profile.name)}"
 
-    async def run_server(self, resolved: ResolvedServer, objects: NamespacedObjects) -> Upstream:
-        spec = resolved.server.spec
+    async def run_server(self, resolved: ResolvedServer, objects: NamespacedObjects) -> Versions:
+        server, spec = resolved.server, resolved.server.spec
         if spec.image:
             message = "The local runner can't run an image. Remove spec.image, or use an operator with --runner pods."
             raise ReasonedError(Reason.INVALID_INPUT, message)
-        return resolved.upstream(resolved.stdio_target() if spec.is_stdio else resolved.http_target())
+        current = resolved.upstream(resolved.stdio_target() if spec.is_stdio else resolved.http_target())
+        if spec.update_strategy != "Verified":
+            await forget_version(server, objects)
+            return Versions(current)
+        known = self._context.state.namespace(server.namespace).upstreams.get(server.name)
+        serving = known if isinstance(known, Upstream) else None
+        report = self._report(server.namespace, server.name, serving) if serving else None
+        return await verified_versions(server, current, serving, report, objects)
 
     async def stop_server(self, server: McpServer, objects: NamespacedObjects) -> None:
         """A process ends when the last of its profiles is configured without it."""
+        await forget_version(server, objects)
 
     async def run_gateway(
         self, profile: McpProfile, routes: ProfileConfig, upstreams: dict[str, Upstream], objects: NamespacedObjects
@@ -76,7 +87,7 @@ class LocalRunner:
             self._configure(profile.namespace)
             # A server that is already up for another profile sends no new report.
             joined = (upstreams.keys() - before.keys()) & self._reports[profile.namespace].keys()
-            self._context.state.connections_changed(profile.namespace, joined)
+            self._context.state.connections_changed(profile.namespace, map(server_of_key, joined))
             had = earlier.agents if earlier else {}
             loaded = (name for name, agent in routes.agents.items() if had.get(name) is not agent)
             self._context.state.agents_changed(profile.namespace, loaded)
@@ -86,10 +97,13 @@ class LocalRunner:
         if self._served[namespace].pop(profile, None):
             self._configure(namespace)
 
-    def report(self, server: McpServer, profile: str, upstream: Upstream) -> Report | None:
-        report = self._reports[server.namespace].get(server.name)
+    def report(self, server: McpServer, profile: str, upstream: Upstream, key: str) -> Report | None:
         _, upstreams = self._served[server.namespace].get(profile, (None, {}))
-        return report if report and report.revision == upstream.revision and server.name in upstreams else None
+        return self._report(server.namespace, key, upstream) if key in upstreams else None
+
+    def _report(self, namespace: str, key: str, upstream: Upstream) -> Report | None:
+        report = self._reports[namespace].get(key)
+        return report if report and report.revision == upstream.revision else None
 
     def agent_report(self, agent: McpAgent, config: AgentConfig) -> Report | None:
         routes, _ = self._served[agent.namespace].get(agent.spec.profile, (None, {}))
@@ -107,10 +121,10 @@ class LocalRunner:
         keys = self._issuer_keys[namespace] = self._context.state.issuer_keys(profiles.values())
         self._gateway.configure(namespace, GatewayConfig(upstreams=upstreams, profiles=profiles, issuer_keys=keys))
 
-    def _reported(self, namespace: str, server: str, report: Report) -> None:
-        self._reports[namespace][server] = report
+    def _reported(self, namespace: str, key: str, report: Report) -> None:
+        self._reports[namespace][key] = report
         if report.reason != Reason.CONNECTING or report.preflight:
-            self._context.state.connections_changed(namespace, [server])
+            self._context.state.connections_changed(namespace, [server_of_key(key)])
 
 
 def _prefix(namespace: str, profile: str) -> str:

@@ -10,6 +10,7 @@ from mcp_operator.api.server import McpServer
 from mcp_operator.contract.config import AgentConfig, ProfileConfig, Upstream
 from mcp_operator.contract.report import Report
 from mcp_operator.controller.resolve import ResolvedServer
+from mcp_operator.controller.runtime.versions import Versions
 from mcp_operator.kube.informer import Informer
 from mcp_operator.kube.reference_cache import NamespacedObjects
 
@@ -34,8 +35,11 @@ class Runner(Protocol):
 
     def gateway_url(self, profile: McpProfile) -> str: ...
 
-    async def run_server(self, resolved: ResolvedServer, objects: NamespacedObjects) -> Upstream:
-        """Provides what the server itself needs, and says how a gateway reaches it. May raise ReasonedError."""
+    async def run_server(self, resolved: ResolvedServer, objects: NamespacedObjects) -> Versions:
+        """Provides what the server itself needs, and says how a gateway reaches it. May raise ReasonedError.
+
+        A previous version is kept for as long as the state store has it as the server's upstream.
+        """
 
     async def stop_server(self, server: McpServer, objects: NamespacedObjects) -> None:
         """For a server that exists and isn't to run: disabled, refused, unresolved, or the agent's own."""
@@ -48,8 +52,11 @@ class Runner(Protocol):
     def forget_gateway(self, namespace: str, profile: str) -> None:
         """For a profile that is gone. Its objects go with their owner reference."""
 
-    def report(self, server: McpServer, profile: str, upstream: Upstream) -> Report | None:
-        """The report of that profile's gateway on exactly this `upstream`, or None while that isn't known."""
+    def report(self, server: McpServer, profile: str, upstream: Upstream, key: str) -> Report | None:
+        """The report of that profile's gateway on exactly this `upstream`, or None while that isn't known.
+
+        `key` is the server's name, or the key of its candidate.
+        """
 
     def agent_report(self, agent: McpAgent, config: AgentConfig) -> Report | None:
         """Connected once every replica of the gateway has loaded exactly this `config`. None while that isn't known."""

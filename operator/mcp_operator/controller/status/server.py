@@ -10,6 +10,7 @@ from mcp_operator.api.server import MAX_LISTED_TOOLS, McpServer, McpServerStatus
 from mcp_operator.api.tools import ToolChanges, ToolRecord, name_some
 from mcp_operator.controller.status.conditions import dated, not_ready, summarize
 from mcp_operator.controller.status.connection import ConnectionStatus
+from mcp_operator.controller.status.serving import PreviousVersion, serving_condition
 from mcp_operator.plan.namespace import Admission
 
 
@@ -21,6 +22,7 @@ def server_status(
     drifted: Sequence[Condition],
     record: ToolRecord | None,
     observed_profile_reconnect: str,
+    previous: PreviousVersion | None = None,
 ) -> McpServerStatus:
     """`rendered` and `drifted` have one condition for each of the server's profiles."""
     tools = server.spec.tools
@@ -31,11 +33,24 @@ def server_status(
     count = len(served)
     if connection.connected and connection.message and connection.left_out is None:
         served, count = list(server.status.tools), server.status.tool_count or 0  # until the next report
+    serving = serving_condition(connection, previous, server.status)
+    if previous and (still_served := previous.served_tools) is not None:
+        served, count = still_served, len(still_served)
+    elif previous:
+        served, count = list(server.status.tools) if serving.holds else [], server.status.tool_count or 0
+    unapproved = _awaits_approval(server, changes) if previous and connection.connected else _withheld(server, withheld)
 
     needed = [connection.condition(), _worst_rendered(admission, rendered)]
     ready = Condition.of(ConditionType.READY, True, *_ready_reason(connection, count))
-    summary = summarize([*needed, *_withheld(server, withheld)], ready, stalled=connection.stalled)
-    conditions = [summary[0], *needed, _worst_drifted(drifted), *_tools_drifted(server, record, changes), *summary[1:]]
+    summary = summarize([*needed, *unapproved], ready, stalled=connection.stalled)
+    conditions = [
+        summary[0],
+        *needed,
+        serving,
+        _worst_drifted(drifted),
+        *_tools_drifted(server, record, changes),
+        *summary[1:],
+    ]
     endpoint = mask_url(server.spec.url)
     return McpServerStatus(
         observed_generation=server.metadata.generation,
@@ -49,7 +64,7 @@ def server_status(
         profiles=admission.profiles,
         server_info=connection.server_info,
         protocol_version=connection.protocol_version,
-        tool_count=count if connection.connected else None,
+        tool_count=count if (serving.holds if previous else connection.connected) else None,
         tools=tuple(name[:128] for name in served[:MAX_LISTED_TOOLS]),
         tools_digest=record.digest if record else "",
         endpoint="" if endpoint == MASK else endpoint,
@@ -98,6 +113,11 @@ def _withheld(server: McpServer, withheld: tuple[str, ...]) -> list[Condition]:
         return []
     message = f"Withheld from agents until approved: {name_some(withheld)}. {_how_to_approve(server)}"
     return [Condition.of(ConditionType.READY, False, Reason.TOOLS_WITHHELD, message)]
+
+
+def _awaits_approval(server: McpServer, changes: ToolChanges) -> list[Condition]:
+    message = f"The new version waits for approval, because its tools differ: {changes}. {_how_to_approve(server)}"
+    return [Condition.of(ConditionType.READY, False, Reason.TOOLS_WITHHELD, message)] if changes else []
 
 
 def _how_to_approve(server: McpServer) -> str:

@@ -190,6 +190,13 @@ class PerClientSessions:
                 elif session.used_at < idle_since and not session.in_use:
                     self._end(session)
 
+    def move_subscriptions(self, old: UpstreamSupervisor, new: UpstreamSupervisor) -> None:
+        """Opens a session with a server's next version for each client that has subscriptions."""
+        for session in list(self._by_owner.get(old, {}).values()):
+            if session.uris:
+                with contextlib.suppress(RpcError, UpstreamError):
+                    self._start(new, session.client, session.uris)
+
     def _find(self, server: UpstreamSupervisor, client: ClientSession) -> PerClientSession | None:
         sessions = self._by_owner.get(server)
         return sessions.get(_owner(client)) if sessions else None

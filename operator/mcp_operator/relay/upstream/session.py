@@ -167,6 +167,12 @@ class UpstreamSession(Multiplexer):
                 raise RpcError(frames.REQUEST_TIMEOUT, "The server did not confirm the subscription.") from None
             raise
 
+    def take_subscriptions(self, uris: Counter[str]) -> None:
+        """Those of another session, for one that has none yet."""
+        self.uris = uris
+        if uris:
+            self._subscribe_all()
+
     def unsubscribe(self, uri: str) -> None:
         """A modern server's filter is narrowed when it is next renewed."""
         if not self.modern:

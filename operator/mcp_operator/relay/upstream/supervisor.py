@@ -64,7 +64,7 @@ class UpstreamSupervisor:
         self.lists_differ = False  # whether a client's own session has listed other tools than `connection`
         self.stopped = False
         self.waiting = 0  # calls, for a connection
-        self._on_report = on_report
+        self.on_report = on_report
         self._launch: Launch | None = None
         self._auth: Auth | None = None
         self._may_discover = True  # false for a process that exits on `server/discover`
@@ -148,10 +148,7 @@ class UpstreamSupervisor:
         return SseTransport(remote) if target.kind == "sse" else StreamableHttpTransport(remote)
 
     def _needs_restart(self, previous: Upstream) -> bool:
-        in_place = ("tools", "watch_tools", "tool_call_timeout_ms")
-        return any(
-            getattr(previous, f) != getattr(self.upstream, f) for f in Upstream.model_fields if f not in in_place
-        )
+        return not previous.same_connection(self.upstream)
 
     def _interrupt(self) -> None:
         self.epoch += 1
@@ -329,7 +326,7 @@ class UpstreamSupervisor:
             fields = {"server": self.key, "reason": report.reason, "failure": report.failure}
             log.log(level, "%s", report.message or "Connected", extra={"fields": fields})
         self.report = report
-        self._on_report(report)
+        self.on_report(report)
 
 
 async def _outlast(task: asyncio.Task[None]) -> None:

@@ -16,13 +16,13 @@ from mcp_operator.contract.config import CONFIG_FILE
 from mcp_operator.controller.context import ControllerContext
 from mcp_operator.controller.runtime.pods.cache import WorkloadCache
 from mcp_operator.controller.runtime.pods.diagnosis import refusal
-from mcp_operator.controller.runtime.pods.observed import RESTARTED_AT, ObservedObject, pod_annotations
+from mcp_operator.controller.runtime.pods.observed import RESTARTED_AT, TEMPLATE_HASH, ObservedObject, pod_annotations
 from mcp_operator.controller.runtime.pods.refresher import VolumeRefresher
 from mcp_operator.kube.client import ApiError
 from mcp_operator.kube.data import encode_data, secret_data
 from mcp_operator.kube.kinds import DEPLOYMENTS, NETWORK_POLICIES, SECRETS, SERVICES, Kind
 from mcp_operator.kube.reference_cache import NamespacedObjects
-from mcp_operator.workloads.deployment import deployment, fingerprint
+from mcp_operator.workloads.deployment import deployment, fingerprint, install_fingerprint, pod_spec_fingerprint
 from mcp_operator.workloads.merge import merge
 from mcp_operator.workloads.network_policy import network_policy
 from mcp_operator.workloads.service import service
@@ -41,6 +41,7 @@ class WorkloadApplier:
         self._events = context.events
         self._workloads = workloads
         self._settings = settings
+        self._install = install_fingerprint(settings)
         self._refresher = VolumeRefresher(context.kube, workloads)
 
     async def token(self, workload: Workload, objects: NamespacedObjects) -> str:
@@ -58,31 +59,66 @@ class WorkloadApplier:
         files: Mapping[str, bytes],
         pod: Body,
         replicas: int = 1,
+        annotations: Mapping[str, str] | None = None,
     ) -> None:
         """Creates or updates all of the workload's objects, or raises ReasonedError."""
-        wanted = {SERVICES: service(workload), DEPLOYMENTS: deployment(workload, pod, replicas)}
-        if self._settings.network_policies.enabled:
-            wanted = {NETWORK_POLICIES: network_policy(workload, self._settings.network_policies), **wanted}
-        else:
-            await self._remove(workload, NETWORK_POLICIES)
-        stale = {
-            kind: await self._fetch(workload, kind) for kind in wanted if not self._is_current(workload, kind, wanted)
-        }
-
-        await self.configure(
-            workload, objects, token, files
-        )  # first, so that running pods get it even if a write fails
-        for kind, found in stale.items():
-            with self._as_reasoned_error(workload, kind):
-                await self._write(workload, kind, found, wanted[kind])
+        sources = {names.POD_SPEC: pod_spec_fingerprint(workload), names.INSTALL: self._install}
+        wanted = await self._network_objects(workload)
+        wanted[DEPLOYMENTS] = deployment(workload, pod, replicas, {**sources, **(annotations or {})})
+        stale = await self._stale(workload, wanted)
+        # First, so that running pods get the new configuration even if a write fails.
+        await self.configure(workload, objects, token, files)
+        await self._write_all(workload, stale, wanted)
 
     async def configure(
         self, workload: Workload, objects: NamespacedObjects, token: str, files: Mapping[str, bytes]
     ) -> None:
-        """Writes only the workload's Secret, and gets it into the running pods."""
+        """Writes the workload's Secret, and gets it into the pods that run."""
         version = await self._apply_secret(workload, objects, {TOKEN_KEY: token.encode(), **files})
         if CONFIG_FILE in files:
             await self._refresher.refresh(workload, version)
+
+    async def hold(self, workload: Workload, replicas: int = 1) -> None:
+        """Leaves the Deployment's pod template as it is, and keeps its replicas, Service and NetworkPolicy current."""
+        known = self._workloads.deployment(workload)
+        patch: Body = {}
+        if known and known.replicas != replicas:
+            patch["spec"] = {"replicas": replicas}
+        if known and not known.pod_spec:
+            source = "outdated" if known.is_edited_by(workload) else pod_spec_fingerprint(workload)
+            patch["metadata"] = {"annotations": {names.POD_SPEC: source}}
+        if patch:
+            written = await self._kube.patch(DEPLOYMENTS, workload.namespace, workload.name, patch)
+            self._workloads.objects[DEPLOYMENTS].put(written, notify=False)
+        wanted = await self._network_objects(workload)
+        await self._write_all(workload, await self._stale(workload, wanted), wanted)
+
+    async def _network_objects(self, workload: Workload) -> dict[Kind, Body]:
+        wanted = {SERVICES: service(workload, self._selector(workload))}
+        if self._settings.network_policies.enabled:
+            return {NETWORK_POLICIES: network_policy(workload, self._settings.network_policies), **wanted}
+        await self._remove(workload, NETWORK_POLICIES)
+        return wanted
+
+    def _selector(self, workload: Workload) -> dict[str, str]:
+        """A pod from before there were slots has only its ReplicaSet's label to tell it from the other slot's."""
+        known = self._workloads.deployment(workload)
+        if workload.component == "server" and known and not known.has_slot_label:
+            for pod in self._workloads.current_pods(workload):
+                return workload.labels | {TEMPLATE_HASH: pod.template_hash}
+        return workload.pod_labels
+
+    async def _stale(self, workload: Workload, wanted: Mapping[Kind, Body]) -> dict[Kind, Body | None]:
+        return {
+            kind: await self._fetch(workload, kind) for kind in wanted if not self._is_current(workload, kind, wanted)
+        }
+
+    async def _write_all(
+        self, workload: Workload, stale: Mapping[Kind, Body | None], wanted: Mapping[Kind, Body]
+    ) -> None:
+        for kind, found in stale.items():
+            with self._as_reasoned_error(workload, kind):
+                await self._write(workload, kind, found, wanted[kind])
 
     async def remove(self, workload: Workload, objects: NamespacedObjects) -> None:
         """The Secret goes first: the watched objects are all that tells a restarted operator to look for it."""
@@ -173,7 +209,11 @@ def _is_ours(workload: Workload, found: Body) -> bool:
 def _updated(found: Body, wanted: Body) -> Body:
     """Keeps other tools' labels and annotations, and a `kubectl rollout restart`, whose loss would restart it again."""
     labels = found["metadata"].get("labels", {}) | wanted["metadata"]["labels"]
+    annotations = found["metadata"].get("annotations", {}) | wanted["metadata"].get("annotations", {})
     spec = wanted["spec"]
     if restarted := pod_annotations(found).get(RESTARTED_AT):
         spec = spec | {"template": merge(spec["template"], {"metadata": {"annotations": {RESTARTED_AT: restarted}}})}
-    return {"metadata": found["metadata"] | wanted["metadata"] | {"labels": labels}, "spec": spec}
+    return {
+        "metadata": found["metadata"] | wanted["metadata"] | {"labels": labels, "annotations": annotations},
+        "spec": spec,
+    }

@@ -31,7 +31,12 @@ class WorkloadCache:
     def pods(self, workload: Workload) -> list[ObservedPod]:
         """Those that aren't terminating, sorted by name."""
         pods = self._pods.get(workload_key(workload.namespace, workload.labels), {})
-        return [pod for _, pod in sorted(pods.items()) if not pod.leaving]
+        return [pod for _, pod in sorted(pods.items()) if not pod.leaving and pod.slot == workload.slot]
+
+    def has_terminating_pod(self, workload: Workload) -> bool:
+        return any(
+            pod.leaving for pod in self._pods.get(workload_key(workload.namespace, workload.labels), {}).values()
+        )
 
     def current_pods(self, workload: Workload) -> list[ObservedPod]:
         """Those among them that were made from the Deployment as it is now."""

@@ -1,17 +1,26 @@
-"""A profile's gateway in a cluster: its workload, and what it knows of each server."""
+"""The profiles' gateways in a cluster: their workloads, and what they know of each server."""
+
+from functools import lru_cache
 
 import aiohttp
 
-from mcp_operator.api.base import Condition
+from mcp_operator.api import names
+from mcp_operator.api.base import Body, Condition
 from mcp_operator.api.conditions import ConditionType, Reason, ReasonedError
 from mcp_operator.api.profile import McpProfile
-from mcp_operator.contract.config import CONFIG_FILE, ProfileConfig, Upstream
+from mcp_operator.api.server import McpServer
+from mcp_operator.contract.config import CONFIG_FILE, UNPACK_ERRORS, GatewayConfig, ProfileConfig, Upstream
 from mcp_operator.contract.report import AGENT_PREFIX, Report
 from mcp_operator.controller.context import ControllerContext
+from mcp_operator.controller.ownership import is_own
 from mcp_operator.controller.runtime.pods.applier import WorkloadApplier
 from mcp_operator.controller.runtime.pods.cache import WorkloadCache
+from mcp_operator.controller.runtime.pods.pacer import UpdatePacer
 from mcp_operator.controller.runtime.pods.replicas import GatewayReplicas
+from mcp_operator.kube.data import secret_data
+from mcp_operator.kube.kinds import SECRETS
 from mcp_operator.kube.reference_cache import NamespacedObjects
+from mcp_operator.workloads.deployment import fingerprint
 from mcp_operator.workloads.gateway import gateway_pod
 from mcp_operator.workloads.gateway_config import ACCESS_TOO_LARGE, TOO_LARGE, gateway_config
 from mcp_operator.workloads.settings import PodSettings
@@ -20,8 +29,14 @@ from mcp_operator.workloads.workload import Workload
 
 class GatewayWorkload:
     def __init__(
-        self, profile: McpProfile, context: ControllerContext, workloads: WorkloadCache, http: aiohttp.ClientSession
+        self,
+        profile: McpProfile,
+        context: ControllerContext,
+        workloads: WorkloadCache,
+        http: aiohttp.ClientSession,
+        pacer: UpdatePacer,
     ) -> None:
+        self._pacer = pacer
         self._context = context
         self._workloads = workloads
         self._workload = Workload.of_gateway(profile)
@@ -54,15 +69,18 @@ class GatewayWorkload:
             self._left_out = self._members - config.upstreams.keys()
             self._replicas.keep_only({*config.upstreams, *(AGENT_PREFIX + name for name in fitted)})
             self._replicas.follow([pod for pod in self._workloads.pods(workload) if pod.ready], token)
-            files = {CONFIG_FILE: config.pack()}
+            files, replicas = {CONFIG_FILE: config.pack()}, profile.spec.gateway.replicas
             if profile.invalid:  # the field that can't be read may be its replicas or its podTemplate
                 await applier.configure(workload, objects, token, files)
-            else:
-                pod, replicas = gateway_pod(profile, settings), profile.spec.gateway.replicas
+            elif await self._may_update(pod := gateway_pod(profile, settings)):
                 await applier.apply(workload, objects, token, files, pod, replicas)
+            else:
+                await applier.configure(workload, objects, token, files)
+                await applier.hold(workload, replicas)
         except ReasonedError as error:
             refused = _not_ready(error.reason, error.message)
         self._condition = refused or self._readiness()
+        await self._tell_pacer(self._condition)
         self._has_served |= self._condition.holds
         if before != (self._condition, self._left_out, self._without_access):
             self._members_changed()
@@ -89,8 +107,26 @@ class GatewayWorkload:
         message = f"The gateway of profile {self._workload.owner.name} isn't available. {self._condition.message}"
         return Report(revision=revision, reason=Reason.GATEWAY_UNAVAILABLE, message=message)
 
+    def has_drained(self, server: str, revision: str) -> bool:
+        """A terminating replica isn't followed, and may still have open calls."""
+        return self._replicas.have_drained(server, revision) and not self._workloads.has_terminating_pod(self._workload)
+
     def close(self) -> None:
         self._replicas.close()
+        self._pacer.forget(self._workload)
+
+    async def _may_update(self, pod: Body) -> bool:
+        workload = self._workload
+        running = self._workloads.deployment(workload)
+        if not running or running.pod_revision == fingerprint(pod) or running.is_edited_by(workload):
+            return True
+        return await self._pacer.admit(workload, works=any(each.ready for each in self._workloads.pods(workload)))
+
+    async def _tell_pacer(self, ready: Condition) -> None:
+        pods, current = self._workloads.pods(self._workload), self._workloads.current_pods(self._workload)
+        proven = ready.holds and pods == current and all(pod.ready for pod in pods)
+        failure = "" if ready.holds or ready.reason == Reason.CONNECTING else ready.message
+        await self._pacer.observe(self._workload, proven=proven, failure=failure)
 
     def _readiness(self) -> Condition:
         if problem := self._workloads.problem(self._workload):
@@ -106,15 +142,44 @@ class GatewayWorkload:
         if key.startswith(AGENT_PREFIX):
             self._context.state.agents_changed(self._workload.namespace, [key.removeprefix(AGENT_PREFIX)])
         else:
-            self._context.state.connections_changed(self._workload.namespace, [key])
+            self._context.state.connections_changed(self._workload.namespace, [names.server_of_key(key)])
 
     def _replicas_changed(self) -> None:
         self._context.state.outputs_changed(self._workload.namespace, self._workload.owner.name)
         self._members_changed()
 
     def _members_changed(self) -> None:
-        self._context.state.connections_changed(self._workload.namespace, self._members)
+        self._context.state.connections_changed(self._workload.namespace, map(names.server_of_key, self._members))
         self._context.state.agents_changed(self._workload.namespace, self._agents)
+
+
+class GatewayWorkloads(dict[tuple[str, str], GatewayWorkload]):
+    """By the profile's namespace and name."""
+
+    def report(self, namespace: str, profile: str, key: str, upstream: Upstream) -> Report | None:
+        gateway = self.get((namespace, profile))
+        return gateway.report(key, upstream) if gateway else None
+
+    def has_drained(self, server: McpServer, profile: str, serving: Upstream) -> bool:
+        gateway = self.get((server.namespace, profile))
+        return gateway is not None and gateway.has_drained(server.name, serving.revision)
+
+    async def stored_upstream(self, server: McpServer, objects: NamespacedObjects) -> Upstream | None:
+        """What an earlier operator last gave the server's gateways."""
+        for profile in server.status.profiles:
+            secret = await objects.get(SECRETS, names.gateway_workload(profile))
+            packed = secret_data(secret).get(CONFIG_FILE) if secret and is_own(secret) else None
+            if packed and (upstream := _stored_upstreams(packed).get(server.name)):
+                return upstream
+        return None
+
+
+@lru_cache(maxsize=16)  # at a start, each of a profile's servers asks
+def _stored_upstreams(packed: bytes) -> dict[str, Upstream]:
+    try:
+        return GatewayConfig.unpack(packed).upstreams
+    except UNPACK_ERRORS:
+        return {}
 
 
 def _not_ready(reason: Reason, message: str) -> Condition:

@@ -6,6 +6,8 @@ from typing import Self
 
 from mcp_operator.api import names
 from mcp_operator.api.base import Body
+from mcp_operator.api.profile import McpProfile
+from mcp_operator.api.server import McpServer
 from mcp_operator.controller.runtime.pods.diagnosis import (
     Crash,
     PodProblem,
@@ -13,9 +15,11 @@ from mcp_operator.controller.runtime.pods.diagnosis import (
     last_crash,
     pod_problem,
 )
-from mcp_operator.workloads.deployment import fingerprint
+from mcp_operator.workloads.deployment import fingerprint, pod_spec_fingerprint, process_fingerprint
+from mcp_operator.workloads.workload import SLOTS, Workload
 
 RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+TEMPLATE_HASH = "pod-template-hash"
 
 WorkloadKey = tuple[str, str, str]  # the namespace, component and owner label that a workload's objects and pods share
 
@@ -29,6 +33,7 @@ class ObservedObject:
     """A Deployment, Service or NetworkPolicy."""
 
     workload: WorkloadKey
+    name: str
     uid: str
     owners: tuple[str, ...]
     wanted: str  # the fingerprint of what the operator last asked for
@@ -37,13 +42,23 @@ class ObservedObject:
     pod_revision: str
     available: bool
     problem: PodProblem | None
+    replicas: int
+    has_slot_label: bool  # false for the pods of a Deployment from before there were slots
+    process: str
+    # The operator's labels and annotations of these names.
+    pod_spec: str
+    install: str
+    replaces: str
+    update: str
+    update_to: str
 
     @classmethod
     def parse(cls, body: Body) -> Self:
         metadata = body["metadata"]
-        annotations = metadata.get("annotations", {})
+        annotations, template = metadata.get("annotations", {}), body["spec"].get("template")
         return cls(
             workload=workload_key(metadata["namespace"], metadata.get("labels", {})),
+            name=metadata["name"],
             uid=metadata["uid"],
             owners=tuple(owner["uid"] for owner in metadata.get("ownerReferences", [])),
             wanted=annotations.get(names.WANTED, ""),
@@ -52,7 +67,23 @@ class ObservedObject:
             pod_revision=pod_annotations(body).get(names.REVISION, ""),
             available=bool(body.get("status", {}).get("availableReplicas")),
             problem=deployment_problem(body),
+            replicas=body["spec"].get("replicas", 0),
+            has_slot_label=bool(template) and names.SLOT in template["metadata"].get("labels", {}),
+            process=process_fingerprint(template) if template else "",
+            pod_spec=annotations.get(names.POD_SPEC, ""),
+            install=annotations.get(names.INSTALL, ""),
+            replaces=annotations.get(names.REPLACES, ""),
+            update=metadata.get("labels", {}).get(names.UPDATE, ""),
+            update_to=annotations.get(names.UPDATE_TO, ""),
         )
+
+    def is_edited_by(self, workload: Workload) -> bool:
+        """Whether the workload's resource asks for another pod than when this Deployment was written."""
+        if self.pod_spec:
+            return self.pod_spec != pod_spec_fingerprint(workload)
+        owner = workload.owner  # an earlier release wrote it, from the spec that the status describes
+        assert isinstance(owner, McpServer | McpProfile)
+        return owner.status.observed_generation != owner.metadata.generation
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +93,8 @@ class ObservedPod:
     workload: WorkloadKey
     name: str
     uid: str
+    slot: str
+    template_hash: str
     revision: str
     refreshed: str
     address: str
@@ -82,6 +115,8 @@ class ObservedPod:
             workload=workload_key(metadata["namespace"], metadata["labels"]),
             name=metadata["name"],
             uid=metadata["uid"],
+            slot=metadata["labels"].get(names.SLOT, SLOTS[0]),
+            template_hash=metadata["labels"].get(TEMPLATE_HASH, ""),
             revision=annotations.get(names.REVISION, ""),
             refreshed=annotations.get(names.CONFIGURED, ""),
             address=status.get("podIP", ""),

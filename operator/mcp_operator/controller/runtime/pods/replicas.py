@@ -68,6 +68,13 @@ class GatewayReplicas:
         worst = min(current, key=lambda report: _RANKS.get(report.reason, 0), default=None)
         return None if worst and worst.reason == Reason.CONNECTED and len(current) < len(reported) else worst
 
+    def have_drained(self, server: str, revision: str) -> bool:
+        """Whether every replica routes to this revision, and has no open call on an earlier one."""
+        reported = [replica.reports.get(server) for replica, _ in self._followed.values()]
+        return bool(reported) and all(
+            each and each.revision == revision and each.draining is False for each in reported
+        )
+
     async def _listen(self, replica: Replica, origin: str, token: str) -> None:
         failures = 0
 

@@ -16,8 +16,10 @@ from mcp_operator.controller.context import ControllerContext
 from mcp_operator.controller.resolve import ResolvedServer
 from mcp_operator.controller.runtime.pods.applier import WorkloadApplier
 from mcp_operator.controller.runtime.pods.cache import WorkloadCache
-from mcp_operator.controller.runtime.pods.gateways import GatewayWorkload
-from mcp_operator.controller.runtime.pods.servers import ServerWorkloads
+from mcp_operator.controller.runtime.pods.gateways import GatewayWorkload, GatewayWorkloads
+from mcp_operator.controller.runtime.pods.pacer import UpdatePacer
+from mcp_operator.controller.runtime.pods.updater import ServerUpdater
+from mcp_operator.controller.runtime.versions import Versions
 from mcp_operator.kube.informer import Informer
 from mcp_operator.kube.reference_cache import NamespacedObjects
 from mcp_operator.workloads.settings import PodSettings
@@ -32,13 +34,14 @@ class PodsRunner:
         self._settings = settings
         self._workloads = WorkloadCache(context)
         self._applier = WorkloadApplier(context, self._workloads, settings)
-        self._servers = ServerWorkloads(context.kube, self._workloads, self._applier, settings)
-        self._gateways: dict[tuple[str, str], GatewayWorkload] = {}
+        self._pacer = UpdatePacer(context, self._workloads, settings)
+        self._gateways = GatewayWorkloads()
+        self._servers = ServerUpdater(context, self._workloads, self._applier, self._pacer, self._gateways, settings)
         self._http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
         self.informers: Sequence[Informer[Any]] = [*self._workloads.objects.values(), self._workloads.all_pods]
 
     async def start(self) -> None:
-        """The pods run whether the operator does or not."""
+        self._pacer.load()
 
     async def close(self) -> None:
         for gateway in self._gateways.values():
@@ -48,7 +51,7 @@ class PodsRunner:
     def gateway_url(self, profile: McpProfile) -> str:
         return Workload.of_gateway(profile).origin
 
-    async def run_server(self, resolved: ResolvedServer, objects: NamespacedObjects) -> Upstream:
+    async def run_server(self, resolved: ResolvedServer, objects: NamespacedObjects) -> Versions:
         spec = resolved.server.spec
         if spec.tls_ca_file:
             message = (
@@ -57,28 +60,28 @@ class PodsRunner:
             raise ReasonedError(Reason.INVALID_INPUT, message)
         if spec.url:
             await self.stop_server(resolved.server, objects)  # it may have had a command before
-            return resolved.upstream(resolved.http_target())
-        return await (self._servers.bridged if spec.is_stdio else self._servers.hosted)(resolved, objects)
+            return Versions(resolved.upstream(resolved.http_target()))
+        return await self._servers.run(resolved, objects)
 
     async def stop_server(self, server: McpServer, objects: NamespacedObjects) -> None:
-        await self._applier.remove(Workload.of_server(server), objects)
+        await self._servers.stop(server, objects)
 
     async def run_gateway(
         self, profile: McpProfile, routes: ProfileConfig, upstreams: dict[str, Upstream], objects: NamespacedObjects
     ) -> Condition:
         key = profile.namespace, profile.name
         if key not in self._gateways:
-            self._gateways[key] = GatewayWorkload(profile, self._context, self._workloads, self._http)
+            self._gateways[key] = GatewayWorkload(profile, self._context, self._workloads, self._http, self._pacer)
         return await self._gateways[key].run(profile, routes, upstreams, objects, self._applier, self._settings)
 
     def forget_gateway(self, namespace: str, profile: str) -> None:
         if gateway := self._gateways.pop((namespace, profile), None):
             gateway.close()
 
-    def report(self, server: McpServer, profile: str, upstream: Upstream) -> Report | None:
-        gateway = self._gateways.get((server.namespace, profile))
-        reported = gateway.report(server.name, upstream) if gateway else None
-        return reported if server.spec.url else self._servers.report(server, upstream, reported)
+    def report(self, server: McpServer, profile: str, upstream: Upstream, key: str) -> Report | None:
+        if server.spec.url:
+            return self._gateways.report(server.namespace, profile, key, upstream)
+        return self._servers.report(server, profile, upstream, key)
 
     def agent_report(self, agent: McpAgent, config: AgentConfig) -> Report | None:
         gateway = self._gateways.get((agent.namespace, agent.spec.profile))

@@ -1,26 +1,20 @@
-"""Servers that have a pod: stdio ones behind a bridge, and hosted HTTP ones."""
+"""What the pod of a stdio or hosted server says about its connection."""
 
 import time
-from dataclasses import replace
 from functools import partial
+
+from yarl import URL
 
 from mcp_operator.api.conditions import Reason
 from mcp_operator.api.server import McpServer
-from mcp_operator.contract.config import CONFIG_FILE, BridgeConfig, BridgeTarget, ToolPolicy, Upstream
+from mcp_operator.contract.config import BridgeTarget, StdioTarget, Upstream
 from mcp_operator.contract.report import Report
-from mcp_operator.controller.resolve import ResolvedServer
-from mcp_operator.controller.runtime.pods.applier import WorkloadApplier
 from mcp_operator.controller.runtime.pods.cache import WorkloadCache
 from mcp_operator.controller.runtime.pods.observed import ObservedPod
 from mcp_operator.controller.runtime.pods.stderr_tail import stderr_tail
 from mcp_operator.kube.client import KubeClient
-from mcp_operator.kube.reference_cache import NamespacedObjects
 from mcp_operator.redaction.redactor import Redactor
-from mcp_operator.workloads.bridge import bridge_pod
-from mcp_operator.workloads.deployment import fingerprint
-from mcp_operator.workloads.hosted import HostedCommand, hosted_pod
-from mcp_operator.workloads.settings import PodSettings
-from mcp_operator.workloads.workload import Workload
+from mcp_operator.workloads.workload import RELAY_PORT, Workload
 
 MAX_DETAIL = 1500
 REACH_SECONDS = 20
@@ -33,52 +27,37 @@ NOT_LISTENING = (
 )
 
 
-class ServerWorkloads:
-    """Applies servers' workloads, and reports on pods that don't serve yet."""
+def workload_at(server: McpServer, upstream: Upstream) -> Workload:
+    """The slot that `upstream` reaches, with the port of the version that runs there."""
+    assert not isinstance(upstream.target, StdioTarget)
+    url = URL(upstream.target.url)
+    first = Workload(server, "server", url.port or RELAY_PORT)
+    return first.other_slot if url.host == first.other_slot.host else first
 
-    def __init__(
-        self, kube: KubeClient, workloads: WorkloadCache, applier: WorkloadApplier, settings: PodSettings
-    ) -> None:
+
+class ServerPods:
+    """Reports on pods that don't serve yet."""
+
+    def __init__(self, kube: KubeClient, workloads: WorkloadCache) -> None:
         self._kube = kube
         self._workloads = workloads
-        self._applier = applier
-        self._settings = settings
         self._stderr_tails: dict[str, tuple[ObservedPod, str]] = {}  # by the pod's uid, and redacted
 
-    async def bridged(self, resolved: ResolvedServer, objects: NamespacedObjects) -> Upstream:
-        workload = Workload.of_server(resolved.server)
-        token = await self._applier.token(workload, objects)
-        pod = bridge_pod(resolved.server, self._settings)
-        # What only the gateway applies is left out, so that a change to it leaves the process alone.
-        process = resolved.upstream(resolved.stdio_target()).but(tools=ToolPolicy(), tool_call_timeout_ms=60_000)
-        config = BridgeConfig(upstream=process, token=token)
-        await self._applier.apply(workload, objects, token, {CONFIG_FILE: config.pack()}, pod)
-        await self._read_crash_logs(workload, resolved)
-        # A new pod needs a new handshake: a report about the earlier one doesn't apply to it.
-        restarted = replace(resolved, restart=f"{resolved.restart} {fingerprint(pod)}")
-        return restarted.upstream(
-            BridgeTarget(kind="bridge", url=workload.origin, token=token, revision=process.revision)
-        )
-
-    async def hosted(self, resolved: ResolvedServer, objects: NamespacedObjects) -> Upstream:
-        server = resolved.server
-        workload = Workload.of_server(server)
-        token = await self._applier.token(workload, objects)
-        command = HostedCommand.of(server, resolved.args, resolved.env, resolved.restart)
-        pod = hosted_pod(server, self._settings, command, token)
-        await self._applier.apply(workload, objects, token, command.secret_values, pod)
-        await self._read_crash_logs(workload, resolved)
-        # A new process gets a new connection, with a budget that the wait for its image hasn't spent.
+    def tie_to_pod(self, workload: Workload, upstream: Upstream) -> Upstream:
+        """A new pod needs a new handshake: a report about an earlier one doesn't apply to it."""
+        if isinstance(upstream.target, BridgeTarget):
+            deployment = self._workloads.deployment(workload)
+            return upstream.but(restart=f"{upstream.restart} {deployment.pod_revision if deployment else ''}")
+        # A hosted server's new process also gets a budget that the wait for its image hasn't spent.
         serving = self._serving(workload)
-        restarted = replace(resolved, restart=f"{serving.uid} {serving.restarts}" if serving else "")
-        return restarted.upstream(resolved.http_target(hosted_at=workload.origin + server.spec.path))
+        return upstream.but(restart=f"{serving.uid} {serving.restarts}" if serving else "")
 
     def report(self, server: McpServer, upstream: Upstream, reported: Report | None) -> Report | None:
         """Until the pod serves, its own status explains more than the gateway's failure to reach it."""
-        workload = Workload.of_server(server)
+        workload, bridged = workload_at(server, upstream), isinstance(upstream.target, BridgeTarget)
         pods = self._workloads.current_pods(workload)
         pod_report = partial(Report, revision=upstream.revision)
-        if server.spec.is_stdio and (ready := [pod for pod in pods if pod.ready]):
+        if bridged and (ready := [pod for pod in pods if pod.ready]):
             if not reported or reported.reason != Reason.POD_NOT_READY:
                 return reported
             if self._is_overdue(workload, ready, REACH_SECONDS):
@@ -89,10 +68,10 @@ class ServerWorkloads:
             tail = "".join(self._stderr_tails[pod.uid][1] for pod in pods if pod.uid in self._stderr_tails)
             failure = Redactor(upstream.secrets)(problem.detail)[:MAX_DETAIL] or tail
             return pod_report(reason=Reason.POD_NOT_READY, message=problem.message, failure=failure)
-        elif server.spec.port and self._is_overdue(
+        elif not bridged and self._is_overdue(
             workload, [p for p in pods if not p.ready], upstream.startup_timeout_ms / 1000
         ):
-            return pod_report(reason=Reason.TIMEOUT, message=NOT_LISTENING.format(port=server.spec.port))
+            return pod_report(reason=Reason.TIMEOUT, message=NOT_LISTENING.format(port=workload.port))
         return pod_report(reason=Reason.CONNECTING)
 
     def _is_overdue(self, workload: Workload, pods: list[ObservedPod], seconds: float) -> bool:
@@ -109,11 +88,11 @@ class ServerWorkloads:
         ready = (pod for pod in self._workloads.current_pods(workload) if pod.ready)
         return next(ready, None) if deployment and deployment.available else None
 
-    async def _read_crash_logs(self, workload: Workload, resolved: ResolvedServer) -> None:
+    async def read_crash_logs(self, workload: Workload, secrets: tuple[str, ...]) -> None:
         for pod in self._workloads.current_pods(workload):
             earlier, earlier_tail = self._stderr_tails.get(pod.uid, (None, ""))
             if pod.crash and not (earlier and earlier.crash == pod.crash):
-                tail = Redactor(resolved.secrets)(await stderr_tail(self._kube, pod)).strip()
+                tail = Redactor(secrets)(await stderr_tail(self._kube, pod)).strip()
                 self._forget_gone_pods()
                 self._stderr_tails[pod.uid] = pod, tail[-MAX_DETAIL:] or earlier_tail
 

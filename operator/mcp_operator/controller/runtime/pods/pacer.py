@@ -1,0 +1,132 @@
+"""Paces changes that come from the install, which would otherwise replace every pod at once.
+
+A change goes to one workload first, then to `maxConcurrentUpdates` at a time, and pauses while one of them fails.
+Servers and gateways have separate settings, so each of the two has its own first workload. Each workload's progress
+is a label on its Deployments, so a pause outlasts a restart of the operator.
+"""
+
+from dataclasses import dataclass
+
+from mcp_operator.api import names
+from mcp_operator.api.names import UpdateState
+from mcp_operator.controller import metrics
+from mcp_operator.controller.context import ControllerContext
+from mcp_operator.controller.runtime.pods.cache import WorkloadCache
+from mcp_operator.controller.runtime.pods.observed import WorkloadKey, workload_key
+from mcp_operator.kube.kinds import DEPLOYMENTS
+from mcp_operator.workloads.deployment import install_fingerprint
+from mcp_operator.workloads.settings import PodSettings
+from mcp_operator.workloads.workload import SLOTS, Workload
+
+RECHECK_SECONDS = 30  # for a turn that is freed with no reconcile, as by a deletion
+
+
+@dataclass
+class _Update:
+    state: UpdateState
+    deployments: set[str]
+
+
+class UpdatePacer:
+    def __init__(self, context: ControllerContext, workloads: WorkloadCache, settings: PodSettings) -> None:
+        self._kube = context.kube
+        self._events = context.events
+        self._workloads = workloads
+        self._limit = settings.max_concurrent_updates
+        self._install = install_fingerprint(settings)
+        self._updates: dict[WorkloadKey, _Update] = {}  # in progress or failed
+        self._waiting: dict[WorkloadKey, Workload] = {}
+        self._proven: set[str] = set()  # the components on which these settings have worked
+
+    def load(self) -> None:
+        """Reads the progress that an earlier operator stored. Call it once the Deployments are listed."""
+        for deployment in self._workloads.objects[DEPLOYMENTS]:
+            state, is_current = deployment.update, deployment.update_to == self._install
+            if state == UpdateState.DONE and is_current:
+                self._proven.add(deployment.workload[1])
+            elif state in (UpdateState.IN_PROGRESS, UpdateState.FAILED):
+                update = self._updates.setdefault(deployment.workload, _Update(UpdateState.IN_PROGRESS, set()))
+                update.deployments.add(deployment.name)
+                if state == UpdateState.FAILED and is_current:
+                    update.state = UpdateState.FAILED
+        metrics.UPDATES_PAUSED.set_function(lambda: self._is_paused)
+
+    def is_updating(self, workload: Workload) -> bool:
+        return _key(workload) in self._updates
+
+    async def admit(self, workload: Workload, works: bool) -> bool:
+        """Whether the workload may take the change now. If not, its owner is reconciled again when it may.
+
+        One that doesn't work takes no turn, because the change may be its cure and its failure would prove nothing.
+        """
+        key = _key(workload)
+        if key in self._updates:
+            return True
+        running = len(self._existing_updates())
+        is_safe = not self._is_paused and (workload.component in self._proven or not running)
+        if not is_safe or (works and running >= self._limit):
+            self._waiting[key] = workload
+            self._workloads.recheck(workload, RECHECK_SECONDS)
+            return False
+        self._waiting.pop(key, None)
+        if works:
+            self._updates[key] = _Update(UpdateState.IN_PROGRESS, _deployment_names(workload))
+            try:
+                await self._store(workload, UpdateState.IN_PROGRESS)
+            except BaseException:
+                self._updates.pop(key, None)
+                raise
+        return True
+
+    async def observe(self, workload: Workload, *, proven: bool, failure: str) -> None:
+        """How a workload fares that was admitted."""
+        if not (update := self._updates.get(_key(workload))):
+            return
+        update.deployments = _deployment_names(workload)
+        if proven:
+            await self._store(workload, UpdateState.DONE)
+            self._proven.add(workload.component)
+            self.forget(workload)
+        elif failure:
+            was_failed, update.state = update.state == UpdateState.FAILED, UpdateState.FAILED
+            await self._store(workload, UpdateState.FAILED)
+            if not was_failed:
+                message = f"A change to the install's settings failed here, so no other workload gets it. {failure}"
+                await self._events.warning(workload.owner, "UpdatesPaused", message, occasion=self._install)
+        else:
+            await self._store(workload, update.state)
+
+    def forget(self, workload: Workload) -> None:
+        self._waiting.pop(_key(workload), None)
+        if self._updates.pop(_key(workload), None):
+            for component in ("gateway", "server"):
+                for key in [key for key in self._waiting if key[1] == component][: self._limit]:
+                    self._workloads.recheck(self._waiting.pop(key), 0)
+
+    @property
+    def _is_paused(self) -> bool:
+        return any(update.state == UpdateState.FAILED for update in self._existing_updates())
+
+    def _existing_updates(self) -> list[_Update]:
+        deployments = self._workloads.objects[DEPLOYMENTS]
+        return [
+            update
+            for (namespace, _, _), update in list(self._updates.items())
+            if any(deployments.get(namespace, name) for name in update.deployments)
+        ]
+
+    async def _store(self, workload: Workload, state: UpdateState) -> None:
+        deployments = self._workloads.objects[DEPLOYMENTS]
+        patch = {"metadata": {"labels": {names.UPDATE: state}, "annotations": {names.UPDATE_TO: self._install}}}
+        for name in sorted(_deployment_names(workload)):
+            found = deployments.get(workload.namespace, name)
+            if found and (found.update, found.update_to) != (state, self._install):
+                deployments.put(await self._kube.patch(DEPLOYMENTS, workload.namespace, name, patch), notify=False)
+
+
+def _key(workload: Workload) -> WorkloadKey:
+    return workload_key(workload.namespace, workload.labels)
+
+
+def _deployment_names(workload: Workload) -> set[str]:
+    return {workload.in_slot(slot).name for slot in SLOTS}
