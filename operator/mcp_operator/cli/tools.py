@@ -48,7 +48,7 @@ def tools(
     server: Named, diff: bool, pin: bool, accept: str | None, as_agent: Named | None, output: str | None, timeout: float
 ) -> None:
     """List a server's tools, or review changes to them."""
-    from mcp_operator.api.conditions import ConditionType
+    from mcp_operator.api.conditions import ConditionType, Reason
     from mcp_operator.manage.review import review_tools
 
     if (pin and (diff or accept)) or (accept and output):
@@ -60,7 +60,12 @@ def tools(
         return
     failed = 2 if diff and not accept else 1
     review = in_cluster(lambda kube, namespace: review_tools(kube, namespace, server.name), exit_code=failed)
-    if not review.server.status.holds(ConditionType.CONNECTED):
+    serving = review.server.status.condition(ConditionType.SERVING)
+    connected = review.server.status.holds(ConditionType.CONNECTED)
+    if serving and serving.reason == Reason.PREVIOUS:
+        whose = "those of the new version, which agents don't get yet" if connected else "the last that were listed"
+        warn(f"{serving.message} These tools are {whose}.")
+    elif not connected:
         warn(f"{server.name} is not connected. These are the tools that it last listed.")
     if accept:
         _accept(review, accept, timeout)

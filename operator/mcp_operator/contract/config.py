@@ -9,7 +9,15 @@ import zlib
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ValidationError, BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 
 from mcp_operator.api.base import Body
 from mcp_operator.api.tool_policy import ToolPolicy as ToolPolicy

@@ -13,7 +13,7 @@ from mcp_operator.api.reasons import meaning_of
 from mcp_operator.api.server import McpServer
 from mcp_operator.api.tools import name_some
 from mcp_operator.kube.client import ApiError, KubeClient
-from mcp_operator.kube.kinds import AGENTS, PROFILES, SERVERS
+from mcp_operator.kube.kinds import AGENTS, DEPLOYMENTS, PROFILES, SERVERS
 from mcp_operator.manage.errors import ManageError
 from mcp_operator.manage.operator_state import operator_state, wait_for_renewal
 from mcp_operator.manage.resources import (
@@ -25,6 +25,7 @@ from mcp_operator.manage.resources import (
     read_agents,
     read_profiles,
     read_servers,
+    with_previous_version,
 )
 
 Level = Literal["ok", "unknown", "warning", "error"]
@@ -78,6 +79,8 @@ async def run_checks(kube: KubeClient, namespace: str) -> AsyncIterator[Finding]
             await wait_for_renewal(kube, namespace)
             yield (operator := await check_operator(kube, namespace, resources))
         yield await _check_rights(kube, namespace)
+        for pause in await _check_updates(kube, namespace):
+            yield pause
     except ApiError as error:
         yield Finding("error", "cluster", f"{error.message.rstrip('.')}. Check the kubeconfig and --context.")
         return
@@ -158,6 +161,34 @@ async def check_operator(kube: KubeClient, namespace: str, resources: Sequence[M
     return Finding("ok" if found.state == "running" else "unknown", "operator", found.message)
 
 
+async def _check_updates(kube: KubeClient, namespace: str) -> list[Finding]:
+    """A pause holds up every namespace, so its cause is looked for wherever the caller may list Deployments."""
+    failed = names.selector({names.MANAGED_BY: names.MANAGER, names.UPDATE: names.UpdateState.FAILED})
+    deployments = []
+    for scope in dict.fromkeys(["", namespace]):
+        try:
+            deployments = await kube.list_all(DEPLOYMENTS, scope, labels=failed, metadata_only=True)
+            break
+        except ApiError as error:
+            if error.status != 403:
+                raise
+    owners = {
+        (each["metadata"]["namespace"], owner["kind"].lower(), owner["name"])
+        for each in deployments
+        for owner in each["metadata"].get("ownerReferences", [])
+    }
+    return [
+        Finding(
+            "error",
+            "updates",
+            f"Paused: a change to the install's image or pod settings failed on {kind}/{name} in namespace {where}. "
+            "Correct the chart's values, or roll them back.",
+            command=f"kubectl describe {kind} {name} -n {where}",
+        )
+        for where, kind, name in sorted(owners)
+    ]
+
+
 async def _check_rights(kube: KubeClient, namespace: str) -> Finding:
     allowed = await asyncio.gather(*(may(kube, namespace, *right[:3]) for right in _RIGHTS))
     lacking = [right for right, granted in zip(_RIGHTS, allowed, strict=True) if not granted]
@@ -196,7 +227,7 @@ def _check_resource(resource: Managed, *, qualified: bool) -> Finding | None:
     return Finding(
         level,
         subject,
-        f"{fault.reason}: {fault.message}",
+        f"{fault.reason}: {with_previous_version(resource, fault.message)}",
         "" if failure in fault.message else failure,
         command.format(name=resource.name, namespace=resource.namespace),
     )

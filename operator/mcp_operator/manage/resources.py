@@ -123,7 +123,13 @@ def headline(resource: Managed) -> tuple[str, str]:
         return "Pending", "The operator has not seen this spec yet. If that lasts, run: kubectl mcp doctor"
     caveats = (each for each in status.conditions if meaning_of(each.reason).caveat)
     telling = next(caveats, ready) if ready.reason == Reason.READY else ready
-    return telling.reason, telling.message
+    return telling.reason, with_previous_version(resource, telling.message)
+
+
+def with_previous_version(resource: Managed, message: str) -> str:
+    """A message about a server's current spec, after the fact that agents still get answers, if they do."""
+    serving = resource.status.condition(ConditionType.SERVING)
+    return f"{serving.message} {message}" if serving and serving.reason == Reason.PREVIOUS else message
 
 
 def gitops_manager(metadata: Metadata) -> str:

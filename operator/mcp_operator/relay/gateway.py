@@ -12,7 +12,7 @@ from functools import partial
 from aiohttp import web
 
 from mcp_operator.api.base import Body
-from mcp_operator.api.names import candidate_key, server_of_key
+from mcp_operator.api.names import server_of_key
 from mcp_operator.contract.config import BridgeTarget, GatewayConfig, Upstream
 from mcp_operator.contract.report import Report
 from mcp_operator.relay.downstream import resource_metadata, telemetry
@@ -26,9 +26,9 @@ from mcp_operator.relay.downstream.profiles import ServedProfile
 from mcp_operator.relay.downstream.rejection import Rejection
 from mcp_operator.relay.downstream.routes import Route
 from mcp_operator.relay.downstream.validation import names_loopback
+from mcp_operator.relay.handover import Handovers
 from mcp_operator.relay.transports.dialer import is_loopback
 from mcp_operator.relay.upstream.bridged import BridgeSupervisor
-from mcp_operator.relay.upstream.handover import Handovers
 from mcp_operator.relay.upstream.runtime import RelayRuntime
 from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
 
@@ -50,7 +50,7 @@ class Gateway:
         self._issuer_keys: dict[str, dict[str, Body]] = {}  # by scope
         self._own_key = secrets.token_hex(32)  # for a gateway that has no replicas
         self._per_client = PerClientSessions(self._endpoint.server_requests)
-        self._handovers = Handovers(on_report, self._per_client.sweep)
+        self._handovers = Handovers(on_report, self._per_client)
         self._servers: dict[str, dict[str, UpstreamSupervisor]] = {}  # by scope and key
         self._prefixes: dict[str, set[str]] = {}  # by scope
         self._profiles: dict[str, ServedProfile] = {}  # by prefix
@@ -79,7 +79,8 @@ class Gateway:
         if self._closed:
             return
         servers = self._servers.setdefault(scope, {})
-        self._promote_candidates(scope, servers, config)
+        for key, upstream in config.upstreams.items():
+            self._handovers.promote(scope, key, servers, upstream)
         for key in servers.keys() - config.upstreams.keys():
             servers.pop(key).stop()
         for key, upstream in config.upstreams.items():
@@ -149,13 +150,6 @@ class Gateway:
                 self._profiles[prefix] = ServedProfile(profile, self._per_client, self._issuers)
             changed |= self._profiles[prefix].update(profile, servers, key)
         return changed
-    def _promote_candidates(self, scope: str, servers: dict[str, UpstreamSupervisor], config: GatewayConfig) -> None:
-        for key, upstream in config.upstreams.items():
-            old, new = servers.get(key), servers.get(candidate_key(key))
-            if old and new and new.upstream.same_connection(upstream) and not old.upstream.same_connection(upstream):
-                servers[key] = servers.pop(candidate_key(key))
-                self._handovers.begin(scope, key, old, new, upstream)
-                self._per_client.move_subscriptions(old, new)
 
     def _apply(self, scope: str, key: str, upstream: Upstream, server: UpstreamSupervisor | None) -> UpstreamSupervisor:
         kind = BridgeSupervisor if isinstance(upstream.target, BridgeTarget) else UpstreamSupervisor

@@ -170,7 +170,8 @@ class UpstreamSession(Multiplexer):
     def take_subscriptions(self, uris: Counter[str]) -> None:
         """Those of another session, for one that has none yet."""
         self.uris = uris
-        if uris:
+        if uris and not self.failure:
+            self.cancel(self._subscription)
             self._subscribe_all()
 
     def unsubscribe(self, uri: str) -> None:

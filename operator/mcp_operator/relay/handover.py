@@ -10,8 +10,10 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
+from mcp_operator.api.names import candidate_key
 from mcp_operator.contract.config import Upstream
 from mcp_operator.contract.report import Report
+from mcp_operator.relay.downstream.per_client import PerClientSessions
 from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
 
 _POLL_SECONDS = 0.1
@@ -20,15 +22,20 @@ _POLL_SECONDS = 0.1
 class Handovers:
     """Every report passes through here, and says whether an earlier version still has open calls."""
 
-    def __init__(self, on_report: Callable[[str, str, Report], None], on_drained: Callable[[], None]) -> None:
+    def __init__(self, on_report: Callable[[str, str, Report], None], per_client: PerClientSessions) -> None:
         self._on_report = on_report
-        self._on_drained = on_drained
+        self._per_client = per_client
         self._draining: Counter[tuple[str, str]] = Counter()  # by scope and key
 
     def report(self, scope: str, key: str, report: Report) -> None:
         self._on_report(scope, key, report.model_copy(update={"draining": (scope, key) in self._draining}))
 
-    def begin(self, scope: str, key: str, old: UpstreamSupervisor, new: UpstreamSupervisor, upstream: Upstream) -> None:
+    def promote(self, scope: str, key: str, servers: dict[str, UpstreamSupervisor], upstream: Upstream) -> None:
+        """Puts the candidate in `servers` under the server's own key, if it is what `upstream` asks for."""
+        old, new = servers.get(key), servers.get(candidate_key(key))
+        if not (old and new and new.upstream.same_connection(upstream)) or old.upstream.same_connection(upstream):
+            return
+        servers[key] = servers.pop(candidate_key(key))
         self._draining[scope, key] += 1
         old.on_report = lambda _: None
         new.key, new.on_report = old.key, partial(self.report, scope, key)
@@ -36,18 +43,22 @@ class Handovers:
         new.uris = old.uris
         if new.connection:
             new.connection.take_subscriptions(old.uris)
-        old.runtime.tasks.start(self._drain(scope, key, old, new))
+        self._per_client.move_subscriptions(old, new)
+        old.runtime.tasks.start(self._drain(scope, key, servers, old))
 
-    async def _drain(self, scope: str, key: str, old: UpstreamSupervisor, new: UpstreamSupervisor) -> None:
+    async def _drain(
+        self, scope: str, key: str, servers: dict[str, UpstreamSupervisor], old: UpstreamSupervisor
+    ) -> None:
+        """A server that is disabled or removed stops at once, in every version."""
         deadline = time.monotonic() + old.upstream.tool_call_timeout_ms / 1000
         await asyncio.sleep(_POLL_SECONDS)  # for calls that were routed, and are not sent yet
-        while _has_open_calls(old) and not new.stopped and time.monotonic() < deadline:
+        while _has_open_calls(old) and key in servers and time.monotonic() < deadline:
             await asyncio.sleep(_POLL_SECONDS)
         old.stop()
-        self._on_drained()
+        self._per_client.sweep()
         self._draining -= Counter([(scope, key)])
-        if new.report and not new.stopped:
-            new.on_report(new.report)
+        if (server := servers.get(key)) and server.report:
+            server.on_report(server.report)
 
 
 def _has_open_calls(server: UpstreamSupervisor) -> bool:
