@@ -172,16 +172,23 @@ spec:
                 maxProperties: 64
                 type: object
               oauth:
-                description: Client credentials. The gateway fetches and renews the token.
+                description: Client credentials, or a person's login. The token is renewed before it expires.
                 type: object
                 properties:
+                  flow:
+                    description: With `Login`, a person signs in once with `kubectl mcp login`, and every other field is optional.
+                    enum:
+                    - ClientCredentials
+                    - Login
+                    - ''
+                    type: string
                   tokenUrl:
-                    description: The token endpoint.
+                    description: The token endpoint. `Login` discovers it, and refuses any other than this one.
                     maxLength: 32768
                     pattern: ^$|^[^\x00]*$
                     type: string
                   clientId:
-                    description: The client's id.
+                    description: The client's id. Without one, `Login` registers a client.
                     maxLength: 32768
                     pattern: ^$|^[^\x00]*$
                     type: string
@@ -191,21 +198,51 @@ spec:
                     pattern: ^$|^[^\x00]*$
                     type: string
                   scopes:
-                    description: The scopes to ask for.
+                    description: The scopes to ask for. Without any, `Login` asks for those that the server suggests.
                     items:
                       maxLength: 256
                       type: string
                     maxItems: 64
                     type: array
+                  resource:
+                    description: The `resource` to ask a token for, where that is not the server's URL.
+                    maxLength: 4096
+                    pattern: ^$|^[^\x00]*$
+                    type: string
+                  audience:
+                    description: The `audience` to ask a token for, at providers that want one.
+                    maxLength: 4096
+                    pattern: ^$|^[^\x00]*$
+                    type: string
                 x-kubernetes-validations:
-                - rule: '!(has(self.tokenUrl) && size(self.tokenUrl) > 0) && !(has(self.clientId) && size(self.clientId) >
-                    0) && !(has(self.clientSecret) && size(self.clientSecret) > 0) && !(has(self.scopes) && size(self.scopes)
-                    > 0) || (has(self.tokenUrl) && size(self.tokenUrl) > 0) && (has(self.clientId) && size(self.clientId)
-                    > 0) && (has(self.clientSecret) && size(self.clientSecret) > 0)'
-                  message: set tokenUrl and clientId and clientSecret
+                - rule: (has(self.flow) && self.flow == 'Login') || (has(self.tokenUrl) && size(self.tokenUrl) > 0) || !((has(self.flow)
+                    && size(self.flow) > 0) || (has(self.tokenUrl) && size(self.tokenUrl) > 0) || (has(self.clientId) && size(self.clientId)
+                    > 0) || (has(self.clientSecret) && size(self.clientSecret) > 0) || (has(self.scopes) && size(self.scopes)
+                    > 0) || (has(self.resource) && size(self.resource) > 0) || (has(self.audience) && size(self.audience)
+                    > 0))
+                  message: 'client credentials need tokenUrl: set it, or set flow: Login'
+                  fieldPath: .tokenUrl
+                - rule: (has(self.flow) && self.flow == 'Login') || (has(self.clientId) && size(self.clientId) > 0) || !((has(self.flow)
+                    && size(self.flow) > 0) || (has(self.tokenUrl) && size(self.tokenUrl) > 0) || (has(self.clientId) && size(self.clientId)
+                    > 0) || (has(self.clientSecret) && size(self.clientSecret) > 0) || (has(self.scopes) && size(self.scopes)
+                    > 0) || (has(self.resource) && size(self.resource) > 0) || (has(self.audience) && size(self.audience)
+                    > 0))
+                  message: 'client credentials need clientId: set it, or set flow: Login'
+                  fieldPath: .clientId
+                - rule: (has(self.flow) && self.flow == 'Login') || (has(self.clientSecret) && size(self.clientSecret) > 0)
+                    || !((has(self.flow) && size(self.flow) > 0) || (has(self.tokenUrl) && size(self.tokenUrl) > 0) || (has(self.clientId)
+                    && size(self.clientId) > 0) || (has(self.clientSecret) && size(self.clientSecret) > 0) || (has(self.scopes)
+                    && size(self.scopes) > 0) || (has(self.resource) && size(self.resource) > 0) || (has(self.audience) &&
+                    size(self.audience) > 0))
+                  message: 'client credentials need clientSecret: set it, or set flow: Login'
+                  fieldPath: .clientSecret
                 - rule: '!(has(self.tokenUrl) && size(self.tokenUrl) > 0) || self.tokenUrl.matches(r''^((?i:https?)://[^/\s]|cred:|env:|\$\{cred:|\$\{env:)'')'
                   message: tokenUrl must start with http:// or https://, or be a reference such as cred:SECRET/KEY
                   fieldPath: .tokenUrl
+                - rule: '!(has(self.flow) && self.flow == ''Login'') || !(has(self.clientSecret) && size(self.clientSecret)
+                    > 0) || (has(self.clientId) && size(self.clientId) > 0)'
+                  message: 'clientSecret needs clientId: set both, or neither for a client that is registered at login'
+                  fieldPath: .clientSecret
               tlsInsecure:
                 description: Skips certificate verification, for this server only.
                 type: boolean
@@ -432,9 +469,13 @@ spec:
             - rule: '!(has(self.headers) && size(self.headers) > 0) || (has(self.url) && size(self.url) > 0) || has(self.port)'
               message: 'headers needs url or port: for a stdio server, use env'
               fieldPath: .headers
-            - rule: '!(has(self.oauth) && has(self.oauth.tokenUrl) && size(self.oauth.tokenUrl) > 0) || (has(self.url) &&
-                size(self.url) > 0) || has(self.port)'
+            - rule: '!((has(self.oauth) && has(self.oauth.tokenUrl) && size(self.oauth.tokenUrl) > 0) || (has(self.oauth)
+                && has(self.oauth.flow) && self.oauth.flow == ''Login'')) || (has(self.url) && size(self.url) > 0) || has(self.port)'
               message: 'oauth needs url or port: for a stdio server, use env'
+              fieldPath: .oauth
+            - rule: '!(has(self.oauth) && has(self.oauth.flow) && self.oauth.flow == ''Login'') || (has(self.url) && size(self.url)
+                > 0)'
+              message: 'flow: Login is for a remote server: set url, or use client credentials'
               fieldPath: .oauth
             - rule: '!(has(self.transport) && self.transport == ''sse'' && has(self.protocolVersion) && self.protocolVersion
                 == ''2026-07-28'')'
@@ -444,8 +485,8 @@ spec:
               message: 'image can''t be used with runIn: Agent, where the agent opens the server itself: remove one of the
                 two'
               fieldPath: .image
-            - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.oauth) && has(self.oauth.tokenUrl) && size(self.oauth.tokenUrl)
-                > 0))'
+            - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && ((has(self.oauth) && has(self.oauth.tokenUrl) && size(self.oauth.tokenUrl)
+                > 0) || (has(self.oauth) && has(self.oauth.flow) && self.oauth.flow == ''Login'')))'
               message: 'oauth can''t be used with runIn: Agent, where the agent opens the server itself: remove one of the
                 two'
               fieldPath: .oauth

@@ -827,11 +827,18 @@ spec:
                 minimum: 1
                 type: integer
               oauth:
-                description: Client credentials. The gateway fetches and renews the
-                  token.
+                description: Client credentials, or a person's login. The token is
+                  renewed before it expires.
                 properties:
+                  audience:
+                    description: The `audience` to ask a token for, at providers that
+                      want one.
+                    maxLength: 4096
+                    pattern: ^$|^[^\x00]*$
+                    type: string
                   clientId:
-                    description: The client's id.
+                    description: The client's id. Without one, `Login` registers a
+                      client.
                     maxLength: 32768
                     pattern: ^$|^[^\x00]*$
                     type: string
@@ -840,30 +847,76 @@ spec:
                     maxLength: 32768
                     pattern: ^$|^[^\x00]*$
                     type: string
+                  flow:
+                    description: With `Login`, a person signs in once with `kubectl
+                      mcp login`, and every other field is optional.
+                    enum:
+                    - ClientCredentials
+                    - Login
+                    - ""
+                    type: string
+                  resource:
+                    description: The `resource` to ask a token for, where that is
+                      not the server's URL.
+                    maxLength: 4096
+                    pattern: ^$|^[^\x00]*$
+                    type: string
                   scopes:
-                    description: The scopes to ask for.
+                    description: The scopes to ask for. Without any, `Login` asks
+                      for those that the server suggests.
                     items:
                       maxLength: 256
                       type: string
                     maxItems: 64
                     type: array
                   tokenUrl:
-                    description: The token endpoint.
+                    description: The token endpoint. `Login` discovers it, and refuses
+                      any other than this one.
                     maxLength: 32768
                     pattern: ^$|^[^\x00]*$
                     type: string
                 type: object
                 x-kubernetes-validations:
-                - message: set tokenUrl and clientId and clientSecret
-                  rule: '!(has(self.tokenUrl) && size(self.tokenUrl) > 0) && !(has(self.clientId)
-                    && size(self.clientId) > 0) && !(has(self.clientSecret) && size(self.clientSecret)
-                    > 0) && !(has(self.scopes) && size(self.scopes) > 0) || (has(self.tokenUrl)
-                    && size(self.tokenUrl) > 0) && (has(self.clientId) && size(self.clientId)
-                    > 0) && (has(self.clientSecret) && size(self.clientSecret) > 0)'
+                - fieldPath: .tokenUrl
+                  message: 'client credentials need tokenUrl: set it, or set flow:
+                    Login'
+                  rule: (has(self.flow) && self.flow == 'Login') || (has(self.tokenUrl)
+                    && size(self.tokenUrl) > 0) || !((has(self.flow) && size(self.flow)
+                    > 0) || (has(self.tokenUrl) && size(self.tokenUrl) > 0) || (has(self.clientId)
+                    && size(self.clientId) > 0) || (has(self.clientSecret) && size(self.clientSecret)
+                    > 0) || (has(self.scopes) && size(self.scopes) > 0) || (has(self.resource)
+                    && size(self.resource) > 0) || (has(self.audience) && size(self.audience)
+                    > 0))
+                - fieldPath: .clientId
+                  message: 'client credentials need clientId: set it, or set flow:
+                    Login'
+                  rule: (has(self.flow) && self.flow == 'Login') || (has(self.clientId)
+                    && size(self.clientId) > 0) || !((has(self.flow) && size(self.flow)
+                    > 0) || (has(self.tokenUrl) && size(self.tokenUrl) > 0) || (has(self.clientId)
+                    && size(self.clientId) > 0) || (has(self.clientSecret) && size(self.clientSecret)
+                    > 0) || (has(self.scopes) && size(self.scopes) > 0) || (has(self.resource)
+                    && size(self.resource) > 0) || (has(self.audience) && size(self.audience)
+                    > 0))
+                - fieldPath: .clientSecret
+                  message: 'client credentials need clientSecret: set it, or set flow:
+                    Login'
+                  rule: (has(self.flow) && self.flow == 'Login') || (has(self.clientSecret)
+                    && size(self.clientSecret) > 0) || !((has(self.flow) && size(self.flow)
+                    > 0) || (has(self.tokenUrl) && size(self.tokenUrl) > 0) || (has(self.clientId)
+                    && size(self.clientId) > 0) || (has(self.clientSecret) && size(self.clientSecret)
+                    > 0) || (has(self.scopes) && size(self.scopes) > 0) || (has(self.resource)
+                    && size(self.resource) > 0) || (has(self.audience) && size(self.audience)
+                    > 0))
                 - fieldPath: .tokenUrl
                   message: tokenUrl must start with http:// or https://, or be a reference
                     such as cred:SECRET/KEY
                   rule: '!(has(self.tokenUrl) && size(self.tokenUrl) > 0) || self.tokenUrl.matches(r''^((?i:https?)://[^/\s]|cred:|env:|\$\{cred:|\$\{env:)'')'
+                - fieldPath: .clientSecret
+                  message: 'clientSecret needs clientId: set both, or neither for
+                    a client that is registered at login'
+                  rule: '!(has(self.flow) && self.flow == ''Login'') || !(has(self.clientSecret)
+                    && size(self.clientSecret) > 0) || (has(self.clientId) && size(self.clientId)
+                    > 0)'
               path:
                 description: The path of the hosted HTTP server.
                 maxLength: 1024
@@ -1133,8 +1186,14 @@ spec:
                 && size(self.url) > 0) || has(self.port)'
             - fieldPath: .oauth
               message: 'oauth needs url or port: for a stdio server, use env'
-              rule: '!(has(self.oauth) && has(self.oauth.tokenUrl) && size(self.oauth.tokenUrl)
-                > 0) || (has(self.url) && size(self.url) > 0) || has(self.port)'
+              rule: '!((has(self.oauth) && has(self.oauth.tokenUrl) && size(self.oauth.tokenUrl)
+                > 0) || (has(self.oauth) && has(self.oauth.flow) && self.oauth.flow
+                == ''Login'')) || (has(self.url) && size(self.url) > 0) || has(self.port)'
+            - fieldPath: .oauth
+              message: 'flow: Login is for a remote server: set url, or use client
+                credentials'
+              rule: '!(has(self.oauth) && has(self.oauth.flow) && self.oauth.flow
+                == ''Login'') || (has(self.url) && size(self.url) > 0)'
             - fieldPath: .protocolVersion
               message: 'protocolVersion 2026-07-28 has no sse transport: choose an
                 earlier version, or streamable-http'
@@ -1148,8 +1207,9 @@ spec:
             - fieldPath: .oauth
               message: 'oauth can''t be used with runIn: Agent, where the agent opens
                 the server itself: remove one of the two'
-              rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.oauth)
-                && has(self.oauth.tokenUrl) && size(self.oauth.tokenUrl) > 0))'
+              rule: '!((has(self.runIn) && self.runIn == ''Agent'') && ((has(self.oauth)
+                && has(self.oauth.tokenUrl) && size(self.oauth.tokenUrl) > 0) || (has(self.oauth)
+                && has(self.oauth.flow) && self.oauth.flow == ''Login'')))'
             - fieldPath: .tlsInsecure
               message: 'tlsInsecure can''t be used with runIn: Agent, where the agent
                 opens the server itself: remove one of the two'

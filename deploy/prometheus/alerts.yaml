@@ -16,6 +16,13 @@ groups:
         annotations:
           summary: "The tools of McpServer {{ $labels.namespace }}/{{ $labels.server }} differ from the approved ones"
           description: "Review them: kubectl mcp tools {{ $labels.server }} --diff -n {{ $labels.namespace }}"
+      - alert: McpServerLoginRequired
+        expr: max by (namespace, server) (mcp_operator_server_login_required) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Someone has to sign in to McpServer {{ $labels.namespace }}/{{ $labels.server }}"
+          description: "Its status says why. To sign in: kubectl mcp login {{ $labels.server }} -n {{ $labels.namespace }}"
       - alert: McpProfileDrifted
         expr: max by (namespace, profile) (mcp_operator_profile_drifted) == 1
         for: 5m

@@ -51,6 +51,7 @@ class Reason(StrEnum):
     UNREACHABLE = "Unreachable"
     TLS_ERROR = "TlsError"
     UNAUTHORIZED = "Unauthorized"
+    LOGIN_REQUIRED = "LoginRequired"
     TIMEOUT = "Timeout"
     PROTOCOL_ERROR = "ProtocolError"
     GAVE_UP = "GaveUp"

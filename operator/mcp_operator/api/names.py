@@ -101,6 +101,10 @@ def backup_secret(profile: str, digest: str) -> str:
     return generated_name(profile, f"mcp-backup-{digest}")
 
 
+def login_secret(server: str) -> str:
+    return generated_name(server, "mcp-login")
+
+
 def tools_config_map(server: str) -> str:
     return generated_name(server, "mcp-tools")
 

@@ -68,6 +68,7 @@ MEANINGS: dict[str, ReasonMeaning] = {
     Reason.UNREACHABLE: _FAILING,
     Reason.TLS_ERROR: _FAILING,
     Reason.UNAUTHORIZED: _FAILING,
+    Reason.LOGIN_REQUIRED: ReasonMeaning(Severity.STALLED, next_command="kubectl mcp login {name} -n {namespace}"),
     Reason.TIMEOUT: _FAILING,
     Reason.PROTOCOL_ERROR: _FAILING,
     Reason.GAVE_UP: ReasonMeaning(Severity.STALLED, next_command="kubectl mcp heal {name} reconnect -n {namespace}"),

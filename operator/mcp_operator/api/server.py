@@ -61,24 +61,54 @@ class PodTemplate(Spec):
     """Any part of a pod's spec."""
 
 
+_LOGIN = "(has(self.flow) && self.flow == 'Login')"
+_OAUTH_FIELDS = ("flow", "tokenUrl", "clientId", "clientSecret", "scopes", "resource", "audience")
+
+
+def _for_client_credentials(field: str) -> Rule:
+    return Rule(
+        field,
+        f"client credentials need {field}: set it, or set flow: Login",
+        f"{_LOGIN} || {given(field)} || !({' || '.join(map(given, _OAUTH_FIELDS))})",
+        lambda oauth: oauth.is_login or getattr(oauth, to_snake(field)),
+    )
+
+
 class OAuth(Spec):
-    token_url: Value
-    """The token endpoint."""
-    client_id: Value
-    """The client's id."""
-    client_secret: Value
+    flow: Literal["ClientCredentials", "Login"] = "ClientCredentials"
+    """With `Login`, a person signs in once with `kubectl mcp login`, and every other field is optional."""
+    token_url: Value = ""
+    """The token endpoint. `Login` discovers it, and refuses any other than this one."""
+    client_id: Value = ""
+    """The client's id. Without one, `Login` registers a client."""
+    client_secret: Value = ""
     """The client's secret, best as a reference."""
     scopes: Annotated[tuple[Glob, ...], Field(max_length=64)] = ()
-    """The scopes to ask for."""
+    """The scopes to ask for. Without any, `Login` asks for those that the server suggests."""
+    resource: Line = ""
+    """The `resource` to ask a token for, where that is not the server's URL."""
+    audience: Line = ""
+    """The `audience` to ask a token for, at providers that want one."""
 
     rules: ClassVar = (
+        *map(_for_client_credentials, ("tokenUrl", "clientId", "clientSecret")),
         Rule(
             "tokenUrl",
             "tokenUrl must start with http:// or https://, or be a reference such as cred:SECRET/KEY",
             f"!{given('tokenUrl')} || self.tokenUrl.matches(r'{URL_START}')",
-            lambda oauth: re.match(URL_START, oauth.token_url),
+            lambda oauth: not oauth.token_url or re.match(URL_START, oauth.token_url),
+        ),
+        Rule(
+            "clientSecret",
+            "clientSecret needs clientId: set both, or neither for a client that is registered at login",
+            f"!{_LOGIN} || !{given('clientSecret')} || {given('clientId')}",
+            lambda oauth: oauth.client_id or not oauth.client_secret,
         ),
     )
+
+    @property
+    def is_login(self) -> bool:
+        return self.flow == "Login"
 
 
 class TlsCa(Spec):
@@ -167,7 +197,7 @@ class McpServerSpec(Spec):
     headers: Annotated[dict[str, HeaderValue], Field(max_length=64)] = {}
     """Sent with each request to an HTTP server. A value may be, or hold, a reference."""
     oauth: OAuth | None = None
-    """Client credentials. The gateway fetches and renews the token."""
+    """Client credentials, or a person's login. The token is renewed before it expires."""
     tls_insecure: bool = False
     """Skips certificate verification, for this server only."""
     tls_ca_file: Line = ""
@@ -215,6 +245,10 @@ class McpServerSpec(Spec):
     @property
     def is_stdio(self) -> bool:
         return bool(self.command) and not self.port
+
+    @property
+    def uses_login(self) -> bool:
+        return self.oauth is not None and self.oauth.is_login
 
     @property
     def in_agent(self) -> bool:

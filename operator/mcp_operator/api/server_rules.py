@@ -10,12 +10,13 @@ URL_START = r"^((?i:https?)://[^/\s]|cred:|env:|\$\{cred:|\$\{env:)"
 HEADER_VALUE = r"^[^\r\n\x00]*[\r\n]*$"
 
 _STDIO = f"({given('command')} && !has(self.port))"
+_LOGIN = "(has(self.oauth) && has(self.oauth.flow) && self.oauth.flow == 'Login')"
 _IN_AGENT = "(has(self.runIn) && self.runIn == 'Agent')"
 
 # CEL for "this is set", where that is more than `given`.
 _IS_SET = {
     "port": "has(self.port)",
-    "oauth": given("oauth.tokenUrl"),
+    "oauth": f"({given('oauth.tokenUrl')} || {_LOGIN})",
     "tlsInsecure": "(has(self.tlsInsecure) && self.tlsInsecure)",
     "tlsCa": f"({given('tlsCa.configMapKeyRef.name')} || {given('tlsCa.secretKeyRef.name')})",
     "podTemplate": "(has(self.podTemplate) && (has(self.podTemplate.metadata) || has(self.podTemplate.spec)))",
@@ -92,6 +93,12 @@ SERVER_RULES = (
     _only_with("idleTimeout", ("command", "image"), "the operator doesn't run a remote server"),
     _only_with("headers", ("url", "port"), "for a stdio server, use env"),
     _only_with("oauth", ("url", "port"), "for a stdio server, use env"),
+    Rule(
+        "oauth",
+        "flow: Login is for a remote server: set url, or use client credentials",
+        f"!{_LOGIN} || {given('url')}",
+        lambda spec: not spec.uses_login or spec.url,
+    ),
     Rule(
         "protocolVersion",
         "protocolVersion 2026-07-28 has no sse transport: choose an earlier version, or streamable-http",

@@ -27,9 +27,9 @@ UNPACK_ERRORS = (OSError, EOFError, zlib.error, ValidationError)
 
 # A relay computes `Upstream.revision` from the fields that it knows. These were added after the first release and are
 # set for manifests that did not change, so counting them would make an older relay's reports look out of date.
-_NOT_IN_REVISION = {"watch_tools"}
+_NOT_IN_REVISION = {"access_token", "watch_tools"}
 _FILTERS_NEED_UPGRADE = "Its spec.resources or spec.prompts needs a newer gateway, which is being rolled out."
-_IN_PLACE = ("tools", "watch_tools", "tool_call_timeout_ms")
+_IN_PLACE = ("access_token", "tools", "watch_tools", "tool_call_timeout_ms")
 
 
 class Config(BaseModel):
@@ -59,6 +59,22 @@ class OAuthConfig(Config):
     client_id: str
     client_secret: str
     scopes: tuple[str, ...] = ()
+    resource: str = ""
+    audience: str = ""
+
+
+class LoginConfig(Config):
+    """A person's login. Its refresh token is never in a configuration, where an old copy could be used again."""
+
+    id: str  # new at each login, so that a change of account reconnects
+    client_secret: str = ""  # from the spec
+
+
+class AccessToken(Config):
+    value: str
+    serial: int = 1  # grows with each refresh
+    issued_at: float  # seconds since the epoch
+    expires_at: float | None = None
 
 
 class HttpTarget(Config):
@@ -66,6 +82,7 @@ class HttpTarget(Config):
     url: str
     headers: dict[str, str] = {}
     oauth: OAuthConfig | None = None
+    login: LoginConfig | None = None
     tls_insecure: bool = False
     tls_ca: str = ""  # PEM text
     tls_ca_file: str = ""
@@ -95,6 +112,7 @@ class Upstream(Config):
     protocol_version: str = ""  # the only one to speak; negotiated if empty
     tools: ToolPolicy = ToolPolicy()
     watch_tools: bool = False  # drift is reported, so every session's tools are polled, whatever their `ttlMs`
+    access_token: AccessToken | None = None  # of `target.login`. It changes in place, and is not in the revision
     secrets: tuple[str, ...] = ()  # for the redactor
     restart: str = ""  # changed to ask for a new connection with a fresh budget
 

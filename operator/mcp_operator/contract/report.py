@@ -34,6 +34,8 @@ class Report(BaseModel):
     stalled: bool = False  # nothing more will be tried until the configuration changes
     command_split: bool = False  # `command` held a whole command line, which was split
     draining: bool | None = None  # whether an earlier version still has open calls. An older gateway doesn't say
+    challenge: str = ""  # while connected: some requests need a login or more scopes, and the command for that
+    wants_token: int = 0  # the serial of a login's access token that calls are waiting for
     server_name: str = ""
     server_version: str = ""
     protocol_version: str = ""

@@ -13,8 +13,9 @@ from mcp_operator.api.tool_policy import ToolPolicy
 from mcp_operator.api.tools import ToolChanges, ToolRecord, stored_definitions, tool_policy
 from mcp_operator.contract.report import ListedTool
 from mcp_operator.controller.heal.receipts import has_receipt, with_receipt
-from mcp_operator.controller.ownership import annotations_of, is_own, owned_by
+from mcp_operator.controller.ownership import annotations_of, owned_by
 from mcp_operator.kube.client import ApiError
+from mcp_operator.kube.data import is_own
 from mcp_operator.kube.events import EventRecorder
 from mcp_operator.kube.kinds import CONFIG_MAPS
 from mcp_operator.kube.reference_cache import NamespacedObjects

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-KeyKind = Literal["namespace", "profile", "server", "agent", "issuer"]  # also the label `queue` of the metrics
+KeyKind = Literal["namespace", "profile", "server", "agent", "issuer", "login"]  # also the label `queue` of the metrics
 
 
 class Key(NamedTuple):

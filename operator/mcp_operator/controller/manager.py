@@ -15,6 +15,7 @@ from mcp_operator.controller.dispatch import Dispatcher
 from mcp_operator.controller.files.disk import DiskPaths, watch_disk
 from mcp_operator.controller.files.reconciler import FileReconciler
 from mcp_operator.controller.heal.healer import Healer
+from mcp_operator.controller.login.reconciler import LoginReconciler
 from mcp_operator.controller.namespace import NamespaceReconciler
 from mcp_operator.controller.profile import ProfileReconciler
 from mcp_operator.controller.runtime.runner import Runner
@@ -61,6 +62,7 @@ class Manager:
         context, runner = self._context, self._runner
         files = FileReconciler(context, self._disk)
         healer = Healer(context, files)
+        logins = LoginReconciler(context, runner)
         dispatcher = Dispatcher(
             context,
             {
@@ -68,6 +70,7 @@ class Manager:
                 "profile": ProfileReconciler(context, runner, healer, files),
                 "server": ServerReconciler(context, runner, healer),
                 "agent": AgentReconciler(context, runner, healer),
+                "login": logins,
                 "issuer": IssuerReconciler(context),
             },
         )
@@ -95,6 +98,7 @@ class Manager:
                 self.started = True
                 log.info("operator is ready")
         finally:
+            await logins.close()
             await runner.close()
 
     async def _resync(self, informer: Informer[Any]) -> None:

@@ -7,7 +7,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from mcp_operator.api.agent import McpAgent
-from mcp_operator.api.conditions import ConditionType
+from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
 
@@ -29,6 +29,7 @@ class Conditions(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield _gauge("server", "ready", ConditionType.READY, self._servers)
         yield _gauge("server", "tools_drifted", ConditionType.TOOLS_DRIFTED, self._servers)
+        yield _login_required(self._servers)
         yield _gauge("profile", "ready", ConditionType.READY, self._profiles)
         yield _gauge("profile", "drifted", ConditionType.DRIFTED, self._profiles)
         yield _gauge("agent", "ready", ConditionType.READY, self._agents)
@@ -41,4 +42,13 @@ def _gauge(
     gauge = GaugeMetricFamily(f"mcp_operator_{kind}_{name}", description, labels=["namespace", kind])
     for resource in resources:
         gauge.add_metric([resource.namespace, resource.name], resource.status.holds(condition))
+    return gauge
+
+
+def _login_required(servers: Iterable[McpServer]) -> GaugeMetricFamily:
+    description = "Whether someone has to sign in to a server that has oauth.flow: Login"
+    gauge = GaugeMetricFamily("mcp_operator_server_login_required", description, labels=["namespace", "server"])
+    for server in servers:
+        if server.spec.uses_login and (connected := server.status.condition(ConditionType.CONNECTED)):
+            gauge.add_metric([server.namespace, server.name], connected.reason == Reason.LOGIN_REQUIRED)
     return gauge

@@ -4,11 +4,6 @@ from mcp_operator.api import names
 from mcp_operator.api.base import Body, Resource
 
 
-def is_own(body: Body) -> bool:
-    """Whether the operator generated this object."""
-    return bool(body["metadata"].get("labels", {}).get(names.MANAGED_BY) == names.MANAGER)
-
-
 def annotations_of(body: Body | None) -> dict[str, str]:
     return dict(body["metadata"].get("annotations", {})) if body else {}
 

@@ -17,7 +17,7 @@ from mcp_operator.controller.heal.healer import Healer
 from mcp_operator.controller.keys import Key
 from mcp_operator.controller.reconciler import Reconciler
 from mcp_operator.controller.request import ReconcileRequest
-from mcp_operator.controller.resolve import read_credential, resolve
+from mcp_operator.controller.resolve import resolve
 from mcp_operator.controller.result import WAITING_FOR_PLAN, Done, Requeue, Result, Waiting
 from mcp_operator.controller.runtime.runner import Runner
 from mcp_operator.controller.runtime.versions import Versions, needs_approval, worst_report
@@ -26,6 +26,7 @@ from mcp_operator.controller.status.debounce import FIRST_REPORT
 from mcp_operator.controller.status.server import server_status, unfinished_server_status
 from mcp_operator.controller.status.serving import PreviousVersion
 from mcp_operator.kube.reference_cache import NamespacedObjects
+from mcp_operator.kube.spec_values import read_credential
 from mcp_operator.plan.namespace import Admission, Refusal, invalid_profile
 
 DISABLED = Refusal(Reason.DISABLED, "Disabled by spec.enabled.")
@@ -55,6 +56,7 @@ class ServerReconciler(Reconciler[McpServer]):
             versions = Versions(versions.current)
         versions = self._route(server, versions)
 
+        self._state.login_changed(server)
         files = self._file_conditions(server, admission)
         if isinstance(files, Waiting):
             return files
@@ -104,7 +106,7 @@ class ServerReconciler(Reconciler[McpServer]):
             policy = (await Baseline.read(server, objects)).policy()
             return await self._runner.run_server(replace(resolved, tools=policy, restart=restart), objects)
         except ReasonedError as error:
-            if error.reason == Reason.UNRESOLVED_REFERENCE:
+            if error.reason in (Reason.UNRESOLVED_REFERENCE, Reason.LOGIN_REQUIRED):
                 await self._runner.stop_server(server, objects)
             return Versions(Refusal(error.reason, error.message))
 
@@ -179,7 +181,11 @@ class ServerReconciler(Reconciler[McpServer]):
         if not report or (report.reason == Reason.CONNECTING and not report.preflight):
             # After the operator's own restart, the status stands until the server has had its time to start.
             as_admitted = server.status.profiles == admission.profiles
-            ran = earlier and earlier.reason not in (Reason.UNRESOLVED_REFERENCE, Reason.RECONCILE_FAILED)
+            ran = earlier and earlier.reason not in (
+                Reason.UNRESOLVED_REFERENCE,
+                Reason.LOGIN_REQUIRED,
+                Reason.RECONCILE_FAILED,
+            )
             standing = earlier if ran and not last and as_admitted else None
             if self._debouncer.awaits_report(key, upstream.startup_timeout_ms / 1000 if standing else 0):
                 return standing or Waiting(FIRST_REPORT)
@@ -223,6 +229,8 @@ class ServerReconciler(Reconciler[McpServer]):
             await events.warning(server, now.reason, now.message)
 
         report = self._debouncer.last_report(request.key)
+        if report and report.challenge:
+            await events.warning(server, Reason.LOGIN_REQUIRED, report.challenge, occasion=report.challenge)
         if report and report.command_split:
             message = "spec.command holds a whole command line, which was split. Move its arguments to spec.args."
             await events.normal(server, "CommandSplit", message, occasion=server.spec.command)

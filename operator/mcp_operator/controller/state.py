@@ -229,6 +229,11 @@ class StateStore:
         for name in servers:
             self.enqueue(Key("server", namespace, name))
 
+    def login_changed(self, server: McpServer) -> None:
+        """A gateway may need the server's access token: it is new, or the server has refused the one that it has."""
+        if server.spec.uses_login:
+            self.enqueue(Key("login", server.namespace, server.name), Priority.HIGH)
+
     def agents_changed(self, namespace: str, agents: Iterable[str]) -> None:
         """Something that these McpAgents' Secrets or statuses follow from has changed."""
         for name in agents:

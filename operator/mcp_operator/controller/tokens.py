@@ -17,13 +17,13 @@ from mcp_operator.api.references import Credential
 from mcp_operator.api.secret_usage import credentials_of
 from mcp_operator.contract.config import Token
 from mcp_operator.controller.heal.receipts import has_receipt, with_receipt
-from mcp_operator.controller.ownership import annotations_of, is_own, owned_by
-from mcp_operator.controller.resolve import read_credential
+from mcp_operator.controller.ownership import annotations_of, owned_by
 from mcp_operator.controller.state import LoadedLayer
-from mcp_operator.kube.data import encode_data, secret_data
+from mcp_operator.kube.data import encode_data, is_own, secret_data
 from mcp_operator.kube.events import EventRecorder
 from mcp_operator.kube.kinds import SECRETS
 from mcp_operator.kube.reference_cache import NamespacedObjects
+from mcp_operator.kube.spec_values import read_credential
 from mcp_operator.plan.namespace import ProfilePlan
 from mcp_operator.plan.rows import CREDENTIAL_PREFIX, credential_variable
 from mcp_operator.render.handwritten import override_credentials

@@ -126,7 +126,9 @@ def move_credentials(spec: McpServerSpec, secret: str) -> tuple[McpServerSpec, d
     if spec.oauth:
         given = parse_value(spec.oauth.client_secret)
         client_secret = (
-            spec.oauth.client_secret if references(given) else str(extractor.keep("client_secret", head(given)))
+            spec.oauth.client_secret
+            if references(given) or not spec.oauth.client_secret
+            else str(extractor.keep("client_secret", head(given)))
         )
         token_url = moved("token_url", spec.oauth.token_url)
         changes["oauth"] = spec.oauth.model_copy(update={"client_secret": client_secret, "token_url": token_url})

@@ -1,9 +1,15 @@
-"""The contents of Secrets and ConfigMaps."""
+"""The contents of Secrets and ConfigMaps, and whose they are."""
 
 import base64
 from collections.abc import Mapping
 
+from mcp_operator.api import names
 from mcp_operator.api.base import Body
+
+
+def is_own(body: Body) -> bool:
+    """Whether the operator generated this object."""
+    return bool(body["metadata"].get("labels", {}).get(names.MANAGED_BY) == names.MANAGER)
 
 
 def secret_data(secret: Body | None) -> dict[str, bytes]:

@@ -43,6 +43,7 @@ class Gateway:
         self.port = 0
         self.pages: dict[str, Page] = {}  # other paths to serve
         self._runtime = RelayRuntime(environment)
+        self.logins = self._runtime.logins
         self._call_log = telemetry.CallLog()
         self._endpoint = Endpoint(self._runtime.dialer, [partial(record_call, self._call_log)])
         self._rejections = RejectionLog(self._call_log)
@@ -109,13 +110,13 @@ class Gateway:
 
     def begin_draining(self) -> None:
         """From now on each reply closes its connection."""
-        self._endpoint.outbox.closing = True
+        self._endpoint.outbox.closing = self.logins.closing = True
 
     async def close(self, drain_seconds: float = 5.0) -> None:
-        """Lets open calls finish, and returns once every child has ended."""
+        """Lets open calls finish and the operator store refreshed logins, and returns once every child has ended."""
         self.begin_draining()
         deadline = time.monotonic() + drain_seconds
-        while self.open_calls and time.monotonic() < deadline:
+        while (self.open_calls or self.logins.unstored) and time.monotonic() < deadline:
             await asyncio.sleep(0.02)  # still listening: a call may be waiting for its client's answer
         if self._listener and self._http:
             self._listener.close()

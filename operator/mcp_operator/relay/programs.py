@@ -14,6 +14,7 @@ from typing import TypeVar
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import ValidationError
 
 from mcp_operator.api.conditions import Reason
 from mcp_operator.contract.config import (
@@ -22,6 +23,7 @@ from mcp_operator.contract.config import (
     Config,
     GatewayConfig,
 )
+from mcp_operator.contract.login import TokenUpdate
 from mcp_operator.contract.report import AGENT_PREFIX, Report
 from mcp_operator.relay.downstream import telemetry
 from mcp_operator.relay.downstream.auth import bearer_matches
@@ -49,6 +51,7 @@ class Program(Gateway):
         self._ready_by = float("inf")
         self.pages = {"/healthz": self._healthz, "/readyz": self._readyz, "/metrics": self._metrics}
         self.pages["/state"] = self._state
+        self.pages["/login"] = self._login
 
     def load(self, config: GatewayConfig) -> None:
         self._config = config
@@ -107,9 +110,20 @@ class Program(Gateway):
         return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def _state(self, request: web.BaseRequest) -> web.StreamResponse:
-        if not self._config or not bearer_matches(request.headers.get("Authorization", ""), self._config.state_token):
-            raise Rejection(401, "This stream is the operator's. An agent's token does not open it.")
+        self._admit_operator(request)
         return await self._feed.serve(request)
+
+    async def _login(self, request: web.BaseRequest) -> web.Response:
+        self._admit_operator(request)
+        try:
+            update = TokenUpdate.model_validate_json(await request.read())
+        except ValidationError:
+            raise Rejection(400, "This is not a token update.") from None
+        return web.json_response(text=(await self.logins.update("", update)).model_dump_json(exclude_defaults=True))
+
+    def _admit_operator(self, request: web.BaseRequest) -> None:
+        if not self._config or not bearer_matches(request.headers.get("Authorization", ""), self._config.state_token):
+            raise Rejection(401, "This path is the operator's. An agent's token does not open it.")
 
 
 def config_poller(directory: Path, model: type[C], load: Callable[[C], None]) -> Callable[[], None]:

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -17,6 +17,7 @@ from mcp_operator.api.server import McpServer
 from mcp_operator.contract.config import AgentConfig, GatewayConfig, ProfileConfig, Upstream
 from mcp_operator.contract.report import Report
 from mcp_operator.controller.context import ControllerContext
+from mcp_operator.controller.login.gateways import LocalHolder
 from mcp_operator.controller.resolve import ResolvedServer
 from mcp_operator.controller.runtime.local_versions import forget_version, verified_versions
 from mcp_operator.controller.runtime.versions import Versions
@@ -105,6 +106,9 @@ class LocalRunner:
         report = self._reports[namespace].get(key)
         return report if report and report.revision == upstream.revision else None
 
+    def token_holders(self, namespace: str, profiles: Collection[str] | None = None) -> list[LocalHolder]:
+        return [LocalHolder(self._gateway.logins, namespace)]
+
     def agent_report(self, agent: McpAgent, config: AgentConfig) -> Report | None:
         routes, _ = self._served[agent.namespace].get(agent.spec.profile, (None, {}))
         loaded = routes and routes.agents.get(agent.name) == config
@@ -123,7 +127,7 @@ class LocalRunner:
 
     def _reported(self, namespace: str, key: str, report: Report) -> None:
         self._reports[namespace][key] = report
-        if report.reason != Reason.CONNECTING or report.preflight:
+        if report.reason != Reason.CONNECTING or report.preflight or report.wants_token:
             self._context.state.connections_changed(namespace, [server_of_key(key)])
 
 

@@ -8,9 +8,9 @@ from mcp_operator.api.conditions import Reason
 from mcp_operator.api.server import McpServer
 from mcp_operator.contract.config import UNPACK_ERRORS, Upstream
 from mcp_operator.contract.report import Report
-from mcp_operator.controller.ownership import is_own, owned_by
+from mcp_operator.controller.ownership import owned_by
 from mcp_operator.controller.runtime.versions import Versions, has_given_up
-from mcp_operator.kube.data import encode_data, secret_data
+from mcp_operator.kube.data import encode_data, is_own, secret_data
 from mcp_operator.kube.kinds import SECRETS
 from mcp_operator.kube.reference_cache import NamespacedObjects
 

@@ -1,6 +1,6 @@
 """Where connections run. The reconcilers work the same with either runner."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 from mcp_operator.api.agent import McpAgent
@@ -9,6 +9,7 @@ from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
 from mcp_operator.contract.config import AgentConfig, ProfileConfig, Upstream
 from mcp_operator.contract.report import Report
+from mcp_operator.controller.login.gateways import TokenHolder
 from mcp_operator.controller.resolve import ResolvedServer
 from mcp_operator.controller.runtime.versions import Versions
 from mcp_operator.kube.informer import Informer
@@ -57,6 +58,9 @@ class Runner(Protocol):
 
         `key` is the server's name, or the key of its candidate.
         """
+
+    def token_holders(self, namespace: str, profiles: Collection[str] | None = None) -> Sequence[TokenHolder]:
+        """The gateways of these profiles, or of all. Those that are starting or stopping are among them."""
 
     def agent_report(self, agent: McpAgent, config: AgentConfig) -> Report | None:
         """Connected once every replica of the gateway has loaded exactly this `config`. None while that isn't known."""

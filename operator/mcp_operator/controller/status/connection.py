@@ -29,7 +29,7 @@ class ConnectionStatus:
             invalid = [tool for tool in report.tools or () if tool.problem and tool.allowed]
             return cls(
                 report.reason,
-                _describe_invalid(invalid),
+                f"{_describe_invalid(invalid)} {report.challenge}".strip(),
                 server_info=info,
                 protocol_version=report.protocol_version[:200],
                 left_out=frozenset(tool.name for tool in invalid if tool.left_out),

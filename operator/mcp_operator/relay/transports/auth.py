@@ -37,8 +37,10 @@ class Auth(ABC):
 
 
 def auth_for(target: HttpTarget, dialer: Dialer, redact: Redactor) -> Auth | None:
-    """None for a server whose credentials are all in its headers or its URL."""
-    return ClientCredentials(target.oauth, TokenEndpoint(target, dialer), redact) if target.oauth else None
+    """None for a server without client credentials."""
+    if not target.oauth:
+        return None
+    return ClientCredentials(target.oauth, target.url, TokenEndpoint(target, dialer), redact)
 
 
 def basic(user: str, password: str) -> str:
@@ -55,13 +57,20 @@ class TokenEndpoint:
     async def post(self, url: URL, form: dict[str, str], client: str, secret: str) -> tuple[int, bytes]:
         """Returns the status and the body. Raises UpstreamError, or one of NETWORK_ERRORS."""
         # RFC 6749 has every provider accept Basic. Some take the credentials only in the form.
-        status, body = await self._post(url, form, {"Authorization": basic(quote_plus(client), quote_plus(secret))})
+        status, body = await self.post_once(url, form, client, secret, "client_secret_basic")
         if status in (400, 401):
-            return await self._post(url, form | {"client_id": client, "client_secret": secret}, {})
+            return await self.post_once(url, form, client, secret, "client_secret_post")
         return status, body
 
-    async def _post(self, url: URL, form: dict[str, str], headers: dict[str, str]) -> tuple[int, bytes]:
-        headers |= {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
+    async def post_once(
+        self, url: URL, form: dict[str, str], client: str, secret: str, method: str
+    ) -> tuple[int, bytes]:
+        """For a client whose `token_endpoint_auth_method` is known."""
+        headers = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
+        if method == "client_secret_basic":
+            headers["Authorization"] = basic(quote_plus(client), quote_plus(secret))
+        else:
+            form = form | {"client_id": client} | ({"client_secret": secret} if method != "none" else {})
         options = {"headers": headers, "proxy": self._dialer.proxy_for(url), "data": urlencode(form)}
         try:
             response = await self._dialer.http.post(url, ssl=tls_for(self._target), allow_redirects=False, **options)  # type: ignore[arg-type]
@@ -76,16 +85,19 @@ class TokenEndpoint:
             return response.status, b""  # too long to be a grant
 
 
-class _Grant(BaseModel):
+class TokenResponse(BaseModel):
     access_token: str = Field(min_length=1)
     expires_in: float | None = None
+    refresh_token: str | None = None
 
 
 class ClientCredentials(Auth):
     """OAuth's client credentials grant. A token is replaced shortly before it expires, and when it is rejected."""
 
-    def __init__(self, oauth: OAuthConfig, endpoint: TokenEndpoint, redact: Redactor) -> None:
+    def __init__(self, oauth: OAuthConfig, server_url: str, endpoint: TokenEndpoint, redact: Redactor) -> None:
         self._oauth = oauth
+        self._server_url = server_url
+        self._resource = oauth.resource  # or the server's URL, once the provider has shown that it wants that
         self._endpoint = endpoint
         self._redact = redact
         self._header = ""
@@ -107,22 +119,31 @@ class ClientCredentials(Auth):
             self._renew_at = 0.0
         return True
 
-    async def _fetch(self) -> _Grant:
+    async def _fetch(self) -> TokenResponse:
         oauth = self._oauth
         url = parse_url(oauth.token_url, "spec.oauth.tokenUrl")
         origin = self._redact(str(url.origin()))
-        form = {"grant_type": "client_credentials"} | ({"scope": " ".join(oauth.scopes)} if oauth.scopes else {})
-        secret = oauth.client_secret.strip()
+        asked = {"scope": " ".join(oauth.scopes), "resource": self._resource, "audience": oauth.audience}
+        form = {"grant_type": "client_credentials"} | {name: value for name, value in asked.items() if value}
+        client, secret = oauth.client_id.strip(), oauth.client_secret.strip()
         try:
-            status, body = await self._endpoint.post(url, form, oauth.client_id.strip(), secret)
+            status, body = await self._endpoint.post(url, form, client, secret)
+            # The MCP specification requires `resource`, and some providers refuse it. The query may hold a credential.
+            if status in (400, 401, 403) and not (self._resource or oauth.audience):
+                resource = str(
+                    parse_url(self._server_url, "spec.url").with_user(None).with_query(None).with_fragment(None)
+                )
+                second = await self._endpoint.post(url, form | {"resource": resource}, client, secret)
+                if second[0] == 200:
+                    self._resource, (status, body) = resource, second
         except NETWORK_ERRORS as error:
             raise network_failure(error, origin, "spec.oauth.tokenUrl", self._redact) from None
         try:
-            return _Grant.model_validate_json(body)
+            return TokenResponse.model_validate_json(body)
         except ValidationError:
             raise UpstreamError(
                 Reason.UNREACHABLE if status >= 500 or status == 429 else Reason.UNAUTHORIZED,
                 f"{origin} gave no access token (HTTP {status}). "
-                "Check tokenUrl, clientId, clientSecret and scopes in spec.oauth.",
+                "Check tokenUrl, clientId, clientSecret, scopes, resource and audience in spec.oauth.",
                 self._redact.including(secret).brief(body.decode(errors="replace")) if status >= 400 else "",
             ) from None

@@ -17,6 +17,7 @@ from mcp_operator.relay import limits
 from mcp_operator.relay.protocol.frames import Json
 from mcp_operator.relay.transports.auth import Auth, basic
 from mcp_operator.relay.transports.base import UpstreamError, UpstreamRefusal
+from mcp_operator.relay.transports.challenges import Challenges
 from mcp_operator.relay.transports.decoders import SseDecoder
 from mcp_operator.relay.transports.diagnosis import explain_status, network_failure
 from mcp_operator.relay.transports.dialer import Dialer, parse_url, tls_for
@@ -46,11 +47,19 @@ class HttpRefusal(UpstreamRefusal):
 
 
 class HttpClient:
-    def __init__(self, target: HttpTarget, dialer: Dialer, redact: Redactor, auth: Auth | None) -> None:
+    def __init__(
+        self,
+        target: HttpTarget,
+        dialer: Dialer,
+        redact: Redactor,
+        auth: Auth | None,
+        challenges: Challenges | None = None,
+    ) -> None:
         """Raises UpstreamError."""
         self.url = self._configured_url = parse_url(target.url, "spec.url")
         self._dialer = dialer
         self._auth = auth
+        self._challenges = challenges
         self._redact_config = redact
         self._redactors: dict[tuple[str, ...], Redactor] = {}  # by the values that they add
         self._direct = target.direct
@@ -211,10 +220,16 @@ class HttpClient:
         # Most sessions begin with a 405 to their GET, which is not worth building a redactor for.
         is_shown = len(body) <= _SHOWN_BYTES and (response.method, status) != ("GET", 405)
         detail = self.redact.brief(f"HTTP {status} {body.decode(errors='replace')}") if is_shown else f"HTTP {status}"
-        reason, advice = explain_status(status)
+        challenge = ", ".join(response.headers.getall("WWW-Authenticate", ()))
+        login = (
+            self._challenges.explain(status, self.redact_secrets()(challenge))
+            if self._challenges and status in (401, 403)
+            else None
+        )
+        reason, advice = login or explain_status(status)
         refusal = HttpRefusal(reason, f"{self.origin} answered HTTP {status}. {advice}", detail)
         refusal.status, refusal.retry_after, refusal.body, refusal.reply = status, wait, body, error_reply(body)
-        refusal.challenge = ", ".join(response.headers.getall("WWW-Authenticate", ()))
+        refusal.challenge = challenge
         return refusal
 
 

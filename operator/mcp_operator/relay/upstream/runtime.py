@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 
 from mcp_operator.relay.tasks import Tasks
 from mcp_operator.relay.transports.dialer import Dialer
+from mcp_operator.relay.upstream.login import Logins
 
 _HANDSHAKES_AT_ONCE = 64
 _TURN_SECONDS = 0.5
@@ -23,6 +24,7 @@ class RelayRuntime:
         self.environment = environment
         self.dialer = Dialer()
         self.tasks = Tasks()
+        self.logins = Logins(self.dialer, self.tasks)
         self._turns = asyncio.Semaphore(_HANDSHAKES_AT_ONCE)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._deferred: deque[Callable[[], None]] = deque()

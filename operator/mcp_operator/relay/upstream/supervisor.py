@@ -15,15 +15,14 @@ from mcp_operator.contract.report import Report
 from mcp_operator.redaction.redactor import Redactor
 from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.frames import Json
-from mcp_operator.relay.transports.auth import Auth, auth_for
 from mcp_operator.relay.transports.base import Transport, UpstreamError
-from mcp_operator.relay.transports.http_client import HttpClient
 from mcp_operator.relay.transports.output import ServerOutput
 from mcp_operator.relay.transports.preflight import Launch, preflight
 from mcp_operator.relay.transports.sse import SseTransport
 from mcp_operator.relay.transports.stdio import ExitedOnDiscover, StdioTransport
 from mcp_operator.relay.transports.streamable_http import StreamableHttpTransport
 from mcp_operator.relay.upstream.catalog import Catalog
+from mcp_operator.relay.upstream.credentials import ServerCredentials
 from mcp_operator.relay.upstream.handshake import ANY_AGENT, Offer, ServerDescription
 from mcp_operator.relay.upstream.runtime import RelayRuntime
 from mcp_operator.relay.upstream.session import LONGEST_WAIT, UpstreamSession
@@ -66,7 +65,7 @@ class UpstreamSupervisor:
         self.waiting = 0  # calls, for a connection
         self.on_report = on_report
         self._launch: Launch | None = None
-        self._auth: Auth | None = None
+        self._credentials: ServerCredentials | None = None
         self._may_discover = True  # false for a process that exits on `server/discover`
         self._keeps_sessions = False
         self._session_tools = SessionTools()
@@ -120,10 +119,12 @@ class UpstreamSupervisor:
         previous, self.upstream = self.upstream, upstream
         if self._needs_restart(previous):
             self.redact, self._may_discover = Redactor(upstream.secrets), True
-            self._auth = None
+            self._credentials = None
             self._interrupt()
             self._task = self.runtime.tasks.start(self._run())
         elif previous != upstream:
+            if self._credentials:
+                self._credentials.update(upstream)
             asyncio.get_running_loop().call_soon(self._republish)
         if previous.tools != upstream.tools:
             self.broadcast(frames.message(frames.TOOLS_CHANGED))
@@ -143,8 +144,9 @@ class UpstreamSupervisor:
             transport.speaks_modern = self._may_discover
             return transport
         assert isinstance(target, HttpTarget)
-        self._auth = self._auth or auth_for(target, self.runtime.dialer, self.redact)
-        remote = HttpClient(target, self.runtime.dialer, self.redact, self._auth)
+        if not self._credentials:
+            self._credentials = ServerCredentials(self.key, self.upstream, self.runtime, self.redact, self._republish)
+        remote = self._credentials.new_client()
         return SseTransport(remote) if target.kind == "sse" else StreamableHttpTransport(remote)
 
     def _needs_restart(self, previous: Upstream) -> bool:
@@ -172,7 +174,12 @@ class UpstreamSupervisor:
             ever_connected |= uptime is not None
             attempts = 1 if uptime and uptime >= REFILL_UPTIME else attempts + 1
             stalled = not upstream.reconnect_enabled or (upstream.fail_on_startup_error and not ever_connected)
-            gave_up = not stalled and attempts > upstream.reconnect_max_attempts and failure.retry_after is None
+            gave_up = (
+                not stalled
+                and attempts > upstream.reconnect_max_attempts
+                and failure.reason is not Reason.LOGIN_REQUIRED
+                and failure.retry_after is None
+            )
             if stalled or gave_up or not ever_connected:
                 self._withdraw()
             if stalled or gave_up or uptime is None:
@@ -298,6 +305,10 @@ class UpstreamSupervisor:
     def _publish(self, reason: Reason, message: str = "", failure: str = "", stalled: bool = False) -> None:
         launch = self._launch
         fields: Json = {"command_split": bool(launch and launch.split)}
+        if credentials := self._credentials:
+            if reason is not Reason.CONNECTED:
+                credentials.challenges.unmet = ""  # the message says it, and the next connection may not meet it
+            fields |= {"challenge": credentials.challenges.unmet, "wants_token": credentials.wanted_serial}
         if reason is Reason.CONNECTED and self.description and self.catalog:
             fields |= {
                 "server_name": self.redact.brief(str(self.description.info.get("name", "")), 100),

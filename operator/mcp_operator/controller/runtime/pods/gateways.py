@@ -12,12 +12,11 @@ from mcp_operator.api.server import McpServer
 from mcp_operator.contract.config import CONFIG_FILE, UNPACK_ERRORS, GatewayConfig, ProfileConfig, Upstream
 from mcp_operator.contract.report import AGENT_PREFIX, Report
 from mcp_operator.controller.context import ControllerContext
-from mcp_operator.controller.ownership import is_own
 from mcp_operator.controller.runtime.pods.applier import WorkloadApplier
 from mcp_operator.controller.runtime.pods.cache import WorkloadCache
 from mcp_operator.controller.runtime.pods.pacer import UpdatePacer
 from mcp_operator.controller.runtime.pods.replicas import GatewayReplicas
-from mcp_operator.kube.data import secret_data
+from mcp_operator.kube.data import is_own, secret_data
 from mcp_operator.kube.kinds import SECRETS
 from mcp_operator.kube.reference_cache import NamespacedObjects
 from mcp_operator.workloads.deployment import fingerprint
@@ -37,6 +36,7 @@ class GatewayWorkload:
         pacer: UpdatePacer,
     ) -> None:
         self._pacer = pacer
+        self.state_token = ""
         self._context = context
         self._workloads = workloads
         self._workload = Workload.of_gateway(profile)
@@ -62,7 +62,7 @@ class GatewayWorkload:
         self._members, refused = frozenset(upstreams), None
         joined, self._agents = routes.agents.keys() - self._agents, frozenset(routes.agents)
         try:
-            token = await applier.token(workload, objects)
+            token = self.state_token = await applier.token(workload, objects)
             config = gateway_config(routes, upstreams, token, self._context.state.issuer_keys([routes]))
             fitted = config.profiles[""].agents
             self._without_access = frozenset(name for name, each in routes.agents.items() if fitted[name] is not each)

@@ -1,6 +1,6 @@
 """The runner for clusters: a pod for each stdio or hosted server, and a gateway for each profile."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import aiohttp
@@ -13,6 +13,7 @@ from mcp_operator.api.server import McpServer
 from mcp_operator.contract.config import AgentConfig, ProfileConfig, Upstream
 from mcp_operator.contract.report import Report
 from mcp_operator.controller.context import ControllerContext
+from mcp_operator.controller.login.gateways import PodHolder
 from mcp_operator.controller.resolve import ResolvedServer
 from mcp_operator.controller.runtime.pods.applier import WorkloadApplier
 from mcp_operator.controller.runtime.pods.cache import WorkloadCache
@@ -82,6 +83,15 @@ class PodsRunner:
         if server.spec.url:
             return self._gateways.report(server.namespace, profile, key, upstream)
         return self._servers.report(server, profile, upstream, key)
+
+    def token_holders(self, namespace: str, profiles: Collection[str] | None = None) -> list[PodHolder]:
+        holders = []
+        for pod in self._workloads.all_pods.in_namespace(namespace).values():
+            _, component, profile = pod.workload
+            if component == "gateway" and (profiles is None or profile in profiles):
+                gateway = self._gateways.get((namespace, profile))
+                holders.append(PodHolder(pod, gateway.state_token if gateway else "", self._http))
+        return holders
 
     def agent_report(self, agent: McpAgent, config: AgentConfig) -> Report | None:
         gateway = self._gateways.get((agent.namespace, agent.spec.profile))
