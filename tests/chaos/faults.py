@@ -10,11 +10,13 @@ import psutil
 
 from tests.chaos.outcome import settle
 from tests.chaos.world import PROFILES
+from tests.support.gateway import Gateway
 from tests.support.kube import KubeError
-from tests.support.servers import stdio
+from tests.support.servers import TOOL_NAMES, stdio
 from tests.support.waiting import eventually
 
 SERVERS = [f"server-{number}" for number in range(10)]
+AGENTS = [f"agent-{number}" for number in range(3)]
 SERVER_NAMES = [f"name{number}" for number in range(8)]  # fewer than servers, so that they collide
 # How many of each are in a deck. Faults are dealt from shuffled decks, so a run of one deck has every kind.
 DECK = {
@@ -24,6 +26,9 @@ DECK = {
     "heal": 9,
     "rotate_token": 2,
     "rotate_secret": 2,
+    "apply_agent": 3,
+    "rotate_agent_token": 1,
+    "cut_off_an_agent": 2,
     "crash_stdio_server": 2,
     "crash_remote_server": 1,
     "kill_operator": 3,
@@ -85,6 +90,34 @@ class Faults:
 
     def rotate_secret(self):
         self.kube.secret("credentials", key=f"rotated-value-{next(self.numbers)}")
+
+    def apply_agent(self, name=None, enabled=None):
+        choose = self.random.choice
+        self.kube.agent(
+            name or choose(AGENTS),
+            profile=choose(PROFILES),
+            enabled=enabled or choose([True, True, False]),
+            access=[{"servers": ["*"], "tools": [choose(TOOL_NAMES)]}],
+        )
+
+    def rotate_agent_token(self):
+        """Also of an agent that was cut off, whose old token must get no grace period from it."""
+        self.world.ask_for_heal(
+            self.random.choice([*AGENTS, "former"]), f"rotate-token@{next(self.numbers)}", "McpAgent"
+        )
+
+    def cut_off_an_agent(self, name=None):
+        """It doesn't wait for the effect, so the next faults may come before it."""
+        deleted, name = not name and self.random.random() < 0.3, name or f"former-{next(self.numbers)}"
+        self.apply_agent(name, enabled=True)
+        self.world.leader()
+        gateway = Gateway.of_agent(self.kube, name)
+        eventually(lambda: self.world.leader() and self.world.cut_off.status_for(gateway) == 200)
+        if deleted:
+            self.kube.delete("McpAgent", name)
+        else:
+            self.kube.patch("McpAgent", name, {"spec": {"enabled": False}})
+        self.world.cut_off.gateways[name] = gateway
 
     def crash_stdio_server(self):
         position = self.random.random()

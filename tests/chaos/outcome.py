@@ -6,6 +6,7 @@ from mcp_operator.api.server import McpServer
 from mcp_operator.plan.namespace import plan_namespace
 from mcp_operator.render.files import profile_context, render_files, row_size
 from mcp_operator.render.layer import Layer
+from tests.chaos.agents import check_agent_statuses
 from tests.chaos.history import FILE
 from tests.support.conditions import condition
 from tests.support.gateway import Gateway
@@ -41,6 +42,7 @@ def _settled(world):
     assert len(set(held)) == len(held), f"two servers hold one name: {sorted(held)}"
     for server in servers:
         _check_status(server, plan.admissions[server["metadata"]["name"]], drifted)
+    check_agent_statuses(world.kube)
     return plan
 
 

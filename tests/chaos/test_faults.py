@@ -6,7 +6,8 @@ import time
 import pytest
 
 from tests.chaos import history
-from tests.chaos.faults import DECK, SERVERS, Faults
+from tests.chaos.agents import check_agents
+from tests.chaos.faults import AGENTS, DECK, SERVERS, Faults
 from tests.chaos.outcome import check_gateways, settle
 from tests.chaos.world import PROFILES, world_in
 from tests.support.waiting import eventually
@@ -22,6 +23,7 @@ def check_promises(world):
         for profile in PROFILES:
             promise(record, profile)
     history.two_leaders_never_write([write for replica in world.proxies for write in replica.writes()])
+    assert not world.cut_off.readmitted, "an agent that was cut off got back in"
     return record
 
 
@@ -32,6 +34,9 @@ def test_random_faults_lose_nothing(tmp_path):
         faults, started = Faults(world, SEED), time.monotonic()
         for name in SERVERS[::2]:
             faults.apply(name)
+        for name in AGENTS:
+            faults.apply_agent(name)
+        faults.cut_off_an_agent("former")
         for number, fault in enumerate(faults.deal(COUNT), 1):
             print(f"{time.monotonic() - started:6.1f} s, fault {number}: {fault.__name__}")
             world.revive()
@@ -49,6 +54,7 @@ def test_random_faults_lose_nothing(tmp_path):
         plan = settle(world)
         assert not {world.kube.rendered(profile) for profile in PROFILES} & world.history.hand_edits
         eventually(lambda: check_gateways(world, plan))
+        eventually(lambda: check_agents(world, plan))
         record = check_promises(world)
         assert all(record.overwrites(profile) for profile in PROFILES)
         assert all(replica.writes() for replica in world.proxies)

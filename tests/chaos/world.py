@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from mcp_operator.api import names
 from mcp_operator.demo.cluster import Cluster
 from mcp_operator.demo.processes import free_port
+from tests.chaos.agents import CutOffAgents
 from tests.chaos.history import FILE, History
 from tests.support.accounts import admin
 from tests.support.kube import KubeError, manifest
@@ -26,6 +27,7 @@ class World:
         self.kube = admin(self.cluster, NAMESPACE)
         self.kube.create(manifest("Namespace", NAMESPACE))
         self.history = History(stack, self.kube)
+        self.cut_off = stack.enter_context(CutOffAgents())
         self.proxies = {}  # by replica
         gateway_address = f"127.0.0.1:{free_port()}"
         for number in range(2):
@@ -71,13 +73,13 @@ class World:
         with suppress(KubeError):
             self.kube.patch("Lease", held["metadata"]["name"], patch)
 
-    def ask_for_heal(self, profile, value):
+    def ask_for_heal(self, name, value, kind="McpProfile"):
         """Not while an earlier one is unanswered: then every act belongs to exactly one token."""
-        found = self.kube.get("McpProfile", profile)
+        found = self.kube.get(kind, name)
         asked = found["metadata"].get("annotations", {}).get(names.HEAL, "")
         handled = found.get("status", {}).get("lastHandledHeal", "")
         if asked == handled and found.get("status", {}).get("conditions"):
-            self.kube.annotate("McpProfile", profile, names.HEAL, value)
+            self.kube.annotate(kind, name, names.HEAL, value)
 
     def edit_file(self, profile, change):
         """As an editor saves: on top of the version that it read."""

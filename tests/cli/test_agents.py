@@ -42,6 +42,20 @@ def test_they_are_listed_checked_switched_and_healed(cli, kube, agents):
     assert "kubectl edit mcpagent broken" in cli("doctor", code=1).output
 
 
+def test_tools_and_calls_go_through_the_gateway_as_the_agent(cli, agents):
+    def listed(agent):
+        return [line.split()[0] for line in cli("tools", "a", "--as", agent).stdout.splitlines()[1:]]
+
+    assert (listed("polite"), listed("robot")) == (["echo"], ["pid"])
+    assert cli("call", "--as=polite", "a", "echo", "text=1").stdout == "1\n"
+    assert "access[0]" in cli("call", "--as=polite", "a", "echo", "text=2", code=1).output
+    assert "sharedToken: false" in cli("call", "a", "pid", code=1).output
+    cli("disable", "agent/robot")
+    assert (
+        "refuses the token of McpAgent robot, which is Disabled" in cli("call", "--as=robot", "a", "pid", code=1).output
+    )
+
+
 def test_acting_as_an_agent_takes_the_users_own_right_to_its_token(offline, account, agents):
     reader = account(
         "reader",

@@ -1,6 +1,7 @@
 """McpAgents on a cluster that changes under the operator: the CRD comes late, and the signing key rotates."""
 
 import pytest
+import trustme
 
 from mcp_operator.api.crds import crds
 from mcp_operator.demo.cluster import Cluster
@@ -45,3 +46,23 @@ def test_it_serves_without_the_crd_and_takes_agents_once_that_is_installed(kube,
     kube.agent("late", enabled=False)
     wait_for(kube, "late", reason="Disabled", kind="McpAgent", timeout=20)  # by the watch, as a listing takes 30 s
     assert "they can be listed now" in operator.log()
+
+
+def test_a_token_signed_with_a_new_key_is_accepted(cluster, kube, start_operator, tmp_path):
+    def admitted():
+        status = kube.get("McpAgent", "robot")["status"]
+        asked = {"spec": {"audiences": [status["audience"]]}}
+        token = kube.request("POST", kube.path("ServiceAccount", "robot/token"), asked)["status"]["token"]
+        return Gateway(status["url"], token).answers("a", "pid")
+
+    start_operator()
+    kube.create(manifest("ServiceAccount", "robot"))
+    kube.server("a", **stdio())
+    kube.agent("robot", serviceAccount="robot")
+    wait_for(kube, "robot", kind="McpAgent")
+    eventually(admitted)
+
+    key = tmp_path / "signing.pem"
+    trustme.CA().private_key_pem.write_to_path(key)
+    cluster.restart_api_server(f"--service-account-key-file={key}", f"--service-account-signing-key-file={key}")
+    eventually(admitted)

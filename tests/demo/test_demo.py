@@ -45,6 +45,8 @@ def assert_the_whole_tour(printed):
         r"# rev: \w+",
         r"id: mcpx-everything",
         r"The sum of 2 and 40 is 42",
+        r"Echo: reading is allowed",
+        r"access\[0\] grants only read-only tools",
         r"The profile is Drifted",
         r"^default +False ",
         r"^default +True ",

@@ -1,7 +1,6 @@
 """The steps of the demo. Each table and file that it shows is a real command's output."""
 
 import asyncio
-import base64
 import json
 
 from mcp import Client
@@ -12,6 +11,7 @@ from mcp_operator.api import names
 from mcp_operator.demo.cluster import Kubectl
 from mcp_operator.demo.screen import Screen
 from mcp_operator.demo.toolchain import SetupError
+from mcp_operator.kube.data import secret_data
 
 SERVER = "everything"
 MANIFEST = f"""\
@@ -22,6 +22,16 @@ metadata:
 spec:
   command: npx
   args: [-y, "@modelcontextprotocol/server-everything@2026.8.31"]
+"""
+AGENT = "reader"
+AGENT_MANIFEST = f"""\
+apiVersion: {names.API_VERSION}
+kind: McpAgent
+metadata:
+  name: {AGENT}
+spec:
+  access:
+    - {{servers: [{SERVER}], readOnly: true}}
 """
 PROFILE = f"mcpprof/{names.DEFAULT_PROFILE}"
 CONFIG_MAP = f"configmap/{names.files_config_map(names.DEFAULT_PROFILE)}"
@@ -41,6 +51,7 @@ class Tour:
         self._declare_a_server()
         rendered = self._read_the_file()
         self._call_a_tool()
+        self._restrict_an_agent()
         self._edit_by_hand(rendered)
         self._heal()
 
@@ -61,17 +72,15 @@ class Tour:
 
     def _call_a_tool(self) -> None:
         self._screen.step("Call a tool", "As an agent does it: through the gateway, with the token from the Secret.")
-        gateway = self._kubectl("get", PROFILE, "-o", "jsonpath={.status.gateway.url}")
-        secret = json.loads(self._kubectl("get", "secret", names.env_secret(names.DEFAULT_PROFILE), "-o", "json"))
-        token = base64.b64decode(secret["data"][names.TOKEN_VARIABLE]).decode()
-        tool, arguments = "get-sum", {"a": 2, "b": 40}
+        self._call(names.env_secret(names.DEFAULT_PROFILE), "get-sum", {"a": 2, "b": 40})
 
-        async def call() -> str:
-            async with Client(f"{gateway}/servers/{SERVER}/mcp", auth=BearerAuth(token)) as client:
-                result = await client.call_tool(tool, arguments)
-            return "".join(part.text for part in result.content if isinstance(part, TextContent))
-
-        self._screen.aside(f"→ {tool} {json.dumps(arguments)}\n← {asyncio.run(call())}")
+    def _restrict_an_agent(self) -> None:
+        self._screen.step("Give an agent less", "An McpAgent has a token of its own. This one may read, and not write.")
+        self._screen.aside(AGENT_MANIFEST, "yaml")
+        self._show("apply", "-f", "-", stdin=AGENT_MANIFEST)
+        self._wait(f"mcpagent/{AGENT}", "Ready")
+        self._call(names.agent_secret(AGENT), "echo", {"message": "reading is allowed"})
+        self._call(names.agent_secret(AGENT), "toggle-simulated-logging", {})
 
     def _edit_by_hand(self, rendered: str) -> None:
         self._screen.step("Someone edits the file", "The operator says so. It overwrites nothing that a person wrote.")
@@ -89,6 +98,17 @@ class Tour:
             self._wait(PROFILE, "Ready")
         self._show("get", "mcpprof")
         self._show("get", "secrets")
+
+    def _call(self, secret: str, tool: str, arguments: dict[str, object]) -> None:
+        env = secret_data(json.loads(self._kubectl("get", "secret", secret, "-o", "json")))
+        gateway, token = env[names.URL_VARIABLE].decode(), env[names.TOKEN_VARIABLE].decode()
+
+        async def call() -> str:
+            async with Client(f"{gateway}/servers/{SERVER}/mcp", auth=BearerAuth(token)) as client:
+                result = await client.call_tool(tool, arguments)
+            return "".join(part.text for part in result.content if isinstance(part, TextContent))
+
+        self._screen.aside(f"→ {tool} {json.dumps(arguments)}\n← {asyncio.run(call())}")
 
     def _show(self, *args: str, stdin: str = "", language: str = "text") -> str:
         self._screen.command("kubectl", *args)
