@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 VENV := .venv/installed
 
-.PHONY: demo test test-quick e2e lint generate bench bench-memory bench-scale bench-cluster chaos lock compiled
+.PHONY: demo test test-quick e2e lint generate bench bench-memory bench-scale bench-agents bench-cluster chaos lock compiled
 
 demo: $(VENV)  ## A real API server, the operator and a server, on loopback. ARGS=--once exits at the end
 	$(BIN)/mcp-operator demo $(ARGS)
@@ -33,6 +33,9 @@ bench-memory: compiled  ## A gateway's peak memory under large requests, results
 
 bench-scale: compiled  ## The operator with 1,000 and 10,000 servers
 	$(BIN)/python -m benchmarks.scale $(ARGS)
+
+bench-agents: compiled  ## The operator with 1,000 McpAgents on one profile
+	$(BIN)/python -m benchmarks.agents $(ARGS)
 
 bench-cluster: compiled  ## From kubectl apply until an agent in a pod has the tools. Needs root on Debian
 	$(BIN)/python -m benchmarks.cluster $(ARGS)

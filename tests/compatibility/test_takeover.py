@@ -86,11 +86,16 @@ def wait_for_crds(cluster, *, current):
 def state_of(kube):
     return SimpleNamespace(
         files={name: each["data"] for name, each in by_name(kube, "ConfigMap").items() if name.endswith("-mcp")},
-        secrets={name: kube.secret_values(name) for name in by_name(kube, "Secret")},
+        secrets={name: without_url(kube.secret_values(name)) for name in by_name(kube, "Secret")},
         resources={(kind, name): each for kind in KINDS for name, each in by_name(kube, kind).items()},
         heals=sum(event.get("count", 1) for event in kube.events(reason="Healed")),
         agents={name: each["spec"] for name, each in by_name(kube, "Deployment").items()},
     )
+
+
+def without_url(values):
+    """The one key that an upgrade adds."""
+    return {key: value for key, value in values.items() if key != "MCP_GATEWAY_URL"}
 
 
 def by_name(kube, kind):
@@ -170,6 +175,7 @@ def test_files_tokens_and_backups_are_unchanged_and_no_agent_is_restarted(takeov
     assert after.files == before.files
     assert {secret: after.secrets.get(secret) for secret in before.secrets} == before.secrets
     assert after.agents == before.agents
+    assert getattr(takeover, name).secret_values("default-mcp-env")["MCP_GATEWAY_URL"].endswith(f"/{name}/default")
 
 
 def test_the_files_on_disk_are_unchanged(takeover):

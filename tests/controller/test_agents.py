@@ -1,11 +1,15 @@
 """An McpAgent's Secret and status."""
 
+import httpx2
+
 from tests.support.conditions import condition, wait_for
 from tests.support.gateway import Gateway
 from tests.support.healing import heal, settled
+from tests.support.kube import manifest
 from tests.support.waiting import eventually
 
 TOKEN, URL = "MCP_GATEWAY_TOKEN", "MCP_GATEWAY_URL"
+PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
 
 
 def ready(kube, name, **wanted):
@@ -75,3 +79,29 @@ def test_a_new_token_restarts_only_the_workloads_that_use_it_and_ask_for_that(ku
     assert Gateway.of_agent(kube, "a").token != before.token
     restarted = [each for each in kube.list("Deployment") if each["spec"]["template"]["metadata"].get("annotations")]
     assert [each["metadata"]["name"] for each in restarted] == ["uses"]
+
+
+def test_a_users_own_immutable_secrets_are_used_as_they_are(kube, operator):
+    for name in ("default-mcp-env", "a-mcp-agent"):
+        kube.create(manifest("Secret", name, immutable=True, stringData={TOKEN: f"the token in {name}"}))
+    kube.profile()
+    kube.agent("a")
+    settled(kube)
+    url = ready(kube, "a")["status"]["url"]
+    assert Gateway(url, "the token in a-mcp-agent").tool_names() == Gateway.of(kube).tool_names() == []
+
+
+def test_tokens_outlast_a_restart_and_the_shared_one_can_be_turned_off(kube, start_operator):
+    def status_for(gateway):
+        headers = {"Authorization": f"Bearer {gateway.token}"}
+        return httpx2.post(gateway.route(), json=PING, headers=headers, trust_env=False).status_code
+
+    operator = start_operator()
+    kube.profile(sharedToken=False)
+    kube.agent("a")
+    ready(kube, "a")
+    old = Gateway.of_agent(kube, "a")
+    heal(kube, "rotate-token@1", "McpAgent", "a")
+    operator.restart()
+    eventually(lambda: status_for(Gateway.of(kube)) == 401)
+    assert old.tool_names() == Gateway.of_agent(kube, "a").tool_names() == []

@@ -2,6 +2,8 @@
 
 import pytest
 
+from mcp_operator.contract.config import CONFIG_FILE, GatewayConfig
+from mcp_operator.kube.data import secret_data
 from tests.support.admission import failing_webhook
 from tests.support.conditions import condition, wait_for
 from tests.support.gateway import Gateway
@@ -159,3 +161,22 @@ def test_a_heal_that_fails_is_retried_and_meanwhile_a_server_can_still_be_disabl
         wait_for(kube, "a", reason="Disabled")
         assert first.tool_names() == []
     eventually(lambda: Gateway.of(kube).token != first.token)
+
+
+def test_an_invalid_profile_keeps_its_gateway_pods_and_can_still_cut_an_agent_off(
+    kube, newer_crd, start_operator, tmp_path
+):
+    def configured():
+        packed = secret_data(kube.get("Secret", "default-mcp-gateway"))[CONFIG_FILE]
+        return GatewayConfig.unpack(packed).profiles[""].agents["a"]
+
+    (tmp_path / "pods.yaml").write_text("image: ours")
+    start_operator(f"--pod-settings={tmp_path}/pods.yaml", runner="pods")
+    kube.profile(gateway={"replicas": 2})
+    kube.agent("a")
+    eventually(lambda: configured().enabled and kube.get("Deployment", "default-mcp-gateway"))
+    eventually(lambda: kube.profile(fromTheFuture=True))
+    wait_for(kube, "default", "Stalled", kind="McpProfile")
+    kube.agent("a", enabled=False)
+    eventually(lambda: not configured().enabled)
+    assert kube.get("Deployment", "default-mcp-gateway")["spec"]["replicas"] == 2

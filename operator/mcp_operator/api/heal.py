@@ -3,9 +3,12 @@
 import re
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
 from mcp_operator.api import names
-from mcp_operator.api.base import Resource, Status
+
+if TYPE_CHECKING:  # `--help` imports this module, and the models are slow to load
+    from mcp_operator.api.base import Resource, Status
 
 
 class HealMode(StrEnum):
@@ -22,11 +25,11 @@ def modes_for(kind: str) -> list[HealMode]:
     return [mode for mode in HealMode if kind == "McpProfile" or mode != HealMode.ROTATE_TOKEN]
 
 
-def heal_value(resource: Resource) -> str:
+def heal_value(resource: "Resource") -> str:
     return resource.metadata.annotations.get(names.HEAL, "")
 
 
-def is_due(value: str, status: Status) -> bool:
+def is_due(value: str, status: "Status") -> bool:
     handled = (status.last_handled_heal, status.handled_bare_heal)
     return bool(value) and value not in handled and names.short_hash(value) not in status.earlier_heals
 

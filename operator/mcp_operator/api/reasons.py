@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import TYPE_CHECKING
 
 from mcp_operator.api.conditions import Reason
-from mcp_operator.api.server import State
+
+if TYPE_CHECKING:  # `--help` imports this module, and the models are slow to load
+    from mcp_operator.api.server import State
 
 
 class Severity(Enum):
@@ -18,7 +21,7 @@ class Severity(Enum):
 @dataclass(frozen=True)
 class ReasonMeaning:
     severity: Severity
-    state: State = "error"  # `status.state` of a server whose Connected condition has this reason
+    state: "State" = "error"  # `status.state` of a server whose Connected condition has this reason
     unknown: bool = False  # Connected is Unknown, and not False
     during_start: bool = False  # a normal start passes through it, so a command that waits goes on waiting
     caveat: bool = False  # worth showing although the resource is Ready

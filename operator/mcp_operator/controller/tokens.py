@@ -40,7 +40,8 @@ async def provide_tokens(
 ) -> tuple[Token, ...]:
     """The profile's shared tokens. A user may have provided the current one."""
     found = await objects.get(SECRETS, _env_secret(profile))
-    await _save_env(profile, found, _with_token(found) | {names.URL_VARIABLE: gateway_url.encode()}, objects)
+    if not _token_in(found):  # any other write comes after the gateway's, so that its failure can't hold that up
+        await _save_env(profile, found, _with_token(found) | _url(found, gateway_url), objects)
     return await read_tokens(profile, objects, events)
 
 
@@ -52,7 +53,7 @@ async def provide_agent_secret(
     data = _without_credentials(_with_token(found) if agent.spec.has_generated_token else secret_data(found))
     if not agent.spec.has_generated_token and found and is_own(found):
         data.pop(names.TOKEN_VARIABLE, None)
-    data |= {names.URL_VARIABLE: gateway_url.encode(), **await _values(credentials, objects)}
+    data |= _url(found, gateway_url) | await _values(credentials, objects)
     await _save_env(agent, found, data, objects)
 
 
@@ -75,7 +76,7 @@ async def read_tokens(owner: TokenOwner, objects: NamespacedObjects, events: Eve
 async def share_credentials(
     profile: McpProfile, plan: ProfilePlan, hand_written: LoadedLayer, objects: NamespacedObjects
 ) -> None:
-    """Copies the credentials that the files refer to."""
+    """Writes the gateway's URL, and the credentials that the files refer to."""
     found = await objects.get(SECRETS, _env_secret(profile))
     data = secret_data(found)
     if not hand_written.fault:  # otherwise the files stay as they are, and need the credentials that they had
@@ -84,7 +85,9 @@ async def share_credentials(
     needed = override_credentials(hand_written.layer, profile.spec.overrides).union(*map(credentials_of, in_agent))
     for credential in needed:
         data.pop(credential_variable(credential), None)
-    await _save_env(profile, found, data | await _values(needed, objects), objects)
+    await _save_env(
+        profile, found, data | _url(found, plan.context.gateway_url) | await _values(needed, objects), objects
+    )
 
 
 async def rotate_token(owner: TokenOwner, grace: Gateway, receipt: str, objects: NamespacedObjects) -> str:
@@ -138,6 +141,11 @@ async def _values(credentials: Iterable[Credential], objects: NamespacedObjects)
         with suppress(ReasonedError):
             values[credential_variable(credential)] = (await read_credential(credential, objects, "")).encode()
     return values
+
+
+def _url(secret: Body | None, gateway_url: str) -> dict[str, bytes]:
+    """Not for a user's own Secret, which may be immutable, or kept by a tool that would remove the key again."""
+    return {} if secret and not is_own(secret) else {names.URL_VARIABLE: gateway_url.encode()}
 
 
 def _without_credentials(data: dict[str, bytes]) -> dict[str, bytes]:

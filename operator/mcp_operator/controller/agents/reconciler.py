@@ -61,6 +61,12 @@ class AgentReconciler(Reconciler[McpAgent]):
     def forget(self, key: Key) -> None:
         self._state.forget_agent(key.namespace, key.name)
 
+    def unfinished(self, resource: McpAgent, reason: Reason, message: str) -> Status:
+        # After a restart its profile waits for every agent's tokens. One that fails must not keep it waiting.
+        if reason == Reason.RECONCILE_FAILED and self._state.agent_record(resource).tokens is None:
+            self._state.set_agent_tokens(resource, ())
+        return super().unfinished(resource, reason, message)
+
     async def announce(self, request: ReconcileRequest[McpAgent], status: Status) -> None:
         agent, events = request.resource, self._context.events
         before, now = (each.condition(ConditionType.READY) for each in (agent.status, status))
