@@ -423,6 +423,42 @@ spec:
                       type: string
                     maxProperties: 1000
                     type: object
+              resources:
+                description: Which resources agents get, by URI.
+                type: object
+                properties:
+                  allow:
+                    description: Globs of those that agents may see and use. Unset allows all.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 256
+                    type: array
+                  deny:
+                    description: Globs of those that they may not. Deny wins.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 256
+                    type: array
+              prompts:
+                description: Which prompts agents get, by name.
+                type: object
+                properties:
+                  allow:
+                    description: Globs of those that agents may see and use. Unset allows all.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 256
+                    type: array
+                  deny:
+                    description: Globs of those that they may not. Deny wins.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 256
+                    type: array
             x-kubernetes-validations:
             - rule: (has(self.command) && size(self.command) > 0) || (has(self.url) && size(self.url) > 0) || (has(self.image)
                 && size(self.image) > 0) && has(self.port)
@@ -530,6 +566,17 @@ spec:
               message: 'tools can''t be used with runIn: Agent, where the agent opens the server itself: remove one of the
                 two'
               fieldPath: .tools
+            - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && ((has(self.resources) && has(self.resources.allow)
+                && size(self.resources.allow) > 0) || (has(self.resources) && has(self.resources.deny) && size(self.resources.deny)
+                > 0)))'
+              message: 'resources can''t be used with runIn: Agent, where the agent opens the server itself: remove one of
+                the two'
+              fieldPath: .resources
+            - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && ((has(self.prompts) && has(self.prompts.allow) && size(self.prompts.allow)
+                > 0) || (has(self.prompts) && has(self.prompts.deny) && size(self.prompts.deny) > 0)))'
+              message: 'prompts can''t be used with runIn: Agent, where the agent opens the server itself: remove one of the
+                two'
+              fieldPath: .prompts
             - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.updateStrategy) && self.updateStrategy !=
                 ''Auto''))'
               message: 'updateStrategy can''t be used with runIn: Agent, where the agent opens the server itself: remove one

@@ -19,6 +19,7 @@ from typing import NamedTuple
 import uvloop
 
 from benchmarks import report
+from benchmarks.relay import access
 from benchmarks.relay.contenders import NODE_PEERS, PARTS, PROGRAMS, started
 from benchmarks.relay.load import PAYLOADS
 from benchmarks.report import MB, progress
@@ -161,6 +162,9 @@ def main():
     targets = []
     for part in flags.parts:
         with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+            if part == "access":
+                targets += uvloop.run(access.measure(Path(folder), flags)) if names_in(part, flags) else []
+                continue
             starting = (started(part, name, Path(folder), flags.baseline) for name in names_in(part, flags))
             if contenders := list(map(stack.enter_context, starting)):
                 targets += uvloop.run(measure(part, contenders, flags))

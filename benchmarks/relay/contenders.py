@@ -33,6 +33,7 @@ PARTS = {
     "stdio": ["bridge", "gateway", "baseline", "gateway-to-bridge", *NODE_PEERS, "mcp-proxy-pypi"],
     "remote": ["gateway", "baseline", "nginx", "bare-aiohttp", "mcp-proxy-pypi", "fastmcp"],
     "memory": ["bridge", "gateway"],
+    "access": ["gateway"],
 }
 _NGINX = """
 daemon off; master_process off; pid {folder}/nginx.pid; events {{}}

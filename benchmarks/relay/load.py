@@ -68,8 +68,8 @@ class Session:
                 await asyncio.sleep(0.1)
         connection[1].close()
 
-    async def run(self, payload, at_once, *, seconds=math.inf, calls=math.inf):
-        """Each call's latency, and the wall time of them all, in seconds."""
+    async def run(self, payload, at_once, *, seconds=math.inf, calls=math.inf, check=None):
+        """Each call's latency, and the wall time of them all, in seconds. `check` is for other replies than echoes."""
         connections = [await self._connect() for _ in range(at_once)]
         head, latencies = self._head(), []
         started = time.perf_counter()
@@ -81,7 +81,7 @@ class Session:
                 text = arguments["text"] = str(request["id"]).ljust(payload.size, "x")
                 _, body = await self._post(connection, head, request)
                 latencies.append(time.perf_counter() - sent)
-                _check(body, request["id"], text, payload.rows)
+                (check or _check)(body, request["id"], text, payload.rows)
             connection[1].close()
 
         async with asyncio.timeout(600):

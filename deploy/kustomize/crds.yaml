@@ -948,6 +948,25 @@ spec:
                   type: string
                 maxItems: 32
                 type: array
+              prompts:
+                description: Which prompts agents get, by name.
+                properties:
+                  allow:
+                    description: Globs of those that agents may see and use. Unset
+                      allows all.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 256
+                    type: array
+                  deny:
+                    description: Globs of those that they may not. Deny wins.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 256
+                    type: array
+                type: object
               protocolVersion:
                 description: The only MCP version to speak to the server. By default
                   it is negotiated.
@@ -968,6 +987,25 @@ spec:
                 maximum: 1000000
                 minimum: 1
                 type: integer
+              resources:
+                description: Which resources agents get, by URI.
+                properties:
+                  allow:
+                    description: Globs of those that agents may see and use. Unset
+                      allows all.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 256
+                    type: array
+                  deny:
+                    description: Globs of those that they may not. Deny wins.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 256
+                    type: array
+                type: object
               runIn:
                 description: '`Agent` puts the real command or URL in the row, for
                   the agent to open itself. Nothing is started or probed.'
@@ -1257,6 +1295,19 @@ spec:
                 > 0) || (has(self.tools) && has(self.tools.approved) && size(self.tools.approved)
                 > 0) || (has(self.tools) && has(self.tools.onChange) && size(self.tools.onChange)
                 > 0) && self.tools.onChange != ''Accept'')))'
+            - fieldPath: .resources
+              message: 'resources can''t be used with runIn: Agent, where the agent
+                opens the server itself: remove one of the two'
+              rule: '!((has(self.runIn) && self.runIn == ''Agent'') && ((has(self.resources)
+                && has(self.resources.allow) && size(self.resources.allow) > 0) ||
+                (has(self.resources) && has(self.resources.deny) && size(self.resources.deny)
+                > 0)))'
+            - fieldPath: .prompts
+              message: 'prompts can''t be used with runIn: Agent, where the agent
+                opens the server itself: remove one of the two'
+              rule: '!((has(self.runIn) && self.runIn == ''Agent'') && ((has(self.prompts)
+                && has(self.prompts.allow) && size(self.prompts.allow) > 0) || (has(self.prompts)
+                && has(self.prompts.deny) && size(self.prompts.deny) > 0)))'
             - fieldPath: .updateStrategy
               message: 'updateStrategy can''t be used with runIn: Agent, where the
                 agent opens the server itself: remove one of the two'

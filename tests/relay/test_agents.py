@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 
@@ -10,7 +11,8 @@ from mcp_operator.relay.downstream.callers import Principal
 from tests.relay.agents import Agent, frames_of, until
 from tests.relay.puppet import LEGACY, META, MODERN
 from tests.relay.stage import agent_config
-from tests.support.relays import TOKEN
+from tests.support.installs import everything_server
+from tests.support.relays import TOKEN, stdio_upstream
 
 ALL = {"servers": ["*"]}
 PLAY = {"servers": ["a"], "tools": ["play"]}
@@ -93,6 +95,20 @@ async def test_limits_say_when_to_retry_and_keep_the_session(stage, audit):
     assert (await one.request("prompts/list"))["result"]["prompts"]
     assert len(stage.journal("tools/call")) == 3
     assert [line["agent"] for line in audit() if line["outcome"] == "limited"] == ["one", "one"]
+
+
+async def test_an_agent_that_ignores_its_limit_is_answered_late_and_others_are_not(stage, monkeypatch):
+    monkeypatch.setattr(limits, "PROMPT_REFUSALS_PER_SECOND", 0)
+    monkeypatch.setattr(limits, "LATE_REFUSAL_SECONDS", 600)
+    await stage.serve(a=stage.puppet())
+    stage.admit({"one": agent_config("one", ALL, calls_per_minute=1)})
+    one, other = await stage.agent(token="one"), await stage.agent()
+    await one.play()
+    late = asyncio.create_task(one.play())
+    await until(lambda: stage.gateway.open_calls)
+    assert "pid" in (await other.play())["result"]
+    assert not late.done()
+    late.cancel()
 
 
 def test_calls_per_minute_come_back_evenly():
@@ -212,3 +228,17 @@ async def test_bad_tokens_are_logged_at_a_bounded_rate_and_never_quoted(stage, a
         ("default", 401, "127.0.0.1")
     ] * 3
     assert "guessed-value" not in json.dumps(audit())
+
+
+@pytest.mark.parametrize("sessions", ["Shared", "PerClient"])
+async def test_a_published_servers_task_asks_its_agent_under_the_id_that_the_agent_knows(stage, sessions):
+    await stage.serve(a=stdio_upstream(**everything_server(), sessions=sessions))
+    stage.admit({"one": agent_config("one", {"servers": ["a"], "tools": ["simulate-*"]})})
+    one = await stage.agent(token="one")
+    one.answer = {"action": "accept", "content": {"interpretation": "programming"}}
+    call = {"name": "simulate-research-query", "arguments": {"topic": "python", "ambiguous": True}, "task": {}}
+    async with one.listening():
+        task_id = (await one.request("tools/call", call))["result"]["task"]["taskId"]
+        result = (await one.request("tasks/result", {"taskId": task_id}))["result"]
+    assert "programming" in result["content"][0]["text"]
+    assert set(re.findall(r'"taskId": "(.*?)"', json.dumps([one.heard, result]))) == {task_id}

@@ -97,8 +97,11 @@ class ServerAccess:
         return found
 
     def _holds(self, when: Expression, tool: str, arguments: ReadArguments, claims: Mapping[str, Any]) -> bool:
-        variables = {"args": arguments(when), "tool": tool, "server": self.server}
-        return when.holds(variables | {"claims": claims} if "claims" in when.names else variables)
+        variables: dict[str, Any] = {"args": arguments(when)}
+        for name, value in (("tool", tool), ("server", self.server), ("claims", claims)):
+            if name in when.names:  # the library converts every variable that it is given
+                variables[name] = value
+        return when.holds(variables)
 
 
 def server_access(rules: Sequence[AccessRule], server: str) -> ServerAccess:

@@ -171,6 +171,13 @@ class Tools(Spec):
         return ToolPolicy(allow=self.allow, deny=self.deny).allows(tool)
 
 
+class NameGlobs(Spec):
+    allow: Annotated[tuple[Glob, ...], Field(max_length=256)] = ()
+    """Globs of those that agents may see and use. Unset allows all."""
+    deny: Annotated[tuple[Glob, ...], Field(max_length=256)] = ()
+    """Globs of those that they may not. Deny wins."""
+
+
 class McpServerSpec(Spec):
     server_name: Annotated[str, Field(pattern=SERVER_NAME)] = ""
     """Agents see `mcp__<serverName>__<tool>`. Unique within a profile. The default is `metadata.name`."""
@@ -239,6 +246,10 @@ class McpServerSpec(Spec):
     again. Unset is never."""
     tools: Tools = Tools()
     """Which tools agents get, and what happens when they change."""
+    resources: NameGlobs = NameGlobs()
+    """Which resources agents get, by URI."""
+    prompts: NameGlobs = NameGlobs()
+    """Which prompts agents get, by name."""
 
     rules: ClassVar = SERVER_RULES
 
@@ -275,6 +286,8 @@ class McpServerSpec(Spec):
     def is_set(self, field: str) -> bool:
         """Whether the field, spelled as in a manifest, asks for anything."""
         value = getattr(self, to_snake(field))
+        if isinstance(value, NameGlobs):
+            return bool(value.allow or value.deny)
         if isinstance(value, Tools):
             return bool(value.allow or value.deny or value.approved or value.policy != "Accept")
         if field == "updateStrategy":

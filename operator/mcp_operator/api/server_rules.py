@@ -22,6 +22,8 @@ _IS_SET = {
     "podTemplate": "(has(self.podTemplate) && (has(self.podTemplate.metadata) || has(self.podTemplate.spec)))",
     "sessions": "(has(self.sessions) && self.sessions == 'PerClient')",
     "updateStrategy": "(has(self.updateStrategy) && self.updateStrategy != 'Auto')",
+    "resources": f"({given('resources.allow')} || {given('resources.deny')})",
+    "prompts": f"({given('prompts.allow')} || {given('prompts.deny')})",
     "tools": f"(has(self.tools) && ({given('tools.allow')} || {given('tools.deny')} || {given('tools.approved')}"
     f" || {given('tools.onChange')} && self.tools.onChange != 'Accept'))",
 }
@@ -107,7 +109,7 @@ SERVER_RULES = (
         lambda spec: (spec.transport, spec.protocol_version) != ("sse", "2026-07-28"),
     ),
     *map(_needs_gateway, ("image", "oauth", "tlsInsecure", "tlsCaFile", "tlsCa", "envFrom", "podTemplate")),
-    *map(_needs_gateway, ("sessions", "protocolVersion", "tools")),
+    *map(_needs_gateway, ("sessions", "protocolVersion", "tools", "resources", "prompts")),
     *map(_needs_gateway, ("updateStrategy", "idleTimeout")),
     _key_names("env", ENV_NAME, "variable"),
     _key_names("headers", HEADER_NAME, "header"),

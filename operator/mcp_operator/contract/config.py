@@ -175,9 +175,12 @@ class ServerFilters(Config):
     resources: NameFilter = NameFilter()
     prompts: NameFilter = NameFilter()
 
-    @property
+    @cached_property
     def restricts(self) -> bool:
         return bool(self.resources.allow or self.resources.deny or self.prompts.allow or self.prompts.deny)
+
+
+NO_FILTERS = ServerFilters()
 
 
 class ProfileConfig(Config):

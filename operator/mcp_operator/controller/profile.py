@@ -25,6 +25,7 @@ from mcp_operator.kube.kinds import SECRETS
 from mcp_operator.kube.reference_cache import NamespacedObjects
 from mcp_operator.kube.workqueue import Priority
 from mcp_operator.plan.namespace import ProfilePlan, invalid_profile
+from mcp_operator.workloads.gateway_config import server_filters
 
 RETRY_WRITE_SECONDS = 3.0
 # While many servers come up, their profile's counts are written at intervals, and not once for each.
@@ -173,6 +174,7 @@ class ProfileReconciler(Reconciler[McpProfile]):
             servers=routes,
             stopped=stopped,
             agents=agents,
+            filters={each.server_name: found for each in plan.members if (found := server_filters(each)).restricts},
             external_url=profile.spec.gateway.external_url.rstrip("/"),
         )
         candidates = self._state.namespace(profile.namespace).candidates

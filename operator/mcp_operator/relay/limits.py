@@ -36,6 +36,9 @@ ROOM_WAIT_SECONDS = 120.0
 STALLED_READER_SECONDS = 2.0
 STALLED_UPLOAD_SECONDS = 10.0
 
+PROMPT_REFUSALS_PER_SECOND = 20  # of an agent's calls past its limits; further refusals are sent late
+LATE_REFUSAL_SECONDS = 1.0
+
 SILENCE_SECONDS = 60.0  # a client that neither sends nor reads the rest of a message is disconnected
 ANSWER_SECONDS = 300.0  # a person may have to fill in a form
 IDLE_SESSION_SECONDS = 900.0

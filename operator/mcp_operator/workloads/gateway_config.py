@@ -4,7 +4,16 @@ from bisect import bisect_left
 from collections.abc import Mapping
 
 from mcp_operator.api.base import Body
-from mcp_operator.contract.config import AgentConfig, GatewayConfig, ProfileConfig, Upstream
+from mcp_operator.api.server import McpServer
+from mcp_operator.contract.config import (
+    NO_FILTERS,
+    AgentConfig,
+    GatewayConfig,
+    NameFilter,
+    ProfileConfig,
+    ServerFilters,
+    Upstream,
+)
 
 SECRET_BUDGET = 1_040_000  # of the 1 MiB that Kubernetes allows; the rest is for the token
 TOO_LARGE = (
@@ -40,6 +49,19 @@ def gateway_config(
         return len(without_last(count).pack()) <= SECRET_BUDGET
 
     return without_last(0 if fits(0) else bisect_left(range(len(upstreams)), True, key=fits))
+
+
+def server_filters(server: McpServer) -> ServerFilters:
+    """An invalid spec can't say what its filters are, so it serves neither resources nor prompts."""
+    if server.invalid:
+        return ServerFilters(resources=NameFilter(deny=("*",)), prompts=NameFilter(deny=("*",)))
+    resources, prompts = server.spec.resources, server.spec.prompts
+    if not (server.spec.is_set("resources") or server.spec.is_set("prompts")):
+        return NO_FILTERS
+    return ServerFilters(
+        resources=NameFilter(allow=resources.allow, deny=resources.deny),
+        prompts=NameFilter(allow=prompts.allow, deny=prompts.deny),
+    )
 
 
 def _fit_agents(routes: ProfileConfig) -> ProfileConfig:

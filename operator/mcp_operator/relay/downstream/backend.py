@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from functools import partial
 
-from mcp_operator.contract.config import ServerFilters
+from mcp_operator.contract.config import NO_FILTERS
 from mcp_operator.relay import limits
 from mcp_operator.relay.downstream.per_client import PerClientSessions, needs_own_session
 from mcp_operator.relay.downstream.sessions import ClientSession
@@ -16,7 +16,6 @@ from mcp_operator.relay.upstream.session import UpstreamSession, release
 from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
 
 _LIST_WAIT_SECONDS = 3.0  # a client's boot waits for its lists
-NO_FILTERS = ServerFilters()
 
 
 class Unavailable(RpcError):

@@ -39,6 +39,7 @@ class Principal:
         self.streams = 0
         self._grants = grants or _everything
         self._access: dict[str, ServerAccess] = {}
+        self._refusals = (0, 0)  # a second of time.monotonic, and how many of its calls were past a limit in it
         self._spent = 0.0
         self._spent_at = 0.0
 
@@ -63,6 +64,12 @@ class Principal:
             return (self._spent + 1 - limit) * 60 / limit
         self._spent += 1
         return 0
+
+    def count_refusal(self, now: float) -> int:
+        """Returns how many of its calls have been past a limit in this second."""
+        second, count = self._refusals
+        self._refusals = int(now), count + 1 if second == int(now) else 1
+        return self._refusals[1]
 
     def count_slot(self, slot: Hashable, change: int) -> None:
         if held := self.slots.pop(slot, 0) + change:

@@ -7,14 +7,17 @@ so a call to a connected server needs no task of its own. A step that can't deci
 afterwards the steps run again from the top. A call is therefore always judged by the policy of the moment it is sent.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from functools import partial
 from typing import Any
 
+from mcp_operator.relay import limits
 from mcp_operator.relay.downstream.access import check_access, check_rules
 from mcp_operator.relay.downstream.backend import Unavailable
-from mcp_operator.relay.downstream.call import Call, CallContext, Denied, ExitHook
+from mcp_operator.relay.downstream.call import Call, CallContext, Denied, ExitHook, Limited
 from mcp_operator.relay.downstream.deadlines import Deadlines
-from mcp_operator.relay.downstream.quotas import admit
+from mcp_operator.relay.downstream.quotas import admit, is_flooding
 from mcp_operator.relay.downstream.replies import Reply
 from mcp_operator.relay.downstream.routes import Route
 from mcp_operator.relay.downstream.server_requests import PendingServerRequests
@@ -65,6 +68,8 @@ def _advance(route: Route, call: Call) -> _Wait | None:
             return _connect
         call.start(session, backend.timeout)
     except RpcError as error:
+        if isinstance(error, Limited) and is_flooding(call.client.caller.principal):
+            return partial(_refuse_late, error)
         _refuse(call, error)
     return None
 
@@ -90,6 +95,13 @@ def _check_caller(call: Call) -> None:
 async def _connect(call: Call) -> None:
     assert call.target
     call.session = await call.target.backend.session_for_call(call.client, call.method == "tools/call")
+
+
+async def _refuse_late(error: Limited, call: Call) -> None:
+    try:
+        await asyncio.sleep(limits.LATE_REFUSAL_SECONDS)
+    finally:  # also if the client has hung up, so that the log has the refusal
+        _refuse(call, error)
 
 
 def _refuse(call: Call, error: RpcError) -> None:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 
-from mcp_operator.contract.config import ProfileConfig
+from mcp_operator.contract.config import NO_FILTERS, ProfileConfig
 from mcp_operator.relay.downstream.aggregate import AggregateRoute
 from mcp_operator.relay.downstream.auth import Authenticator
-from mcp_operator.relay.downstream.backend import NO_FILTERS, Backend
+from mcp_operator.relay.downstream.backend import Backend
 from mcp_operator.relay.downstream.issuers import Issuers
 from mcp_operator.relay.downstream.per_client import PerClientSessions
 from mcp_operator.relay.downstream.routes import Route, ServerRoute
@@ -40,7 +40,7 @@ class ServedProfile:
         self.config, self._servers = config, servers
         changed = set(self.authenticator.update(config, key))
         for name, backend in list(self._backends.items()):
-            backend.filters = config.filters.get(name, backend.filters if not self._has(name) else NO_FILTERS)
+            backend.filters = config.filters.get(name, NO_FILTERS if self._has(name) else backend.filters)
             if not self._has(name) or (backend.server, backend.stopped) != self._state(name):
                 self._backends.pop(name).meter.retire()
         for server_name, route in list(self._routes.items()):

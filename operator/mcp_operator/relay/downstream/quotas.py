@@ -39,6 +39,11 @@ def check_share(principal: Principal, backend: Backend, session: UpstreamSession
     raise Unavailable(f"{backend.name} is at the limit of {held} open calls for {principal}. Try again when one ends.")
 
 
+def is_flooding(principal: Principal) -> bool:
+    """Counts a call that was past a limit. A caller that ignores such answers has to be slowed down by late ones."""
+    return principal.count_refusal(time.monotonic()) > limits.PROMPT_REFUSALS_PER_SECOND
+
+
 def _check_own_limits(principal: Principal) -> None:
     if (most := principal.max_open_calls) and principal.open_calls >= most:
         raise Limited(f"The limit of {most} open calls for {principal} is reached. Try again when one has ended.")

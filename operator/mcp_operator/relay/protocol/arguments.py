@@ -1,12 +1,13 @@
 """The arguments of a tool call, as an access rule reads them. The server then gets exactly what was read."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any
 
 from mcp_operator.relay.protocol.codec import parsed
 from mcp_operator.relay.protocol.frames import INVALID_PARAMS, Json, RpcError, fold_case, member
 
-_CALL_KEYS = ("name", "arguments")
+_CALL_KEYS = frozenset(("name", "arguments", "_meta"))
 
 
 def judged_arguments(params: Json, names: Collection[str] | None = None, read_all: bool = False) -> Json:
@@ -19,18 +20,20 @@ def judged_arguments(params: Json, names: Collection[str] | None = None, read_al
     arguments = member(params, "arguments")
     if not arguments and params.get("arguments") not in (None, {}):
         raise RpcError(INVALID_PARAMS, "The arguments must be an object.")
+    named = frozenset(names or ())
     _refuse_twins(params, _CALL_KEYS)
-    _refuse_twins(arguments, names or ())
-    try:
-        read_all = read_all or names is None
-        read = {key: parsed(value) for key, value in arguments.items() if read_all or key in (names or ())}
-    except ValueError:
-        raise RpcError(INVALID_PARAMS, "The arguments are nested too deeply.") from None
-    arguments.update(read)
-    return {key: _plain(value, names or ()) for key, value in read.items()}
+    _refuse_twins(arguments, named)
+    judged = {}
+    for key in arguments if read_all or names is None else arguments.keys() & named:
+        try:
+            value = arguments[key] = parsed(arguments[key])
+        except ValueError:
+            raise RpcError(INVALID_PARAMS, "The arguments are nested too deeply.") from None
+        judged[key] = value if type(value) is str else _plain(value, named)
+    return judged
 
 
-def _plain(value: Any, names: Collection[str]) -> Any:
+def _plain(value: Any, names: frozenset[str]) -> Any:
     if isinstance(value, dict):
         _refuse_twins(value, names)
         return {key: _plain(item, names) for key, item in value.items()}
@@ -41,12 +44,18 @@ def _plain(value: Any, names: Collection[str]) -> Any:
     return int(value) if isinstance(value, int) and not isinstance(value, bool) else value
 
 
-def _refuse_twins(value: Json, names: Collection[str]) -> None:
-    named = {fold_case(name) for name in names}
-    seen = set()
+def _refuse_twins(value: Json, names: frozenset[str]) -> None:
+    named, seen = _folded(names), set()
+    if len(named) == len(names) and names.issuperset(value):
+        return
     for key in value:
         folded = fold_case(key)
         if folded in seen or (folded in named and key not in names):
             problem = f"The key {key[:100]!r} differs only in case from another key, or from one that a rule names."
             raise RpcError(INVALID_PARAMS, problem)
         seen.add(folded)
+
+
+@lru_cache(maxsize=4096)
+def _folded(names: frozenset[str]) -> frozenset[str]:
+    return frozenset(map(fold_case, names))
