@@ -78,8 +78,7 @@ spec:
                 maxItems: 32
                 type: array
               transport:
-                description: The default is `stdio` for a `command` without a `port`, else `streamable-http`. `sse` is for
-                  old servers.
+                description: The default is `streamable-http` with a `url` or a `port`, else `stdio`. `sse` is for old servers.
                 enum:
                 - stdio
                 - streamable-http
@@ -87,7 +86,8 @@ spec:
                 - ''
                 type: string
               command:
-                description: The executable of a stdio server.
+                description: The executable of a stdio server. The default is the entrypoint of `image`, with `args` in place
+                  of its `Cmd`.
                 maxLength: 4096
                 pattern: ^$|^[^\x00]*$
                 type: string
@@ -325,7 +325,7 @@ spec:
                 - ''
                 type: string
               image:
-                description: With `command`, the image that the stdio server runs in. With `port`, an HTTP server to host.
+                description: The image that a stdio server runs in, or with `port`, an HTTP server to host.
                 maxLength: 512
                 pattern: ^$|^\S*$
                 type: string
@@ -461,8 +461,9 @@ spec:
                     type: array
             x-kubernetes-validations:
             - rule: (has(self.command) && size(self.command) > 0) || (has(self.url) && size(self.url) > 0) || (has(self.image)
-                && size(self.image) > 0) && has(self.port)
-              message: set command (a stdio server), url (a remote server), or image with port (an HTTP server to host)
+                && size(self.image) > 0)
+              message: set command or image (a stdio server), url (a remote server), or image with port (an HTTP server to
+                host)
             - rule: '!((has(self.url) && size(self.url) > 0) && ((has(self.command) && size(self.command) > 0) || (has(self.image)
                 && size(self.image) > 0)))'
               message: 'url names a remote server, so it can''t be set with command or image: remove one side'
@@ -470,10 +471,9 @@ spec:
             - rule: '!(has(self.url) && size(self.url) > 0) || self.url.matches(r''^((?i:https?)://[^/\s]|cred:|env:|\$\{cred:|\$\{env:)'')'
               message: url must start with http:// or https://, or be a reference such as cred:SECRET/KEY
               fieldPath: .url
-            - rule: '!(has(self.transport) && size(self.transport) > 0) || (self.transport == ''stdio'') == ((has(self.command)
-                && size(self.command) > 0) && !has(self.port))'
-              message: 'transport is stdio for a command without a port, else streamable-http or sse: correct it or leave
-                it out'
+            - rule: '!(has(self.transport) && size(self.transport) > 0) || (self.transport == ''stdio'') == (((has(self.command)
+                && size(self.command) > 0) || (has(self.image) && size(self.image) > 0)) && !has(self.port))'
+              message: 'transport is stdio without a url or a port, else streamable-http or sse: correct it or leave it out'
               fieldPath: .transport
             - rule: '!has(self.port) || (has(self.image) && size(self.image) > 0)'
               message: 'port needs image: set the image to host, or put the port in url'

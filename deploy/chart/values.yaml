@@ -40,6 +40,8 @@ pods:
   platformAssignsUserIds: false
   # A change to the image or to these values reaches one workload first, and then this many at a time.
   maxConcurrentUpdates: 3
+  # Gives each gateway a headless Service for Istio's sidecars, and opens port 15008 for its ambient mode.
+  istio: false
   server:
     resources:
       requests: {cpu: 10m, memory: 128Mi}

@@ -349,6 +349,7 @@ spec:
           metadata:
             type: object
           spec:
+            default: {}
             description: The files to render, and the gateway.
             properties:
               driftPolicy:
@@ -374,6 +375,7 @@ spec:
                 maxItems: 7
                 type: array
               gateway:
+                default: {}
                 description: The gateway that holds the profile's connections.
                 properties:
                   externalUrl:
@@ -395,8 +397,9 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                     type: object
                   replicas:
+                    default: 1
                     description: How many gateway pods run. Any of them serves any
-                      agent.
+                      agent. `kubectl scale` and autoscalers set it.
                     maximum: 32
                     minimum: 1
                     type: integer
@@ -612,6 +615,12 @@ spec:
               gateway:
                 description: The profile's gateway.
                 properties:
+                  replicas:
+                    description: How many pods it has.
+                    type: integer
+                  selector:
+                    description: The label selector of its pods, for an autoscaler.
+                    type: string
                   url:
                     description: Where agents reach the gateway.
                     type: string
@@ -649,6 +658,10 @@ spec:
     served: true
     storage: true
     subresources:
+      scale:
+        labelSelectorPath: .status.gateway.selector
+        specReplicasPath: .spec.gateway.replicas
+        statusReplicasPath: .status.gateway.replicas
       status: {}
 ---
 # Source: mcp-operator/templates/crds.yaml
@@ -723,7 +736,8 @@ spec:
                 maxItems: 256
                 type: array
               command:
-                description: The executable of a stdio server.
+                description: The executable of a stdio server. The default is the
+                  entrypoint of `image`, with `args` in place of its `Cmd`.
                 maxLength: 4096
                 pattern: ^$|^[^\x00]*$
                 type: string
@@ -815,8 +829,8 @@ spec:
                 pattern: ^$|^([0-9]{1,6}[hms])*[1-9][0-9]{0,5}[hms](0[ms])*$
                 type: string
               image:
-                description: With `command`, the image that the stdio server runs
-                  in. With `port`, an HTTP server to host.
+                description: The image that a stdio server runs in, or with `port`,
+                  an HTTP server to host.
                 maxLength: 512
                 pattern: ^$|^\S*$
                 type: string
@@ -1134,8 +1148,8 @@ spec:
                     type: string
                 type: object
               transport:
-                description: The default is `stdio` for a `command` without a `port`,
-                  else `streamable-http`. `sse` is for old servers.
+                description: The default is `streamable-http` with a `url` or a `port`,
+                  else `stdio`. `sse` is for old servers.
                 enum:
                 - stdio
                 - streamable-http
@@ -1160,11 +1174,10 @@ spec:
                 type: string
             type: object
             x-kubernetes-validations:
-            - message: set command (a stdio server), url (a remote server), or image
-                with port (an HTTP server to host)
+            - message: set command or image (a stdio server), url (a remote server),
+                or image with port (an HTTP server to host)
               rule: (has(self.command) && size(self.command) > 0) || (has(self.url)
                 && size(self.url) > 0) || (has(self.image) && size(self.image) > 0)
-                && has(self.port)
             - fieldPath: .url
               message: 'url names a remote server, so it can''t be set with command
                 or image: remove one side'
@@ -1176,11 +1189,11 @@ spec:
                 such as cred:SECRET/KEY
               rule: '!(has(self.url) && size(self.url) > 0) || self.url.matches(r''^((?i:https?)://[^/\s]|cred:|env:|\$\{cred:|\$\{env:)'')'
             - fieldPath: .transport
-              message: 'transport is stdio for a command without a port, else streamable-http
+              message: 'transport is stdio without a url or a port, else streamable-http
                 or sse: correct it or leave it out'
               rule: '!(has(self.transport) && size(self.transport) > 0) || (self.transport
-                == ''stdio'') == ((has(self.command) && size(self.command) > 0) &&
-                !has(self.port))'
+                == ''stdio'') == (((has(self.command) && size(self.command) > 0) ||
+                (has(self.image) && size(self.image) > 0)) && !has(self.port))'
             - fieldPath: .port
               message: 'port needs image: set the image to host, or put the port in
                 url'

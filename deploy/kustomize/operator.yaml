@@ -42,6 +42,7 @@ data:
           memory: 96Mi
     imagePullPolicy: IfNotPresent
     imagePullSecrets: []
+    istio: false
     maxConcurrentUpdates: 3
     networkPolicies:
       enabled: true
@@ -83,7 +84,7 @@ spec:
         app.kubernetes.io/instance: mcp-operator
         app.kubernetes.io/component: operator
       annotations:
-        checksum/settings: 7700e258007a0cc7da5364f4f4de006849e726c1653ccccc95d58a01ace3b995
+        checksum/settings: 79f8b7d80cdf6436bd76fafdbdd2b00a5f81f6aaf571fdf0b21d63e9c893eed1
     spec:
       serviceAccountName: mcp-operator
       enableServiceLinks: false

@@ -34,9 +34,10 @@ rules:
   - apiGroups: [""]
     resources: [configmaps, secrets]
     verbs: [get, list, watch, create, update, delete]
+  # List, because only a pod's Events say why its volume can't be mounted.
   - apiGroups: [""]
     resources: [events]
-    verbs: [get, create]
+    verbs: [get, list, create]
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get, list, watch, create, update, patch, delete]
@@ -45,6 +46,9 @@ rules:
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
     verbs: [get, list, watch, create, update, patch, delete]
   # Patch, because a changed annotation makes the kubelet refresh a pod's volumes at once.
   - apiGroups: [""]

@@ -13,6 +13,9 @@ rules:
   - apiGroups: [mcp-operator.dev]
     resources: [mcpservers, mcpprofiles, mcpagents]
     verbs: [get, list, watch]
+  - apiGroups: [mcp-operator.dev]
+    resources: [mcpprofiles/scale]
+    verbs: [get]
 ---
 # Source: mcp-operator/templates/user-roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -28,3 +31,6 @@ rules:
   - apiGroups: [mcp-operator.dev]
     resources: [mcpservers, mcpprofiles, mcpagents]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [mcp-operator.dev]
+    resources: [mcpprofiles/scale]
+    verbs: [get, update, patch]

@@ -47,7 +47,7 @@ VALID = [
 
 INVALID = [
     ({}, "set command"),
-    ({"image": "tools:1"}, "set command"),
+    ({"image": "tools:1", "transport": "sse"}, "transport is stdio"),
     (STDIO | REMOTE, "url: .*remote server"),
     ({"url": "example.test/mcp"}, "url: .*must start with"),
     (REMOTE | {"transport": "stdio"}, "transport: "),

@@ -1,4 +1,5 @@
-# The least that passes for an MCP server, for an image with no libc. Its one tool, `env`, tells PYTHONHOME.
+# The least that passes for an MCP server, for an image with no libc. Its one tool, `env`, tells PYTHONHOME,
+# and then the variable `suffix`.
 function reply(body) {
     printf "{\"jsonrpc\":\"2.0\",%s,%s}\n", id, body
     fflush()
@@ -11,7 +12,7 @@ match($0, /"id": ?("[^"]*"|[0-9]+)/) {
     else if (/"tools\/list"/)
         reply("\"result\":{\"tools\":[{\"name\":\"env\",\"inputSchema\":{\"type\":\"object\"}}]}")
     else if (/"tools\/call"/)
-        reply("\"result\":{\"content\":[{\"type\":\"text\",\"text\":\"" ENVIRON["PYTHONHOME"] "\"}]}")
+        reply("\"result\":{\"content\":[{\"type\":\"text\",\"text\":\"" ENVIRON["PYTHONHOME"] suffix "\"}]}")
     else if (/"ping"/)
         reply("\"result\":{}")
     else

@@ -82,5 +82,6 @@ def pause(folder):
 def bare(folder):
     """An MCP server and its static interpreter, and not one file more. As many images do, it asks to run as root."""
     server = Path(__file__).with_name("bare-server.awk")
-    _assemble(BARE, "scratch", [(BUSYBOX, "/awk"), (server, "/server.awk")], "--env=PYTHONHOME=/nowhere")
+    settings = ["--env=PYTHONHOME=/nowhere", '--entrypoint=["/awk"]', '--cmd=["-f", "/server.awk"]']
+    _assemble(BARE, "scratch", [(BUSYBOX, "/awk"), (server, "/server.awk")], *settings)
     return _export(BARE, folder)

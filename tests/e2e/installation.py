@@ -13,8 +13,10 @@ from tests.e2e import images
 from tests.e2e.node import Node, install_packages
 from tests.servers import simple
 from tests.support.accounts import admin
+from tests.support.browser import chromium
 from tests.support.gateway import Gateway
 from tests.support.kube import manifest
+from tests.support.registry import registry_program
 from tests.support.waiting import eventually
 
 NAMESPACE = "mcp-operator"
@@ -33,6 +35,8 @@ VALUES = {
 @contextmanager
 def installed(folder: Path):
     install_packages()
+    registry_program()
+    chromium()
     programs(HELM)
     archives = folder / "images"
     archives.mkdir()
@@ -56,6 +60,12 @@ def install_chart(node):
     flags = [f"--kubeconfig={node.kubeconfig}", f"--namespace={NAMESPACE}", "--wait"]
     done = helm("upgrade", "--install", "mcp-operator", CHART, *flags, values=VALUES)
     assert done.returncode == 0, done.stderr + operator_log(node)
+
+
+def scale_operator(cluster_admin, replicas):
+    system = cluster_admin.within(NAMESPACE)
+    system.patch("Deployment", "mcp-operator", {"spec": {"replicas": replicas}})
+    eventually(lambda: len(system.list("Pod", labelSelector=OPERATOR_PODS)) == replicas)
 
 
 def operator_log(node, since="1h"):

@@ -73,6 +73,11 @@ class Node:
     def load(self, archive: Path):
         run("ctr", f"--address={self.folder}/containerd.sock", "--namespace=k8s.io", "images", "import", archive)
 
+    def trust(self, registry: str, ca: str):
+        folder = self.folder / "registries" / registry
+        folder.mkdir(parents=True)
+        (folder / "ca.crt").write_text(ca)
+
     @contextmanager
     def network(self):
         """Moves this thread, and what it starts, into the cluster's network, where Services and pods can be dialled."""

@@ -9,8 +9,9 @@ import yaml
 
 from mcp_operator.demo.processes import Child, free_port, listening
 from tests.e2e import images
-from tests.e2e.installation import pods
+from tests.e2e.installation import NAMESPACE, pods
 from tests.e2e.node import ADDRESS
+from tests.panel.client import Panel
 from tests.support.dsh import LiveDsh, Model
 from tests.support.servers import SIMPLE
 from tests.support.waiting import eventually
@@ -38,6 +39,16 @@ def port_forward(node, namespace, target, remote):
     with Child(command, node.folder / f"port-forward-{port}.log") as child:
         child.wait_until(lambda: "Forwarding from" in child.output(), "the port-forward")
         yield port, child
+
+
+@contextmanager
+def chart_panel(node, kube):
+    """The chart's panel, for the administrator in `kube`'s namespace."""
+    with (
+        port_forward(node, NAMESPACE, "service/mcp-operator-panel", 8080) as (port, _),
+        httpx2.Client(timeout=90, trust_env=False) as http,
+    ):
+        yield Panel(http, f"http://127.0.0.1:{port}", None).using(node.token, namespace=kube.namespace)
 
 
 def example(name, image):

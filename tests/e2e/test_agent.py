@@ -7,7 +7,7 @@ import yaml
 
 from tests.e2e import images
 from tests.e2e.installation import gateway_of, pods, pods_of, stdio
-from tests.e2e.outside import PodDsh, example, https_server
+from tests.e2e.outside import PodDsh, chart_panel, example, https_server
 from tests.support.conditions import wait_for
 from tests.support.kube import manifest
 from tests.support.waiting import eventually
@@ -115,6 +115,25 @@ def test_a_hand_edit_is_reported_and_a_heal_brings_the_agent_up_to_date(dsh, kub
     eventually(lambda: "mcp__waiting__echo" in dsh.turn().tools, BEFORE_THE_KUBELET)
     [backup] = [each["metadata"]["name"] for each in kube.list("Secret") if "backup" in each["metadata"]["name"]]
     assert edited in kube.secret_values(backup).values()
+
+
+def test_a_hand_written_row_that_the_panel_disables_leaves_the_running_agent(cluster, dsh, kube, kubectl):
+    gateway = gateway_of(kube)
+    config = {"serverName": "mine", "transport": "streamable-http", "url": gateway.route("remote")}
+    config["headers"] = {"Authorization": f"Bearer {gateway.token}"}
+    text = yaml.safe_dump([{"insert": [{"id": "mcp-mine", "name": "@deepseek-ai/dsh-mcp-client", "config": config}]}])
+    kubectl("exec", "-i", "deployment/dsh", "--", "tee", f"{dsh.home}/profiles/web/cordis.patch.yml", stdin=text)
+    kube.apply(manifest("ConfigMap", "team", data={"patch": text}))
+    kube.profile(handWritten={"configMapKeyRef": {"name": "team", "key": "patch"}})
+    eventually(lambda: kube.get("McpProfile", "default")["status"]["externalRows"])
+    eventually(lambda: "mcp__mine__echo" in dsh.turn().tools)
+
+    with chart_panel(cluster, kube) as panel:
+        panel.call("setEnabled", id="mcp-mine", enabled=False)
+        eventually(lambda: "mcp__mine__echo" not in dsh.turn().tools, BEFORE_THE_KUBELET)
+        assert dsh.turn(("mcp__remote__echo", {"text": "still"})).results == ["still"]
+        panel.call("setEnabled", id="mcp-mine", enabled=True)
+        eventually(lambda: "mcp__mine__echo" in dsh.turn().tools, BEFORE_THE_KUBELET)
 
 
 def test_kubectl_diff_of_the_users_manifests_is_empty(dsh, manifests, kubectl):

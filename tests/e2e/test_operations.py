@@ -14,6 +14,7 @@ from tests.e2e.installation import (
     gateway_of,
     pods,
     pods_of,
+    scale_operator,
     service_url,
     stdio,
     team,
@@ -56,16 +57,17 @@ def bridge_token(kube):
     return base64.b64decode(kube.get("Secret", "tool-mcp-server")["data"]["token"]).decode()
 
 
-def scale_operator(cluster_admin, replicas):
-    system = cluster_admin.within(NAMESPACE)
-    system.patch("Deployment", "mcp-operator", {"spec": {"replicas": replicas}})
-    eventually(lambda: len(system.list("Pod", labelSelector=OPERATOR_PODS)) == replicas)
-
-
 def test_every_replica_of_a_gateway_serves_an_agent(kube, gateway):
     replicas = [Gateway(f"http://{pod['status']['podIP']}:8080", gateway.token) for pod in pods_of(kube, "default")]
     assert len(replicas) == 2
     assert len({replica.text("tool", "pid") for replica in replicas}) == 1
+
+
+def test_a_drain_may_evict_one_of_a_gateways_replicas_at_a_time(kube):
+    eventually(lambda: kube.get("PodDisruptionBudget", "default-mcp-gateway")["status"]["currentHealthy"] == 2)
+    assert kube.get("PodDisruptionBudget", "default-mcp-gateway")["status"]["disruptionsAllowed"] == 1
+    scale = kube.get("McpProfile", "default/scale")["status"]
+    assert scale["replicas"] == len(pods(kube, scale["selector"])) == 2
 
 
 def test_one_namespaces_token_opens_nothing_in_another(kube, neighbour, gateway):

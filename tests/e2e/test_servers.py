@@ -49,6 +49,12 @@ def limited(**resources):
     return {"podTemplate": with_programs(resources=resources)}
 
 
+def with_volume(**source):
+    template = with_programs()
+    template["spec"]["volumes"] = [{"name": "programs", **source}]
+    return stdio() | {"podTemplate": template}
+
+
 PACKAGES = {"podTemplate": with_programs("packages")}
 FROM_GIT = """
 git init -q package && tar -xzf /programs/s.tgz && git -C package add . &&
@@ -72,6 +78,8 @@ SPECS = {
     "crashes": hosted("--stderr=the key ${cred:upstream/key} is wrong", "--exit=3"),
     "hungry": hosted() | HOG | limited(limits={"memory": "32Mi"}),
     "too-big": stdio() | limited(requests={"cpu": "1000"}),
+    "no-secret": with_volume(secret={"secretName": "absent"}),
+    "no-claim": with_volume(persistentVolumeClaim={"claimName": "absent"}),
     "privileged": stdio() | {"podTemplate": {"spec": {"hostPID": True}}},
     "loopback": hosted(host="127.0.0.1") | {"startupTimeoutMs": 3000},
 }
@@ -92,6 +100,12 @@ def servers(kube):
 def test_npx_and_uvx_install_and_run_a_package_with_no_image_named(kube, runner):
     wait_for(kube, runner, timeout=180)
     assert gateway_of(kube).text(runner, "echo", {"text": "installed"}) == "installed"
+
+
+def test_npm_does_not_stay_in_the_pod_of_an_npx_server(kube, kubectl):
+    wait_for(kube, "npx", timeout=180)
+    running = kubectl("exec", "deploy/npx-mcp-server", "--", "sh", "-c", "cat /proc/[0-9]*/comm").stdout
+    assert "python3" in running and "npm" not in running
 
 
 def test_the_image_leaves_out_what_only_the_demo_needs(cluster, kube):
@@ -115,6 +129,8 @@ def test_a_command_runs_in_an_image_with_no_python_libc_or_shell_and_keeps_that_
         ("crashes", "PodNotReady", "keeps exiting, with code 3", "the key [redacted] is wrong"),
         ("hungry", "PodNotReady", "ran out of memory", ""),
         ("too-big", "PodNotReady", "No node can run the pod", "Insufficient cpu"),
+        ("no-secret", "PodNotReady", "can't be mounted", 'secret "absent" not found'),
+        ("no-claim", "PodNotReady", "PersistentVolumeClaim", '"absent" not found'),
         ("privileged", "PodNotReady", "Pod Security", "hostPID=true"),
         ("loopback", "Timeout", "listens on 0.0.0.0", ""),
     ],

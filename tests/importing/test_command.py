@@ -31,7 +31,7 @@ def test_every_sample_imports_and_applies_with_its_credentials_in_secrets(kube, 
     assert "not-a-real" not in json.dumps(servers) + done.stderr
     assert kube.secret_values("db-mcp-credentials") == {"PASSWORD": "not-a-real-password"}
     assert [each["metadata"].get("labels") for each in secrets] == [None] * 5
-    assert "claude_desktop_config.json: boxed: The command inside its image is unknown" in done.stderr
+    assert kube.get("McpServer", "boxed")["spec"].keys() == {"image", "env"}
 
 
 def test_text_that_kubectl_could_take_for_something_else_arrives_as_text(kube, kubectl):

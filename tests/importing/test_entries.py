@@ -64,7 +64,8 @@ def test_an_agent_that_opens_its_servers_itself_keeps_what_its_machine_has(line)
 @pytest.mark.parametrize(
     ("entry", "warning"),
     [
-        (command("docker|run|-i|image"), "command inside its image is unknown"),
+        (command("docker|run|-i"), "names no image"),
+        (command("docker|run|--entrypoint=|image|sh"), "An empty --entrypoint"),
         (command("docker|run|-v|/a:/b|--entrypoint=x|image"), "docker run's -v isn't carried over"),
         (command("docker|exec|-i|box|run"), "pod has no Docker"),
         (command("cmd|/c|cd|a|&&|run"), "needs the Windows shell"),

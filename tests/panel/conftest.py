@@ -1,14 +1,11 @@
 import re
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 pytest.register_assert_rewrite("tests.panel.client")
 
 from tests.panel.client import running_panel  # noqa: E402
-from tests.support.browser import chromium  # noqa: E402
-
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+from tests.support.browser import running_browser  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -37,8 +34,8 @@ def other_panel(cluster, cluster_panel, namespace):
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium(), args=[*OFFLINE, "--disable-gpu", "--no-first-run"])
+    with running_browser() as browser:
+        yield browser
 
 
 @pytest.fixture

@@ -5,11 +5,21 @@ import platform
 import shutil
 import sys
 import sysconfig
+from contextlib import contextmanager
+
+from playwright.sync_api import sync_playwright
 
 from mcp_operator.demo.toolchain import cached
-from tests.support.installs import run
+from tests.support.installs import run, unpack_debian_packages
 
 DEBIAN_PACKAGES = ("chromium-headless-shell", "fonts-dejavu-core")
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@contextmanager
+def running_browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium(), args=[*OFFLINE, "--disable-gpu", "--no-first-run"])
 
 
 def chromium():
@@ -23,25 +33,7 @@ def chromium():
 
 
 def _unpack_debians(folder):
-    """With every library but glibc, because apt is told that nothing is installed."""
-    state, root = folder / "apt", folder / "root"
-    for part in ("lists", "archives"):
-        (state / part / "partial").mkdir(parents=True)
-    settings = {
-        "Dir::Cache": state,
-        "Dir::State::Lists": state / "lists",
-        "Dir::State::Status": os.devnull,
-        "Debug::NoLocking": "true",
-    }
-    apt = ["apt-get", "--yes", *(f"--option={name}={value}" for name, value in settings.items())]
-    print(f"Fetching Debian's Chromium into {folder}", file=sys.stderr)
-    run(*apt, "update")
-    run(*apt, "install", "--download-only", "--no-install-recommends", *DEBIAN_PACKAGES)
-    for package in (state / "archives").glob("*.deb"):
-        if not package.name.startswith("libc6_"):
-            run("dpkg-deb", "--extract", package, root)
-    shutil.rmtree(state)
-
+    root = unpack_debian_packages(folder, *DEBIAN_PACKAGES)
     arch = sysconfig.get_config_var("MULTIARCH")
     libraries = [root / "lib" / arch, root / "usr/lib" / arch, root / "usr/lib" / arch / "pulseaudio"]
     (folder / "fonts.conf").write_text(

@@ -63,6 +63,28 @@ def time_server():
     return {"command": command, "args": ["--local-timezone", "UTC"]}
 
 
+def unpack_debian_packages(folder, *packages):
+    """Needs no root. The folder that it returns has every library but glibc: apt is told that nothing is installed."""
+    state, root = folder / "apt", folder / "root"
+    for part in ("lists", "archives"):
+        (state / part / "partial").mkdir(parents=True)
+    settings = {
+        "Dir::Cache": state,
+        "Dir::State::Lists": state / "lists",
+        "Dir::State::Status": os.devnull,
+        "Debug::NoLocking": "true",
+    }
+    apt = ["apt-get", "--yes", *(f"--option={name}={value}" for name, value in settings.items())]
+    print(f"Fetching {', '.join(packages)} into {folder}", file=sys.stderr)
+    run(*apt, "update")
+    run(*apt, "install", "--download-only", "--no-install-recommends", *packages)
+    for package in (state / "archives").glob("*.deb"):
+        if not package.name.startswith("libc6_"):
+            run("dpkg-deb", "--extract", package, root)
+    shutil.rmtree(state)
+    return root
+
+
 def run(*command, **options):
     """The standard output of a set-up command, which must succeed."""
     done = subprocess.run(command, capture_output=True, text=True, check=False, **options)

@@ -136,3 +136,16 @@ def test_past_a_mebibyte_the_newest_servers_are_left_out_of_the_gateway():
     assert set(config.upstreams) == set(config.profiles[""].servers) == set("zyx")
     assert set(config.profiles[""].stopped) == set("wv")
     assert len(config.pack()) < 2**20
+
+
+def test_only_the_container_that_reads_the_entrypoint_gets_the_pull_secrets():
+    proxy = {"name": "HTTPS_PROXY", "value": "http://proxy.test"}
+    template = {"spec": {"imagePullSecrets": [{"name": "login"}], "containers": [{"name": "server", "env": [proxy]}]}}
+    pod = bridge_pod(server(image="theirs", podTemplate=template), SETTINGS)
+    [volume] = [each["name"] for each in pod["spec"]["volumes"] if each.get("secret", {}).get("secretName") == "login"]
+    containers = [*pod["spec"]["initContainers"], *pod["spec"]["containers"]]
+    [reader] = [each for each in containers if volume in [mount["name"] for mount in each["volumeMounts"]]]
+    assert reader["image"] == "ours" and proxy in reader["env"]
+    assert "login" not in json.dumps(
+        bridge_pod(server(image="theirs", command="x", podTemplate=template), SETTINGS)["spec"]["volumes"]
+    )

@@ -19,6 +19,10 @@ spec:
     storage: true
     subresources:
       status: {}
+      scale:
+        specReplicasPath: .spec.gateway.replicas
+        statusReplicasPath: .status.gateway.replicas
+        labelSelectorPath: .status.gateway.selector
     additionalPrinterColumns:
     - name: Ready
       type: string
@@ -101,10 +105,12 @@ spec:
                 type: object
                 properties:
                   replicas:
-                    description: How many gateway pods run. Any of them serves any agent.
+                    description: How many gateway pods run. Any of them serves any agent. `kubectl scale` and autoscalers
+                      set it.
                     maximum: 32
                     minimum: 1
                     type: integer
+                    default: 1
                   podTemplate:
                     description: Merged into the gateway's pod.
                     type: object
@@ -126,6 +132,7 @@ spec:
                     maxLength: 1024
                     pattern: ^$|^https?://[^/\s?#@]+(/[^\s?#]*)?$
                     type: string
+                default: {}
               handWritten:
                 description: A `cordis.patch.yml` that people maintain. It is read and never written.
                 type: object
@@ -173,6 +180,7 @@ spec:
             - rule: '!has(self.overrides) || self.overrides.all(a, self.overrides.exists_one(b, a.id == b.id))'
               message: 'an id stands twice: merge its overrides into one'
               fieldPath: .overrides
+            default: {}
           status:
             description: What the operator has found.
             type: object
@@ -289,6 +297,12 @@ spec:
                 properties:
                   url:
                     description: Where agents reach the gateway.
+                    type: string
+                  replicas:
+                    description: How many pods it has.
+                    type: integer
+                  selector:
+                    description: The label selector of its pods, for an autoscaler.
                     type: string
                 required:
                 - url

@@ -12,9 +12,10 @@
 - apiGroups: [""]
   resources: [configmaps, secrets]
   verbs: [get, list, watch, create, update, delete]
+# List, because only a pod's Events say why its volume can't be mounted.
 - apiGroups: [""]
   resources: [events]
-  verbs: [get, create]
+  verbs: [get, list, create]
 - apiGroups: [apps]
   resources: [deployments]
   verbs: [get, list, watch, create, update, patch, delete]
@@ -23,6 +24,9 @@
   verbs: [get, list, watch, create, update, patch, delete]
 - apiGroups: [networking.k8s.io]
   resources: [networkpolicies]
+  verbs: [get, list, watch, create, update, patch, delete]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
   verbs: [get, list, watch, create, update, patch, delete]
 # Patch, because a changed annotation makes the kubelet refresh a pod's volumes at once.
 - apiGroups: [""]

@@ -9,6 +9,9 @@ rules:
   - apiGroups: [mcp-operator.dev]
     resources: [mcpservers, mcpprofiles, mcpagents]
     verbs: [get, list, watch]
+  - apiGroups: [mcp-operator.dev]
+    resources: [mcpprofiles/scale]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -21,4 +24,7 @@ rules:
   - apiGroups: [mcp-operator.dev]
     resources: [mcpservers, mcpprofiles, mcpagents]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [mcp-operator.dev]
+    resources: [mcpprofiles/scale]
+    verbs: [get, update, patch]
 {{- end }}

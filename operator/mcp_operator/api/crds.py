@@ -11,7 +11,7 @@ from mcp_operator.api import names
 from mcp_operator.api.access import Grant
 from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.base import Body, Rule, Spec, given
-from mcp_operator.api.profile import McpProfile
+from mcp_operator.api.profile import Gateway, McpProfile
 from mcp_operator.api.server import McpServer
 
 _STATUS = {
@@ -60,7 +60,7 @@ def crds() -> list[Body]:
     ]
     return [
         _crd(McpServer, "mcpsrv", server_columns),
-        _crd(McpProfile, "mcpprof", profile_columns),
+        _with_scale(_crd(McpProfile, "mcpprof", profile_columns)),
         _crd(McpAgent, "mcpagent", agent_columns),
     ]
 
@@ -107,6 +107,21 @@ def _crd(model: type[McpServer | McpProfile | McpAgent], short_name: str, column
             "versions": [version],
         },
     }
+
+
+def _with_scale(profiles: Body) -> Body:
+    """The API server can't show the scale of a resource that lacks the field, so it fills the default in."""
+    [version] = profiles["spec"]["versions"]
+    version["subresources"]["scale"] = {
+        "specReplicasPath": ".spec.gateway.replicas",
+        "statusReplicasPath": ".status.gateway.replicas",
+        "labelSelectorPath": ".status.gateway.selector",
+    }
+    schema = version["schema"]["openAPIV3Schema"]
+    for field, default in {"spec": {}, "gateway": {}, "replicas": Gateway().replicas}.items():
+        schema = schema["properties"][field]
+        schema["default"] = default
+    return profiles
 
 
 def _column(name: str, path: str, kind: str = "string", *, wide: bool = False) -> Body:

@@ -113,6 +113,10 @@ def gateway_workload(profile: str) -> str:
     return generated_name(profile, "mcp-gateway", dns_label=True)
 
 
+def gateway_pods_service(profile: str) -> str:
+    return generated_name(profile, "mcp-gateway-pods", dns_label=True)
+
+
 def server_workload(server: str, slot: str = "a") -> str:
     return generated_name(server, "mcp-server" if slot == "a" else f"mcp-server-{slot}", dns_label=True)
 

@@ -27,7 +27,7 @@ _SECONDS = {"h": 3600, "m": 60, "s": 1}
 
 class Gateway(Spec):
     replicas: Annotated[int, Field(ge=1, le=32)] = 1
-    """How many gateway pods run. Any of them serves any agent."""
+    """How many gateway pods run. Any of them serves any agent. `kubectl scale` and autoscalers set it."""
     pod_template: PodTemplate | None = None
     """Merged into the gateway's pod."""
     token_grace_period: Annotated[str, Field(pattern=r"^([0-9]{1,6}[hms]){1,3}$")] = "24h"
@@ -105,6 +105,10 @@ class Counts(Model):
 class GatewayStatus(Model):
     url: str
     """Where agents reach the gateway."""
+    replicas: int | None = None
+    """How many pods it has."""
+    selector: str = ""
+    """The label selector of its pods, for an autoscaler."""
 
 
 class ExternalRow(Model):

@@ -188,9 +188,9 @@ class McpServerSpec(Spec):
     )
     """The McpProfiles that it belongs to."""
     transport: Transport | None = None
-    """The default is `stdio` for a `command` without a `port`, else `streamable-http`. `sse` is for old servers."""
+    """The default is `streamable-http` with a `url` or a `port`, else `stdio`. `sse` is for old servers."""
     command: Line = ""
-    """The executable of a stdio server."""
+    """The executable of a stdio server. The default is the entrypoint of `image`, with `args` in place of its `Cmd`."""
     args: Annotated[tuple[Argument, ...], Field(max_length=256)] = ()
     """Its arguments, which are never split. They may hold `${cred:SECRET/KEY}` and `${env:NAME}`."""
     env: Annotated[dict[str, Value], Field(max_length=256)] = {}
@@ -224,7 +224,7 @@ class McpServerSpec(Spec):
     run_in: Literal["Cluster", "Agent"] = "Cluster"
     """`Agent` puts the real command or URL in the row, for the agent to open itself. Nothing is started or probed."""
     image: Annotated[str, Field(max_length=512, pattern=r"^\S*$")] = ""
-    """With `command`, the image that the stdio server runs in. With `port`, an HTTP server to host."""
+    """The image that a stdio server runs in, or with `port`, an HTTP server to host."""
     port: Annotated[int, Field(ge=1, le=65535)] | None = None
     """The port that the hosted HTTP server listens on."""
     path: Annotated[str, Field(max_length=1024, pattern=r"^/\S*$")] = "/mcp"
@@ -255,7 +255,7 @@ class McpServerSpec(Spec):
 
     @property
     def is_stdio(self) -> bool:
-        return bool(self.command) and not self.port
+        return bool(self.command or self.image) and not self.port
 
     @property
     def uses_login(self) -> bool:

@@ -9,7 +9,7 @@ HEADER_NAME = r"^[-!#$%&*+.^_`|~0-9A-Za-z]+$"
 URL_START = r"^((?i:https?)://[^/\s]|cred:|env:|\$\{cred:|\$\{env:)"
 HEADER_VALUE = r"^[^\r\n\x00]*[\r\n]*$"
 
-_STDIO = f"({given('command')} && !has(self.port))"
+_STDIO = f"(({given('command')} || {given('image')}) && !has(self.port))"
 _LOGIN = "(has(self.oauth) && has(self.oauth.flow) && self.oauth.flow == 'Login')"
 _IN_AGENT = "(has(self.runIn) && self.runIn == 'Agent')"
 
@@ -64,9 +64,9 @@ def _key_names(field: str, pattern: str, what: str) -> Rule:
 SERVER_RULES = (
     Rule(
         "",
-        "set command (a stdio server), url (a remote server), or image with port (an HTTP server to host)",
-        f"{given('command')} || {given('url')} || {given('image')} && has(self.port)",
-        lambda spec: spec.command or spec.url or (spec.image and spec.port),
+        "set command or image (a stdio server), url (a remote server), or image with port (an HTTP server to host)",
+        f"{given('command')} || {given('url')} || {given('image')}",
+        lambda spec: spec.command or spec.url or spec.image,
     ),
     Rule(
         "url",
@@ -82,7 +82,7 @@ SERVER_RULES = (
     ),
     Rule(
         "transport",
-        "transport is stdio for a command without a port, else streamable-http or sse: correct it or leave it out",
+        "transport is stdio without a url or a port, else streamable-http or sse: correct it or leave it out",
         f"!{given('transport')} || (self.transport == 'stdio') == {_STDIO}",
         lambda spec: not spec.transport or (spec.transport == "stdio") == spec.is_stdio,
     ),

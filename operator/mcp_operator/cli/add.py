@@ -62,7 +62,7 @@ class _CommandAfterDashes(click.Command):
 @click.option("-p", "--profile", "profiles", multiple=True, metavar="NAME", help="A profile to join. Repeatable.")
 @click.option("--server-name", metavar="NAME", help="The name that agents see, if not NAME.")
 @click.option("--transport", type=click.Choice(["stdio", "streamable-http", "sse"]), help="Needed only for sse.")
-@click.option("--image", metavar="IMAGE", help="The image to run the command in, or with --port, to host.")
+@click.option("--image", metavar="IMAGE", help="The image of a stdio server, or with --port, of an HTTP server.")
 @click.option("--port", type=int, help="The port of the HTTP server in --image.")
 @click.option("--cwd", metavar="PATH", help="The command's working directory.")
 @click.option("--run-in", type=click.Choice(["Cluster", "Agent"], case_sensitive=False), help="Who opens the server.")
@@ -122,7 +122,7 @@ def _spec(words: tuple[str, ...], disabled: bool, **fields: Any) -> dict[str, An
             raise click.UsageError("The command holds a credential. Give it and its arguments as separate words.")
         spec |= {"command": words[0], "args": words[1:]}
     elif not fields["image"]:
-        raise click.UsageError("Give the server's URL, or its command after --, or --image with --port.")
+        raise click.UsageError("Give the server's URL, or its command after --, or --image.")
     return spec | {"enabled": not disabled, "tools": tools}
 
 

@@ -51,6 +51,7 @@ def gateway(config: Path | None, host: str, port: int, linger: float | None, log
 @click.option("--per-client", is_flag=True, help="Start a process for each client session.")
 @click.option("--max-sessions", type=click.IntRange(1), default=16, show_default=True, help="With --per-client.")
 @click.option("--timeout", type=click.IntRange(1), default=60, show_default=True, help="Seconds for a call.")
+@click.option("--entrypoint", type=click.Path(exists=True, dir_okay=False, path_type=Path), hidden=True)
 @_log_level
 @click.argument("command", nargs=-1)
 def bridge(
@@ -60,6 +61,7 @@ def bridge(
     per_client: bool,
     max_sessions: int,
     timeout: int,
+    entrypoint: Path | None,
     log_level: str,
     command: tuple[str, ...],
 ) -> None:
@@ -72,12 +74,12 @@ def bridge(
     """
     if bool(config) == bool(command):
         raise click.UsageError("Give either the server's command after --, or --config.")
-    from mcp_operator.contract.config import BridgeConfig, StdioTarget, Upstream
+    from mcp_operator.contract.config import BridgeConfig, Entrypoint, StdioTarget, Upstream
     from mcp_operator.relay.bridge import Bridge
     from mcp_operator.relay.programs import config_poller
     from mcp_operator.relay.transports.dialer import is_loopback
 
-    program = Bridge()
+    program = Bridge(Entrypoint.unpack(entrypoint.read_bytes()) if entrypoint else None)
     if config:
         _run(
             program.run(host or "", port, 0, config_poller(config, BridgeConfig, program.load_bridged)), port, log_level

@@ -48,10 +48,24 @@ class StdioTarget(Config):
     """A child process. `env` is added to the environment that the relay was told to pass on."""
 
     kind: Literal["stdio"]
-    command: str
+    command: str  # empty for the image's entrypoint
     args: tuple[str, ...] = ()
     env: dict[str, str] = {}
     cwd: str = ""
+
+
+class Entrypoint(Config):
+    """What an image runs by itself. An init container reads it from the registry, for the bridge in the same pod."""
+
+    entrypoint: tuple[str, ...] = ()
+    cmd: tuple[str, ...] = ()
+
+    def complete(self, target: StdioTarget) -> StdioTarget:
+        """Gives a target with no command the image's. Its `args` take the place of `cmd`, as in a container."""
+        argv = (*self.entrypoint, *(target.args or self.cmd))
+        return (
+            target if target.command or not argv else target.model_copy(update={"command": argv[0], "args": argv[1:]})
+        )
 
 
 class OAuthConfig(Config):

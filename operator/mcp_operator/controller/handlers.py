@@ -19,7 +19,17 @@ from typing import Any
 import kopf
 
 from mcp_operator.api.names import GROUP, VERSION
-from mcp_operator.kube.kinds import AGENTS, DEPLOYMENTS, NETWORK_POLICIES, PODS, PROFILES, SERVERS, SERVICES, Kind
+from mcp_operator.kube.kinds import (
+    AGENTS,
+    DEPLOYMENTS,
+    DISRUPTION_BUDGETS,
+    NETWORK_POLICIES,
+    PODS,
+    PROFILES,
+    SERVERS,
+    SERVICES,
+    Kind,
+)
 
 # Hands an event from kopf's thread to the informer of that kind.
 Deliver = Callable[[Kind, kopf.RawEvent], None]
@@ -63,3 +73,7 @@ def watch_workloads(registry: kopf.OperatorRegistry, deliver: Deliver) -> None:
     @kopf.on.event("networking.k8s.io", "v1", "networkpolicies", registry=registry)
     async def on_network_policy(event: kopf.RawEvent, **_: Any) -> None:
         deliver(NETWORK_POLICIES, event)
+
+    @kopf.on.event("policy", "v1", "poddisruptionbudgets", registry=registry)
+    async def on_disruption_budget(event: kopf.RawEvent, **_: Any) -> None:
+        deliver(DISRUPTION_BUDGETS, event)

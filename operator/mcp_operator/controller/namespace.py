@@ -40,7 +40,7 @@ class NamespaceReconciler:
         profiles = [p for p in state.profiles.in_namespace(namespace).values() if not p.metadata.deletion_timestamp]
         with self._context.reference_cache.reading(key, namespace) as objects:
             layers = {p.name: await self._hand_written(p, objects, known.layers.get(p.name)) for p in profiles}
-        contexts = [profile_context(p, self._runner.gateway_url(p), layers[p.name].layer) for p in profiles]
+        contexts = [profile_context(p, self._runner.gateway_status(p).url, layers[p.name].layer) for p in profiles]
         servers = [s for s in state.servers.in_namespace(namespace).values() if not s.metadata.deletion_timestamp]
         state.set_plan(namespace, plan_namespace(servers, contexts, row_size, known.plan), layers)
         unread = any(each.fault and each.fault.reason == Reason.RECONCILE_FAILED for each in layers.values())

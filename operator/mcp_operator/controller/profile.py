@@ -86,7 +86,7 @@ class ProfileReconciler(Reconciler[McpProfile]):
             servers,
             files,
             hand_written.layer,
-            plan.context.gateway_url,
+            self._runner.gateway_status(profile),
             gateway_ready,
             revision,
         )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from mcp_operator.api.references import VARIABLE_NAME, Template, Variable
-from mcp_operator.importing.draft import PLACEHOLDER, Draft, after, flat, head, shown
+from mcp_operator.importing.draft import Draft, after, flat, head, shown
 from mcp_operator.importing.wrappers import program
 
 # Every other flag of `docker run` takes a value.
@@ -22,7 +22,7 @@ def unwrap_docker_run(draft: Draft) -> None:
     if program(draft.command) not in ("docker", "podman", "nerdctl"):
         return
     if arguments[:1] != [("run",)]:
-        draft.block("A server's pod has no Docker. Set image and command instead, or runIn: Agent.")
+        draft.block("A server's pod has no Docker. Set image instead, or runIn: Agent.")
         return
     outer_env, words = draft.env, iter(arguments[1:])
     draft.command, draft.env, draft.cwd = (), {}, ()
@@ -34,12 +34,8 @@ def unwrap_docker_run(draft: Draft) -> None:
     draft.args = list(words)
     for name in sorted(outer_env.keys() - draft.env.keys()):
         draft.note(f"env.{shown(name)} is left out: no -e passed it on to the container.")
-    if not draft.command and "port" not in draft.settings:
-        draft.command = (PLACEHOLDER,)
-        draft.block(
-            f"The command inside its image is unknown. Put the image's entrypoint in place of {PLACEHOLDER} "
-            "(docker inspect --format '{{.Config.Entrypoint}} {{.Config.Cmd}}' IMAGE)."
-        )
+    if "image" not in draft.settings:
+        draft.block("Its docker run names no image. Set image.")
 
 
 def _set_image(draft: Draft, image: Template) -> None:
@@ -64,6 +60,8 @@ def _apply_flag(draft: Draft, flag: str, value: Template, outer_env: dict[str, T
         draft.env[name] = after(value, len(name) + 1) if assigned else outer_env.get(name, inherited)
     elif flag == "--entrypoint":
         draft.command = value
+        if not flat(value):
+            draft.block("An empty --entrypoint isn't carried over. Move the first of args to command.")
     elif flag in ("-w", "--workdir"):
         draft.cwd = value
     elif not _NEEDLESS.fullmatch(flag):

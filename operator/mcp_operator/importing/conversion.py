@@ -192,9 +192,9 @@ def _certificates(draft: Draft, read: FileReader | None) -> str:
 def _valid_spec(draft: Draft, body: Body) -> McpServerSpec:
     """Leaves out each field that would be refused, until the rest applies."""
     while True:
-        if not (body.get("command") or body.get("url") or (body.get("image") and body.get("port"))):
+        if not (body.get("command") or body.get("url") or body.get("image")):
             draft.block(f"It has no usable command or url. Put one in place of {PLACEHOLDER}.")
-            remote = body.get("headers") and not body.get("image")
+            remote = body.get("headers")
             body |= {"url": f"https://{PLACEHOLDER}.invalid"} if remote else {"command": PLACEHOLDER}
         try:
             return McpServerSpec.model_validate(body)

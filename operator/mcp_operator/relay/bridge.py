@@ -4,8 +4,10 @@ from aiohttp import web
 
 from mcp_operator.contract.config import (
     BridgeConfig,
+    Entrypoint,
     GatewayConfig,
     ProfileConfig,
+    StdioTarget,
     Token,
     ToolPolicy,
     Upstream,
@@ -24,8 +26,9 @@ _NO_TIMEOUT_MS = 7 * 24 * 3600 * 1000
 class Bridge(Program):
     """Serves it at /mcp, and to gateways through a tunnel. Alone and without a token it is open."""
 
-    def __init__(self) -> None:
+    def __init__(self, entrypoint: Entrypoint | None = None) -> None:
         super().__init__()
+        self._entrypoint = entrypoint
         self.pages[wire.PATH] = self._tunnel
         self._revision = ""
         self._open = False
@@ -35,6 +38,8 @@ class Bridge(Program):
         """The gateway enforces the timeout and the policy, and has to see withheld tools to report them."""
         before, self._revision = self._revision, config.upstream.revision
         upstream = config.upstream.but(tools=ToolPolicy(), tool_call_timeout_ms=_NO_TIMEOUT_MS)
+        if self._entrypoint and isinstance(upstream.target, StdioTarget):
+            upstream = upstream.but(target=self._entrypoint.complete(upstream.target))
         unchanged = self._config is not None and self._config.upstreams[_BRIDGED] == upstream
         self._serve(upstream, config.token)
         if unchanged and before != self._revision and (report := self._feed.reports.get(_BRIDGED)):

@@ -2,6 +2,7 @@
 
 from mcp_operator.api.base import Body
 from mcp_operator.api.server import McpServer
+from mcp_operator.workloads.entrypoint import entrypoint_reader
 from mcp_operator.workloads.merge import merge
 from mcp_operator.workloads.pod import (
     HOME,
@@ -18,6 +19,7 @@ from mcp_operator.workloads.workload import SLOTS, Workload
 # Where the operator's image keeps the bridge that runs in any image, and the one place that it runs from.
 PORTABLE_SOURCE = "/opt/mcp-operator/portable-bridge"
 PORTABLE_MOUNT = "/.mcp-bridge"
+ENTRYPOINT_FILE = f"{PORTABLE_MOUNT}/entrypoint.json.gz"
 PORTABLE_PROGRAM = [f"{PORTABLE_MOUNT}/python", "-X", "utf8", "-c", "from mcp_operator.cli.main import main; main()"]
 
 
@@ -37,7 +39,8 @@ def _in_their_image(server: McpServer, workload: Workload, settings: PodSettings
     mount = {"name": "mcp-bridge", "mountPath": PORTABLE_MOUNT}
     container = {"image": server.spec.image, "volumeMounts": [mount | {"readOnly": True}]}
     theirs = with_container(workload, container, volumes=[{"name": "mcp-bridge", "emptyDir": {}}])
-    fixed = merge(relay(workload, PORTABLE_PROGRAM, "bridge"), theirs)
+    flags = [] if server.spec.command else [f"--entrypoint={ENTRYPOINT_FILE}"]
+    fixed = merge(relay(workload, PORTABLE_PROGRAM, "bridge", *flags), theirs)
     pod = pod_template(workload, settings, server.spec.pod_template, defaults=relay_defaults(workload), fixed=fixed)
 
     main = next(each for each in pod["spec"]["containers"] if each["name"] == workload.component)
@@ -51,4 +54,5 @@ def _in_their_image(server: McpServer, workload: Workload, settings: PodSettings
         "securityContext": UNPRIVILEGED | {"readOnlyRootFilesystem": True},
         "volumeMounts": [mount],
     }
-    return merge(pod, {"spec": {"initContainers": [copier]}})
+    reader = {} if server.spec.command else entrypoint_reader(pod, main, copier, ENTRYPOINT_FILE)
+    return merge(pod, {"spec": {"initContainers": [copier]}}, reader)

@@ -43,12 +43,13 @@ def pod_spec_fingerprint(workload: Workload) -> str:
     if isinstance(owner, McpProfile):
         return fingerprint(owner.spec.gateway.model_dump(include={"pod_template"}, exclude_defaults=True))
     assert isinstance(owner, McpServer)
-    return fingerprint(owner.spec.model_dump(include={"image", "port", "pod_template"}, exclude_defaults=True))
+    asked = owner.spec.model_dump(include={"image", "port", "pod_template"}, exclude_defaults=True)
+    return fingerprint(asked | ({"entrypoint": True} if owner.spec.is_stdio and not owner.spec.command else {}))
 
 
 def install_fingerprint(settings: PodSettings) -> str:
     """Of the install's settings that reach a pod."""
-    return fingerprint(settings.model_dump(exclude={"max_concurrent_updates", "network_policies"}))
+    return fingerprint(settings.model_dump(exclude={"max_concurrent_updates", "network_policies", "istio"}))
 
 
 def process_fingerprint(pod: Body) -> str:

@@ -3,19 +3,22 @@
 from mcp_operator.api import names
 from mcp_operator.api.base import Body
 from mcp_operator.api.server import McpServer
-from mcp_operator.workloads.settings import NetworkPolicies
+from mcp_operator.workloads.settings import NetworkPolicies, PodSettings
 from mcp_operator.workloads.workload import Workload
 
+ISTIO_AMBIENT_PORT = 15008  # in ambient mode, all traffic arrives through a tunnel to this port
 
-def network_policy(workload: Workload, settings: NetworkPolicies) -> Body:
+
+def network_policy(workload: Workload, settings: PodSettings) -> Body:
     owner = workload.owner
-    peers = _its_gateways(owner) if isinstance(owner, McpServer) else _agents_and_operator(settings)
+    peers = _its_gateways(owner) if isinstance(owner, McpServer) else _agents_and_operator(settings.network_policies)
+    ports = [workload.port, *([ISTIO_AMBIENT_PORT] if settings.istio else [])]
     return {
         "metadata": workload.metadata,
         "spec": {
             "podSelector": {"matchLabels": workload.labels},
             "policyTypes": ["Ingress"],
-            "ingress": [{"from": peers, "ports": [{"port": workload.port}]}],
+            "ingress": [{"from": peers, "ports": [{"port": port} for port in ports]}],
         },
     }
 

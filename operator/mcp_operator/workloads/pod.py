@@ -60,11 +60,11 @@ def relay_defaults(workload: Workload) -> Body:
     return with_container(workload, probes)
 
 
-def relay(workload: Workload, program: list[str], role: str) -> Body:
+def relay(workload: Workload, program: list[str], role: str, *flags: str) -> Body:
     """The main container as a gateway or a bridge, which reads its configuration from the workload's Secret."""
     container = {
         "command": program,
-        "args": [role, "--config", CONFIG_MOUNT, "--port", str(workload.port)],
+        "args": [role, "--config", CONFIG_MOUNT, "--port", str(workload.port), *flags],
         "ports": [{"name": "mcp", "containerPort": workload.port}],
         "volumeMounts": [{"name": "mcp-config", "mountPath": CONFIG_MOUNT, "readOnly": True}],
     }

@@ -30,4 +30,5 @@ class PodSettings(Spec):
     max_concurrent_updates: int = Field(default=3, ge=1)
     server: PodDefaults = PodDefaults()
     gateway: PodDefaults = PodDefaults()
+    istio: bool = False
     network_policies: NetworkPolicies = Field(default_factory=NetworkPolicies)

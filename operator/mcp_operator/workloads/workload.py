@@ -21,6 +21,7 @@ class Workload:
     component: Component
     port: int
     slot: str = SLOTS[0]
+    headless: bool = False  # names a gateway's second Service
 
     @classmethod
     def of_server(cls, server: McpServer, slot: str = SLOTS[0]) -> Self:
@@ -39,6 +40,8 @@ class Workload:
 
     @property
     def name(self) -> str:
+        if self.headless:
+            return names.gateway_pods_service(self.owner.name)
         if self.component == "gateway":
             return names.gateway_workload(self.owner.name)
         return names.server_workload(self.owner.name, self.slot)

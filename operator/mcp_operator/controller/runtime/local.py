@@ -12,7 +12,7 @@ from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.base import Body, Condition
 from mcp_operator.api.conditions import ConditionType, Reason, ReasonedError
 from mcp_operator.api.names import server_of_key
-from mcp_operator.api.profile import McpProfile
+from mcp_operator.api.profile import GatewayStatus, McpProfile
 from mcp_operator.api.server import McpServer
 from mcp_operator.contract.config import AgentConfig, GatewayConfig, ProfileConfig, Upstream
 from mcp_operator.contract.report import Report
@@ -54,9 +54,9 @@ class LocalRunner:
     async def close(self) -> None:
         await self._gateway.close()
 
-    def gateway_url(self, profile: McpProfile) -> str:
+    def gateway_status(self, profile: McpProfile) -> GatewayStatus:
         origin = URL.build(scheme="http", host=self._host, port=self._gateway.port)
-        return f"{origin}{_prefix(profile.namespace, profile.name)}"
+        return GatewayStatus(url=f"{origin}{_prefix(profile.namespace, profile.name)}")
 
     async def run_server(self, resolved: ResolvedServer, objects: NamespacedObjects) -> Versions:
         server, spec = resolved.server, resolved.server.spec

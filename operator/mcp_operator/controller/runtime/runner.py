@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.base import Condition
-from mcp_operator.api.profile import McpProfile
+from mcp_operator.api.profile import GatewayStatus, McpProfile
 from mcp_operator.api.server import McpServer
 from mcp_operator.contract.config import AgentConfig, ProfileConfig, Upstream
 from mcp_operator.contract.report import Report
@@ -34,7 +34,7 @@ class Runner(Protocol):
 
     async def close(self) -> None: ...
 
-    def gateway_url(self, profile: McpProfile) -> str: ...
+    def gateway_status(self, profile: McpProfile) -> GatewayStatus: ...
 
     async def run_server(self, resolved: ResolvedServer, objects: NamespacedObjects) -> Versions:
         """Provides what the server itself needs, and says how a gateway reaches it. May raise ReasonedError.

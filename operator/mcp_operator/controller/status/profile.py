@@ -18,7 +18,7 @@ def profile_status(
     servers: Sequence[McpServer],
     files: FilesOutcome,
     layer: Layer,
-    gateway_url: str,
+    gateway: GatewayStatus,
     gateway_ready: Condition,
     notified_revision: str,
 ) -> McpProfileStatus:
@@ -38,7 +38,7 @@ def profile_status(
             ready=sum(server.status.holds(ConditionType.READY) for server in servers),
             tools=sum(server.status.tool_count or 0 for server in servers),
         ),
-        gateway=GatewayStatus(url=gateway_url),
+        gateway=gateway,
         external_rows=external_rows(layer, profile.spec.overrides),
     )
     return status.model_copy(update=heal_fields(heals))

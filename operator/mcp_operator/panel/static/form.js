@@ -25,7 +25,7 @@ function fieldsOf(defaults, handWritten, isHidden) {
   return {
     serverName: text("Name", { disabled: handWritten, hint: "Agents see mcp__<name>__<tool>." }),
     transport: choice("Connects by", KINDS, { disabled: handWritten }),
-    image: text("Image", { hint: "For a command, blank is the operator's own image." }),
+    image: text("Image", { hint: "Blank is the operator's own image. With no command, the image's entrypoint runs." }),
     port: number("Port", defaults.port),
     command: text("Command", { placeholder: "npx" }),
     args: lines("Arguments"),

@@ -63,6 +63,8 @@ def _words(command: str) -> list[str]:
 
 
 def _why_not_found(target: StdioTarget, redact: Redactor) -> str:
+    if not target.command:
+        return "The image names no entrypoint and no Cmd. Set spec.command."
     if "/" in target.command and os.path.lexists(Path(target.cwd, target.command)):
         return (
             f"{redact.brief(target.command)!r} is not executable. "

@@ -18,6 +18,7 @@ from mcp_operator.relay.transports import subreaper as subreaper_program
 from mcp_operator.relay.transports.base import Transport, UpstreamError, is_agents_request
 from mcp_operator.relay.transports.decoders import LineDecoder
 from mcp_operator.relay.transports.inbound import fail_oversized, fail_unless_answered, read_frames
+from mcp_operator.relay.transports.npx import without_idle_npm
 from mcp_operator.relay.transports.output import ServerOutput
 from mcp_operator.relay.transports.preflight import Launch
 
@@ -49,7 +50,7 @@ class StdioTransport(Transport):
     is_process = True
 
     def __init__(self, launch: Launch, output: ServerOutput) -> None:
-        self._launch = launch
+        self._launch = without_idle_npm(launch)
         self._output = output
         self._facts: dict[bytes, int] = {}  # the pid, errno and exit code that the subreaper has reported
         self._stdin: asyncio.WriteTransport | None = None

@@ -96,7 +96,7 @@ class WorkloadApplier:
     async def _network_objects(self, workload: Workload) -> dict[Kind, Body]:
         wanted = {SERVICES: service(workload, self._selector(workload))}
         if self._settings.network_policies.enabled:
-            return {NETWORK_POLICIES: network_policy(workload, self._settings.network_policies), **wanted}
+            return {NETWORK_POLICIES: network_policy(workload, self._settings), **wanted}
         await self._remove(workload, NETWORK_POLICIES)
         return wanted
 
@@ -119,6 +119,14 @@ class WorkloadApplier:
         for kind, found in stale.items():
             with self._as_reasoned_error(workload, kind):
                 await self._write(workload, kind, found, wanted[kind])
+
+    async def apply_object(self, workload: Workload, kind: Kind, wanted: Body | None) -> None:
+        """An object that only some workloads have. None removes it."""
+        if wanted is None:
+            await self._remove(workload, kind)
+        elif not self._is_current(workload, kind, {kind: wanted}):
+            with self._as_reasoned_error(workload, kind):
+                await self._write(workload, kind, await self._fetch(workload, kind), wanted)
 
     async def remove(self, workload: Workload, objects: NamespacedObjects) -> None:
         """The Secret goes first: the watched objects are all that tells a restarted operator to look for it."""

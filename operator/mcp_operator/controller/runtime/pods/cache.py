@@ -7,8 +7,9 @@ from mcp_operator.controller.context import ControllerContext
 from mcp_operator.controller.keys import Key, KeyKind
 from mcp_operator.controller.runtime.pods.diagnosis import PodProblem
 from mcp_operator.controller.runtime.pods.observed import ObservedObject, ObservedPod, WorkloadKey, workload_key
+from mcp_operator.controller.runtime.pods.pod_events import PodEventPoller
 from mcp_operator.kube.informer import Informer
-from mcp_operator.kube.kinds import DEPLOYMENTS, NETWORK_POLICIES, PODS, SERVICES
+from mcp_operator.kube.kinds import DEPLOYMENTS, DISRUPTION_BUDGETS, NETWORK_POLICIES, PODS, SERVICES
 from mcp_operator.workloads.workload import Workload
 
 OURS = f"{names.MANAGED_BY}={names.MANAGER}"
@@ -20,9 +21,10 @@ class WorkloadCache:
         kube, scope = context.kube, context.scope
         self.objects = {
             kind: Informer(kube, kind, scope, ObservedObject.parse, self._changed, labels=OURS)
-            for kind in (NETWORK_POLICIES, SERVICES, DEPLOYMENTS)
+            for kind in (DISRUPTION_BUDGETS, NETWORK_POLICIES, SERVICES, DEPLOYMENTS)
         }
         self.all_pods = Informer(kube, PODS, scope, ObservedPod.parse, self._pod_changed, labels=OURS)
+        self.pod_events = PodEventPoller(kube, lambda pod: self._workload_changed(*pod.workload))
         self._pods: defaultdict[WorkloadKey, dict[str, ObservedPod]] = defaultdict(dict)
 
     def deployment(self, workload: Workload) -> ObservedObject | None:
@@ -45,7 +47,8 @@ class WorkloadCache:
 
     def problem(self, workload: Workload) -> PodProblem | None:
         deployment = self.deployment(workload)
-        problems = [*(pod.problem for pod in self.current_pods(workload)), deployment.problem if deployment else None]
+        problems = [pod.problem or self.pod_events.problem(pod) for pod in self.current_pods(workload)]
+        problems.append(deployment.problem if deployment else None)
         return next(filter(None, problems), None)
 
     def recheck(self, workload: Workload, after: float) -> None:
@@ -60,6 +63,7 @@ class WorkloadCache:
                 del self._pods[old.workload]
         if new:
             self._pods[new.workload][new.name] = new
+        self.pod_events.pod_changed(old, new)
         self._changed(old, new)
 
     def _changed(self, old: ObservedObject | ObservedPod | None, new: ObservedObject | ObservedPod | None) -> None:

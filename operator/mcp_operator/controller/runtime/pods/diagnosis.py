@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 
 from mcp_operator.api.base import Body
+from mcp_operator.workloads.entrypoint import ENTRYPOINT_CONTAINER
 
 _PULL_FAILURES = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError"}
 _START_FAILURES = {"CreateContainerConfigError", "CreateContainerError", "RunContainerError"}
@@ -51,9 +52,19 @@ def refusal(what: str, message: str) -> PodProblem:
 def pod_problem(pod: Body) -> PodProblem | None:
     for condition in pod.get("status", {}).get("conditions", []):
         if condition.get("reason") == "Unschedulable":
-            message = "No node can run the pod. Lower its resources or loosen its scheduling in the podTemplate."
-            return PodProblem(message, condition.get("message", "").partition(". ")[0])
+            return _scheduling_problem(condition.get("message", "").partition(". ")[0])
     return next(filter(None, map(_container_problem, _unready_containers(pod))), None)
+
+
+def event_problem(event: Body) -> PodProblem | None:
+    detail = event.get("message", "")
+    if event.get("reason") in ("FailedMount", "FailedAttachVolume", "FailedMapVolume"):
+        message = "A volume of the pod can't be mounted. Create what it refers to, or correct the podTemplate."
+        return PodProblem(message, detail)
+    if event.get("reason") == "FailedCreatePodSandBox":
+        message = "The node can't set the pod up. Check its network plugin, and the podTemplate's runtimeClassName."
+        return PodProblem(message, re.sub(r' "[0-9a-f]{64}"', "", detail))
+    return None
 
 
 def last_crash(pod: Body) -> Crash | None:
@@ -61,6 +72,21 @@ def last_crash(pod: Body) -> Crash | None:
         if ending := _ending(container):
             return Crash(container["name"], ending.get("containerID", ""), "terminated" not in container["state"])
     return None
+
+
+def _scheduling_problem(detail: str) -> PodProblem:
+    if re.search(r"(?i)persistentvolumeclaim", detail):
+        message = (
+            "A PersistentVolumeClaim of the pod is missing, unbound or in use. "
+            "Check it, and its claimName in the podTemplate."
+        )
+    elif "volume" in detail.lower():
+        message = "No node can run the pod with its volumes. Check their zones, and the podTemplate's scheduling."
+    elif "Insufficient" in detail:
+        message = "No node can run the pod. Lower its resources or loosen its scheduling in the podTemplate."
+    else:
+        message = "No node can run the pod. Check the podTemplate's nodeSelector, affinity and tolerations."
+    return PodProblem(message, detail)
 
 
 def _unready_containers(pod: Body) -> list[Body]:
@@ -84,6 +110,11 @@ def _container_problem(container: Body) -> PodProblem | None:
     if ending.get("reason") == "OOMKilled":
         return PodProblem(
             f"The container {name} ran out of memory. Raise its resources.limits.memory in the podTemplate."
+        )
+    if ending.get("exitCode") and name == ENTRYPOINT_CONTAINER:
+        return PodProblem(
+            "The image's entrypoint can't be read from its registry. "
+            "Set spec.command, or check spec.image and the podTemplate's imagePullSecrets."
         )
     if ending:
         return PodProblem(f"The container {name} keeps exiting, with code {ending['exitCode']}. Its log says why.")

@@ -1,5 +1,6 @@
 """The profiles' gateways in a cluster: their workloads, and what they know of each server."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 import aiohttp
@@ -17,11 +18,13 @@ from mcp_operator.controller.runtime.pods.cache import WorkloadCache
 from mcp_operator.controller.runtime.pods.pacer import UpdatePacer
 from mcp_operator.controller.runtime.pods.replicas import GatewayReplicas
 from mcp_operator.kube.data import is_own, secret_data
-from mcp_operator.kube.kinds import SECRETS
+from mcp_operator.kube.kinds import DISRUPTION_BUDGETS, SECRETS, SERVICES
 from mcp_operator.kube.reference_cache import NamespacedObjects
 from mcp_operator.workloads.deployment import fingerprint
+from mcp_operator.workloads.disruption_budget import disruption_budget
 from mcp_operator.workloads.gateway import gateway_pod
 from mcp_operator.workloads.gateway_config import ACCESS_TOO_LARGE, TOO_LARGE, gateway_config
+from mcp_operator.workloads.service import headless_service
 from mcp_operator.workloads.settings import PodSettings
 from mcp_operator.workloads.workload import Workload
 
@@ -77,6 +80,10 @@ class GatewayWorkload:
             else:
                 await applier.configure(workload, objects, token, files)
                 await applier.hold(workload, replicas)
+            if not profile.invalid:
+                await applier.apply_object(workload, DISRUPTION_BUDGETS, disruption_budget(workload, replicas))
+            headless = replace(workload, headless=True)
+            await applier.apply_object(headless, SERVICES, headless_service(headless) if settings.istio else None)
         except ReasonedError as error:
             refused = _not_ready(error.reason, error.message)
         self._condition = refused or self._readiness()

@@ -30,7 +30,7 @@ def workload_key(namespace: str, labels: dict[str, str]) -> WorkloadKey:
 
 @dataclass(frozen=True, slots=True)
 class ObservedObject:
-    """A Deployment, Service or NetworkPolicy."""
+    """A Deployment, Service, NetworkPolicy or PodDisruptionBudget."""
 
     workload: WorkloadKey
     name: str
@@ -101,6 +101,7 @@ class ObservedPod:
     ready: bool
     since: float | None  # when it became ready, or if it isn't, when its containers started
     restarts: int
+    creating: bool  # it has a node, and none of its containers has started
     leaving: bool
     problem: PodProblem | None
     crash: Crash | None
@@ -123,6 +124,7 @@ class ObservedPod:
             ready=ready,
             since=_latest([readiness.get("lastTransitionTime")] if ready else _starts(status)),
             restarts=sum(each["restartCount"] for each in status.get("containerStatuses", [])),
+            creating=bool(body["spec"].get("nodeName")) and not _has_containers(status),
             leaving="deletionTimestamp" in metadata or status.get("phase") in ("Failed", "Succeeded"),
             problem=None if ready else pod_problem(body),
             crash=None if ready else last_crash(body),
@@ -132,6 +134,11 @@ class ObservedPod:
 def pod_annotations(deployment: Body) -> dict[str, str]:
     annotations: dict[str, str] = deployment["spec"].get("template", {}).get("metadata", {}).get("annotations", {})
     return annotations
+
+
+def _has_containers(status: Body) -> bool:
+    containers = [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
+    return any(each.get("containerID") for each in containers)
 
 
 def _starts(status: Body) -> list[str | None]:

@@ -8,7 +8,7 @@ import aiohttp
 from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.base import Condition
 from mcp_operator.api.conditions import Reason, ReasonedError
-from mcp_operator.api.profile import McpProfile
+from mcp_operator.api.profile import GatewayStatus, McpProfile
 from mcp_operator.api.server import McpServer
 from mcp_operator.contract.config import AgentConfig, ProfileConfig, Upstream
 from mcp_operator.contract.report import Report
@@ -47,10 +47,13 @@ class PodsRunner:
     async def close(self) -> None:
         for gateway in self._gateways.values():
             gateway.close()
+        self._workloads.pod_events.close()
         await self._http.close()
 
-    def gateway_url(self, profile: McpProfile) -> str:
-        return Workload.of_gateway(profile).origin
+    def gateway_status(self, profile: McpProfile) -> GatewayStatus:
+        workload = Workload.of_gateway(profile)
+        selector = ",".join(f"{label}={value}" for label, value in workload.labels.items())
+        return GatewayStatus(url=workload.origin, replicas=len(self._workloads.pods(workload)), selector=selector)
 
     async def run_server(self, resolved: ResolvedServer, objects: NamespacedObjects) -> Versions:
         spec = resolved.server.spec
