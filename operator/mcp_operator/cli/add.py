@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mcp_operator.api.credentials import credentials_in_args
 from mcp_operator.cli.arguments import timeout_option, wait_option
 from mcp_operator.cli.options import cluster_options, target
 from mcp_operator.cli.outcome import await_ready
@@ -111,6 +110,8 @@ def add(name: str, dry_run: bool, output: str | None, wait: bool, timeout: float
 
 
 def _spec(words: tuple[str, ...], disabled: bool, **fields: Any) -> dict[str, Any]:
+    from mcp_operator.api.credentials import credentials_in_args
+
     tools = {key: value for key in ("allow", "deny", "on_change") if (value := fields.pop(key))}
     spec = {key: value for key, value in fields.items() if value not in (None, ())}
     if words and _URL.match(words[0]):
