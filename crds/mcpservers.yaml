@@ -423,6 +423,28 @@ spec:
                       type: string
                     maxProperties: 1000
                     type: object
+                  overrides:
+                    description: Another `name` or `description` for a tool, by the server's own name for it. The other fields
+                      here, and access rules, go on using the server's own names.
+                    additionalProperties:
+                      type: object
+                      properties:
+                        name:
+                          description: The name that agents see.
+                          maxLength: 64
+                          pattern: ^$|^[A-Za-z0-9_-]+$
+                          type: string
+                        description:
+                          description: The description that agents see.
+                          maxLength: 4096
+                          type: string
+                    maxProperties: 128
+                    type: object
+                x-kubernetes-validations:
+                - rule: '!has(self.overrides) || self.overrides.all(a, !has(self.overrides[a].name) || self.overrides[a].name
+                    == '''' || self.overrides.exists_one(b, has(self.overrides[b].name) && self.overrides[b].name == self.overrides[a].name))'
+                  message: 'two tools are given the same name: change one'
+                  fieldPath: .overrides
               resources:
                 description: Which resources agents get, by URI.
                 type: object
@@ -561,8 +583,9 @@ spec:
               fieldPath: .protocolVersion
             - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.tools) && ((has(self.tools) && has(self.tools.allow)
                 && size(self.tools.allow) > 0) || (has(self.tools) && has(self.tools.deny) && size(self.tools.deny) > 0) ||
-                (has(self.tools) && has(self.tools.approved) && size(self.tools.approved) > 0) || (has(self.tools) && has(self.tools.onChange)
-                && size(self.tools.onChange) > 0) && self.tools.onChange != ''Accept'')))'
+                (has(self.tools) && has(self.tools.approved) && size(self.tools.approved) > 0) || (has(self.tools) && has(self.tools.overrides)
+                && size(self.tools.overrides) > 0) || (has(self.tools) && has(self.tools.onChange) && size(self.tools.onChange)
+                > 0) && self.tools.onChange != ''Accept'')))'
               message: 'tools can''t be used with runIn: Agent, where the agent opens the server itself: remove one of the
                 two'
               fieldPath: .tools

@@ -458,16 +458,36 @@ spec:
                 type: array
               rows:
                 description: '`Aggregate` renders one row, `gateway`, for clients
-                  that never reload their file.'
+                  that never reload their file. So does `Search`, whose row lists
+                  only `find_tools` and `call_tool`.'
                 enum:
                 - PerServer
                 - Aggregate
+                - Search
                 - ""
                 type: string
               sharedToken:
                 description: Whether the token in `<profile>-mcp-env` opens the gateway,
                   with access to everything. False leaves McpAgents.
                 type: boolean
+              toolNames:
+                description: How tools are named where one row has all servers.
+                properties:
+                  maxLength:
+                    description: A longer name is shortened, and ends in a hash. Lower
+                      it for a client that adds a prefix of its own.
+                    maximum: 128
+                    minimum: 32
+                    type: integer
+                  prefix:
+                    description: '`OnConflict` leaves out `<serverName>__` where only
+                      one server has a tool of that name.'
+                    enum:
+                    - Always
+                    - OnConflict
+                    - ""
+                    type: string
+                type: object
             type: object
             x-kubernetes-validations:
             - fieldPath: .overrides
@@ -1146,7 +1166,31 @@ spec:
                     - Withhold
                     - ""
                     type: string
+                  overrides:
+                    additionalProperties:
+                      properties:
+                        description:
+                          description: The description that agents see.
+                          maxLength: 4096
+                          type: string
+                        name:
+                          description: The name that agents see.
+                          maxLength: 64
+                          pattern: ^$|^[A-Za-z0-9_-]+$
+                          type: string
+                      type: object
+                    description: Another `name` or `description` for a tool, by the
+                      server's own name for it. The other fields here, and access
+                      rules, go on using the server's own names.
+                    maxProperties: 128
+                    type: object
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .overrides
+                  message: 'two tools are given the same name: change one'
+                  rule: '!has(self.overrides) || self.overrides.all(a, !has(self.overrides[a].name)
+                    || self.overrides[a].name == '''' || self.overrides.exists_one(b,
+                    has(self.overrides[b].name) && self.overrides[b].name == self.overrides[a].name))'
               transport:
                 description: The default is `streamable-http` with a `url` or a `port`,
                   else `stdio`. `sse` is for old servers.
@@ -1306,6 +1350,7 @@ spec:
                 && ((has(self.tools) && has(self.tools.allow) && size(self.tools.allow)
                 > 0) || (has(self.tools) && has(self.tools.deny) && size(self.tools.deny)
                 > 0) || (has(self.tools) && has(self.tools.approved) && size(self.tools.approved)
+                > 0) || (has(self.tools) && has(self.tools.overrides) && size(self.tools.overrides)
                 > 0) || (has(self.tools) && has(self.tools.onChange) && size(self.tools.onChange)
                 > 0) && self.tools.onChange != ''Accept'')))'
             - fieldPath: .resources

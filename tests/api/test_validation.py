@@ -25,10 +25,12 @@ EVERYTHING_EMPTY = {
     **{name: {} for name in ("env", "headers", "podTemplate")},
     "oauth": {"tokenUrl": "", "clientId": "", "clientSecret": "", "scopes": []},
     "tlsCa": {"configMapKeyRef": {"name": "", "key": ""}, "secretKeyRef": {}},
-    "tools": {"allow": [], "deny": [], "onChange": "", "approved": {}},
+    "tools": {"allow": [], "deny": [], "onChange": "", "approved": {}, "overrides": {}},
 }
 
 VALID = [
+    STDIO | {"tools": {"overrides": {"a.b": {"name": "b"}, "b": {"name": "", "description": "c"}, "c": {"name": ""}}}},
+    STDIO | {"tools": {"overrides": {f"tool{number}": {"name": f"{number:064}"} for number in range(128)}}},
     STDIO,
     STDIO | EVERYTHING_EMPTY,
     STDIO | EVERYTHING_EMPTY | IN_AGENT,
@@ -46,6 +48,9 @@ VALID = [
 ]
 
 INVALID = [
+    (STDIO | {"tools": {"overrides": {"a": {"name": "c"}, "b": {"name": "c"}}}}, "tools.overrides: .*same name"),
+    (STDIO | {"tools": {"overrides": {"a": {"name": "a.b"}}}}, "tools.overrides.a.name: "),
+    (STDIO | IN_AGENT | {"tools": {"overrides": {"a": {"name": "b"}}}}, "tools: .*runIn"),
     ({}, "set command"),
     ({"image": "tools:1", "transport": "sse"}, "transport is stdio"),
     (STDIO | REMOTE, "url: .*remote server"),

@@ -97,7 +97,7 @@ class Agent:
     def request(self, method, params=None):
         return self.exchange(self.frame(method, params))
 
-    def call(self, tool, **arguments):
+    def call(self, tool, /, **arguments):
         return self.request("tools/call", {"name": tool, "arguments": arguments})
 
     def script(self, *steps, tool="play"):

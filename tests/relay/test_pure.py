@@ -15,7 +15,7 @@ from mcp_types import version
 from yarl import URL
 
 from mcp_operator.redaction.redactor import Redactor
-from mcp_operator.relay.downstream.aggregate import prefixed_names
+from mcp_operator.relay.downstream.tool_names import prefixed_names
 from mcp_operator.relay.protocol import frames, headers
 from mcp_operator.relay.transports.decoders import LineDecoder, SseDecoder
 from mcp_operator.relay.transports.dialer import Dialer

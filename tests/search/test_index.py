@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mcp_operator.search.index import MAX_QUERY, QueryTooLongError, ToolIndex
+from mcp_operator.search.index import ToolIndex
+from mcp_operator.search.query import MAX_QUERY, QueryTooLongError
 
 
 def tool(name, description="", **parameters):

@@ -83,12 +83,31 @@ spec:
                 maxItems: 7
                 type: array
               rows:
-                description: '`Aggregate` renders one row, `gateway`, for clients that never reload their file.'
+                description: '`Aggregate` renders one row, `gateway`, for clients that never reload their file. So does `Search`,
+                  whose row lists only `find_tools` and `call_tool`.'
                 enum:
                 - PerServer
                 - Aggregate
+                - Search
                 - ''
                 type: string
+              toolNames:
+                description: How tools are named where one row has all servers.
+                type: object
+                properties:
+                  prefix:
+                    description: '`OnConflict` leaves out `<serverName>__` where only one server has a tool of that name.'
+                    enum:
+                    - Always
+                    - OnConflict
+                    - ''
+                    type: string
+                  maxLength:
+                    description: A longer name is shortened, and ends in a hash. Lower it for a client that adds a prefix
+                      of its own.
+                    maximum: 128
+                    minimum: 32
+                    type: integer
               driftPolicy:
                 description: '`Overwrite` heals drift at once, keeping the backup and posting an Event.'
                 enum:

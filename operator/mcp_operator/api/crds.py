@@ -153,6 +153,8 @@ def _schema(annotation: Any) -> Body:
     schema = {key: value for key, value in TypeAdapter(annotation).json_schema().items() if key != "$defs"}
     if origin is tuple:
         schema["items"] = _schema(arguments[0])
+    elif origin is dict:
+        schema["additionalProperties"] = _schema(arguments[1])
     return schema
 
 

@@ -12,6 +12,7 @@ MANAGER = "mcp-operator"
 DEFAULT_PROFILE = "default"
 DEFAULT_CREDENTIALS = "mcp-credentials"
 AGGREGATE_SERVER_NAME = "gateway"
+SEARCH_PATH = "/search"  # under a gateway's URL, and followed by /mcp
 TOKEN_VARIABLE = "MCP_GATEWAY_TOKEN"
 URL_VARIABLE = "MCP_GATEWAY_URL"
 

@@ -54,11 +54,21 @@ class Override(Spec):
     """Merged into the row's config. `serverName` and `transport` can't be overridden."""
 
 
+class ToolNames(Spec):
+    prefix: Literal["Always", "OnConflict"] = "Always"
+    """`OnConflict` leaves out `<serverName>__` where only one server has a tool of that name."""
+    max_length: Annotated[int, Field(ge=32, le=128)] = 64
+    """A longer name is shortened, and ends in a hash. Lower it for a client that adds a prefix of its own."""
+
+
 class McpProfileSpec(Spec):
     formats: Annotated[tuple[Format, ...], Field(max_length=len(FILE_NAMES))] = ("dsh",)
     """The clients to render a file for."""
-    rows: Literal["PerServer", "Aggregate"] = "PerServer"
-    """`Aggregate` renders one row, `gateway`, for clients that never reload their file."""
+    rows: Literal["PerServer", "Aggregate", "Search"] = "PerServer"
+    """`Aggregate` renders one row, `gateway`, for clients that never reload their file. So does `Search`, whose row
+    lists only `find_tools` and `call_tool`."""
+    tool_names: ToolNames = ToolNames()
+    """How tools are named where one row has all servers."""
     drift_policy: Literal["Report", "Overwrite"] = "Report"
     """`Overwrite` heals drift at once, keeping the backup and posting an Event."""
     shared_token: bool = True

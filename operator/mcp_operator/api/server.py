@@ -152,6 +152,13 @@ class EnvSource(Spec):
     )
 
 
+class ToolOverride(Spec):
+    name: Annotated[str, Field(max_length=64, pattern=r"^[A-Za-z0-9_-]+$")] = ""
+    """The name that agents see."""
+    description: Annotated[str, Field(max_length=4096)] = ""
+    """The description that agents see."""
+
+
 class Tools(Spec):
     allow: Annotated[tuple[Glob, ...], Field(max_length=256)] = ()
     """Globs of the tools that agents may see and call. Unset allows all."""
@@ -162,6 +169,28 @@ class Tools(Spec):
     approved. The default is `Accept`, or `Withhold` when `approved` is set."""
     approved: Annotated[dict[str, Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]], Field(max_length=1000)] = {}
     """The approved digest of each tool, as `kubectl mcp tools NAME --pin` prints them."""
+    overrides: Annotated[dict[str, ToolOverride], Field(max_length=128)] = {}
+    """Another `name` or `description` for a tool, by the server's own name for it. The other fields here, and access
+    rules, go on using the server's own names."""
+
+    rules: ClassVar = (
+        Rule(
+            "overrides",
+            "two tools are given the same name: change one",
+            "!has(self.overrides) || self.overrides.all(a, !has(self.overrides[a].name) || self.overrides[a].name == ''"
+            " || self.overrides.exists_one(b,"
+            " has(self.overrides[b].name) && self.overrides[b].name == self.overrides[a].name))",
+            lambda tools: len(set(tools.new_names.values())) == len(tools.new_names),
+        ),
+    )
+
+    @property
+    def new_names(self) -> dict[str, str]:
+        return {tool: override.name for tool, override in sorted(self.overrides.items()) if override.name}
+
+    @property
+    def new_descriptions(self) -> dict[str, str]:
+        return {tool: override.description for tool, override in sorted(self.overrides.items()) if override.description}
 
     @property
     def policy(self) -> OnChange:
@@ -289,7 +318,7 @@ class McpServerSpec(Spec):
         if isinstance(value, NameGlobs):
             return bool(value.allow or value.deny)
         if isinstance(value, Tools):
-            return bool(value.allow or value.deny or value.approved or value.policy != "Accept")
+            return bool(value.allow or value.deny or value.approved or value.overrides or value.policy != "Accept")
         if field == "updateStrategy":
             return self.update_strategy != "Auto"
         return self.declared_sessions == "PerClient" if field == "sessions" else bool(value)

@@ -25,7 +25,7 @@ _IS_SET = {
     "resources": f"({given('resources.allow')} || {given('resources.deny')})",
     "prompts": f"({given('prompts.allow')} || {given('prompts.deny')})",
     "tools": f"(has(self.tools) && ({given('tools.allow')} || {given('tools.deny')} || {given('tools.approved')}"
-    f" || {given('tools.onChange')} && self.tools.onChange != 'Accept'))",
+    f" || {given('tools.overrides')} || {given('tools.onChange')} && self.tools.onChange != 'Accept'))",
 }
 
 

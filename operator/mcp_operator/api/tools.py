@@ -125,7 +125,13 @@ def tool_policy(tools: Tools, record: ToolRecord | None) -> ToolPolicy:
     """Under `Withhold`, nothing is approved before there is a baseline."""
     digests = record.approved(tools) if record else tools.approved
     approved = tuple(sorted(map(short_digest, digests.values()))) if tools.policy == "Withhold" else None
-    return ToolPolicy(allow=tools.allow, deny=tools.deny, approved=approved)
+    return ToolPolicy(
+        allow=tools.allow,
+        deny=tools.deny,
+        approved=approved,
+        names=tools.new_names,
+        descriptions=tools.new_descriptions,
+    )
 
 
 def _allowed(name: str, policy: ToolPolicy, masked: Mapping[str, bool]) -> bool:

@@ -18,6 +18,7 @@ SECTIONS = {
         "enable": "servers:enable",
         "disable": "servers:disable",
         "tools": "tools:tools",
+        "search": "search:search",
         "call": "call:call",
         "can-i": "can_i:can_i",
         "ui": "ui:ui",

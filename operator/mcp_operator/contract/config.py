@@ -206,6 +206,8 @@ class ProfileConfig(Config):
     agents: dict[str, AgentConfig] = {}  # by the McpAgent's metadata.name
     external_url: str = ""
     filters: dict[str, ServerFilters] = {}  # by serverName
+    prefix_all_tools: bool = True  # on /mcp. False prefixes only the names that several servers use
+    max_tool_name_length: int = 64
 
     @model_serializer(mode="wrap", when_used="json")
     def _hide_filtered_servers(self, serialize: SerializerFunctionWrapHandler) -> Body:

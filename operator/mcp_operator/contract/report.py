@@ -9,6 +9,8 @@ from mcp_operator.api.conditions import Reason
 # A gateway also reports each McpAgent that it has loaded: as Connected, under this prefix and the agent's name.
 AGENT_PREFIX = "agents/"
 
+NAME_TAKEN = "tools.overrides gives its name to another tool"  # as a `ListedTool.problem`
+
 
 class ListedTool(BaseModel):
     model_config = ConfigDict(frozen=True)

@@ -176,6 +176,8 @@ class ProfileReconciler(Reconciler[McpProfile]):
             agents=agents,
             filters={each.server_name: found for each in plan.members if (found := server_filters(each)).restricts},
             external_url=profile.spec.gateway.external_url.rstrip("/"),
+            prefix_all_tools=profile.spec.tool_names.prefix == "Always",
+            max_tool_name_length=profile.spec.tool_names.max_length,
         )
         candidates = self._state.namespace(profile.namespace).candidates
         unrouted = {names.candidate_key(name): candidates[name] for name in upstreams if name in candidates}

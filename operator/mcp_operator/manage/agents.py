@@ -11,6 +11,7 @@ from mcp_operator.api.base import Body
 from mcp_operator.api.digests import tool_digest
 from mcp_operator.api.globs import matches, passes
 from mcp_operator.api.server import McpServer
+from mcp_operator.api.tools import tool_policy
 from mcp_operator.kube.client import KubeClient
 from mcp_operator.kube.kinds import AGENTS
 from mcp_operator.manage.errors import NotFoundError
@@ -61,6 +62,8 @@ def can_call(
     if server.spec.in_agent:
         return AccessAnswer("unknown", f"{server.name} has runIn: Agent, so its calls pass no gateway and no rule")
     listed = review.find(tool) if review else None
+    known = {each.name for each in review.tools} if review else None
+    tool = tool_policy(server.spec.tools, None).own_name(tool, known)
     if refusal := _refusal_before_rules(agent, server, tool, listed):
         return AccessAnswer("no", refusal)
 

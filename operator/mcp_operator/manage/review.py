@@ -15,7 +15,7 @@ from mcp_operator.api.digests import tools_digest
 from mcp_operator.api.heal import Heal, HealMode
 from mcp_operator.api.server import McpServer
 from mcp_operator.api.tool_policy import ToolState
-from mcp_operator.api.tools import ToolRecord, stored_definitions
+from mcp_operator.api.tools import ToolRecord, stored_definitions, tool_policy
 from mcp_operator.kube.client import KubeClient
 from mcp_operator.kube.kinds import CONFIG_MAPS
 from mcp_operator.manage.errors import ManageError
@@ -68,7 +68,8 @@ class Review:
     changes: tuple[ToolDiff, ...]
 
     def find(self, name: str) -> Tool | None:
-        """The tool of this real name. A stored name may be redacted, and any text fits in place of its mask."""
+        """The tool that a call to this name reaches. A stored name may be redacted, and any text fits its mask."""
+        name = tool_policy(self.server.spec.tools, None).own_name(name, {tool.name for tool in self.tools})
         fitting = [tool for tool in self.tools if tool.name == name] or [
             tool for tool in self.tools if REDACTED in tool.name and _fits(name, tool.name)
         ]

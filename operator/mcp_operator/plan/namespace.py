@@ -106,8 +106,8 @@ def _plan_profile(
     context: ProfileContext, candidates: list[McpServer], row_size: RowSize
 ) -> tuple[ProfilePlan, dict[str, Refusal]]:
     spec = context.profile.spec
-    aggregated = spec.rows == "Aggregate"
-    shared_row = aggregate_row(context.gateway_url)
+    aggregated = spec.rows != "PerServer"
+    shared_row = aggregate_row(context.gateway_url, search=spec.rows == "Search")
     rows = [shared_row] if aggregated and not _conflict(context, shared_row) else []
     room = FILES_BUDGET - context.taken_bytes
     members: dict[str, McpServer] = {}
@@ -130,7 +130,7 @@ def _plan_profile(
 
 
 def _refusal(context: ProfileContext, server: McpServer, holder: McpServer | None) -> Refusal | None:
-    aggregated = context.profile.spec.rows == "Aggregate"
+    aggregated = context.profile.spec.rows != "PerServer"
     if holder:
         other = f"McpServer {holder.name}"
     elif aggregated and server.spec.in_agent and server.server_name == names.AGGREGATE_SERVER_NAME:

@@ -63,9 +63,10 @@ def server_row(server: McpServer, gateway_url: str) -> Row:
     )
 
 
-def aggregate_row(gateway_url: str) -> Row:
+def aggregate_row(gateway_url: str, *, search: bool) -> Row:
     """It never changes, as its clients never reload. The gateway applies each server's own timeout under this one."""
-    return _gateway_row(names.AGGREGATE_SERVER_NAME, f"{gateway_url}/mcp", 3_600_000, enabled=True)
+    url = f"{gateway_url}{names.SEARCH_PATH if search else ''}/mcp"
+    return _gateway_row(names.AGGREGATE_SERVER_NAME, url, 3_600_000, enabled=True)
 
 
 def credential_variable(credential: Credential) -> str:

@@ -12,7 +12,7 @@ from functools import partial
 from aiohttp import web
 
 from mcp_operator.api.base import Body
-from mcp_operator.api.names import server_of_key
+from mcp_operator.api.names import SEARCH_PATH, server_of_key
 from mcp_operator.contract.config import BridgeTarget, GatewayConfig, Upstream
 from mcp_operator.contract.report import Report
 from mcp_operator.relay.downstream import resource_metadata, telemetry
@@ -245,6 +245,8 @@ class Gateway:
         prefix, found, server_name = base.rpartition("/servers/")
         if found and prefix in self._profiles:
             return self._profiles[prefix], server_name
+        if base not in self._profiles and base.endswith(SEARCH_PATH):  # locally, a profile may be called search
+            return self._profiles.get(base.removesuffix(SEARCH_PATH)), SEARCH_PATH
         return self._profiles.get(base), None
 
     def _authenticate(self, profile: ServedProfile, request: web.BaseRequest) -> Caller:

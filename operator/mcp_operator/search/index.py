@@ -5,15 +5,12 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import Any, NamedTuple
 
+from mcp_operator.search.query import Match, ToolDefinition, check_query
 from mcp_operator.search.terms import query_terms, terms
 
-MAX_QUERY = 1000  # characters
 _MAX_TERMS = 64
 _MAX_FIELD = 4000  # characters of a description, and of all parameters, that are indexed
-
-ToolDefinition = Mapping[str, Any]
 
 _SCHEMA = """
     CREATE VIRTUAL TABLE words USING fts5(
@@ -29,16 +26,6 @@ _RANKED = """
         SELECT rowid, 0.3 * bm25(names) FROM names WHERE names MATCH :names
     ) GROUP BY rowid ORDER BY sum(score), rowid
 """
-
-
-class Match(NamedTuple):
-    server: str
-    tool: ToolDefinition
-
-
-class QueryTooLongError(ValueError):
-    def __init__(self) -> None:
-        super().__init__(f"a query may have {MAX_QUERY} characters at most: describe the task in a few words")
 
 
 class ToolIndex:
@@ -65,8 +52,7 @@ class ToolIndex:
 
     def search(self, query: str, limit: int, visible: Callable[[Match], bool] = lambda _: True) -> list[Match]:
         """The best matches among those that are `visible`, best first. An exact name comes before all others."""
-        if len(query) > MAX_QUERY:
-            raise QueryTooLongError
+        check_query(query)
         with self._lock, closing(self._database.cursor()) as cursor:
             matches = (self._matches[row] for row in self._ranked(cursor, query))
             return list(itertools.islice(filter(visible, matches), limit))

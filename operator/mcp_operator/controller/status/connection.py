@@ -8,7 +8,7 @@ from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.reasons import meaning_of
 from mcp_operator.api.server import McpServerStatus, ServerInfo
 from mcp_operator.api.tools import name_some
-from mcp_operator.contract.report import ListedTool, Report
+from mcp_operator.contract.report import NAME_TAKEN, ListedTool, Report
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,9 @@ class ConnectionStatus:
 
 def _describe_invalid(tools: list[ListedTool]) -> str:
     sentences = []
+    if hidden := sorted(tool.name for tool in tools if tool.problem == NAME_TAKEN):
+        sentences.append(f"Left out, as {NAME_TAKEN}: {name_some(tuple(hidden), 5)}.")
+    tools = [tool for tool in tools if tool.problem != NAME_TAKEN]
     for verb, left_out in (("Left out", True), ("Mended", False)):
         if named := sorted(f"{tool.name[:64]} ({tool.problem})" for tool in tools if tool.left_out == left_out):
             sentences.append(f"{verb}, as clients would reject the definition: {name_some(tuple(named), 5)}.")

@@ -1,4 +1,4 @@
-"""The names of all tools in a namespace, for the page's search. A status lists only some of them."""
+"""The page's search: the names of all tools in a namespace, and the tools that best fit a query."""
 
 from contextlib import suppress
 
@@ -9,11 +9,31 @@ from mcp_operator.api.base import Body
 from mcp_operator.api.server import McpServer
 from mcp_operator.api.tools import ToolRecord
 from mcp_operator.kube.client import ApiError, KubeClient
-from mcp_operator.kube.kinds import CONFIG_MAPS
 from mcp_operator.manage.resources import read_servers
+from mcp_operator.manage.search import read_tool_records, search_tools
+from mcp_operator.manage.text import visible
 from mcp_operator.panel.exchange import editor_for, reply
+from mcp_operator.search.worker import SearchWorker
 
 routes = web.RouteTableDef()
+
+_RANKED_TOOLS = 10
+_worker = SearchWorker()  # shared by all callers: each search first makes it hold just what its caller has read
+
+
+@routes.get("/api/panel/search-tools")
+async def ranked_tools(request: web.Request) -> web.Response:
+    editor, query = editor_for(request), request.query.get("query", "")
+    found = await search_tools(editor.kube, editor.namespace, editor.profile, query, _RANKED_TOOLS, _worker)
+    tools = [
+        {
+            "serverName": tool.server_name,
+            "name": visible(tool.definition["name"]),
+            "description": visible(tool.summary),
+        }
+        for tool in found.tools
+    ]
+    return reply({"tools": tools})
 
 
 @routes.get("/api/panel/tool-names")
@@ -42,13 +62,11 @@ def _entry(server: McpServer, recorded: list[str] | None) -> Body:
 
 async def _recorded_tools(kube: KubeClient, namespace: str) -> dict[str, list[str]]:
     """The tools that each server last listed, by the name of its ConfigMap. Empty if the caller may not list those."""
-    labels = names.selector({names.MANAGED_BY: names.MANAGER, names.COMPONENT: "tools"})
     recorded = {}
     try:
-        async for page in kube.pages(CONFIG_MAPS, namespace, labels=labels):
-            for config_map in page.items:
-                with suppress(ValueError):  # edited by hand
-                    recorded[config_map["metadata"]["name"]] = list(ToolRecord.from_config_map(config_map).current)
+        for name, config_map in (await read_tool_records(kube, namespace)).items():
+            with suppress(ValueError):  # edited by hand
+                recorded[name] = list(ToolRecord.from_config_map(config_map).current)
     except ApiError as error:
         if error.status != 403:
             raise

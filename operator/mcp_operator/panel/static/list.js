@@ -3,6 +3,7 @@
 import { button, byId, count, erase, h, redraw } from "./dom.js";
 import { openEditor } from "./editor.js";
 import { openImporter } from "./importer.js";
+import { drawRankedTools, rankedTools } from "./ranking.js";
 import { drawRow } from "./row.js";
 import { drawSearchNotes, forgetIndex, isSearching, match, refreshIndex, searchNotes, wordsOf } from "./search.js";
 
@@ -95,10 +96,12 @@ function draw() {
   const rows = overview.servers.filter((row) => matches.get(row) && FILTERS[filter](row));
   const notes = words.length > 0 && searchNotes(overview, words);
   const searching = words.length > 0 && isSearching();
+  const ranked = rankedTools(overview, byId("search").value.trim(), draw);
   byId("toolbar").hidden = !overview.servers.length;
   drawFilters();
   drawRows(rows.slice(0, limit), matches);
-  redraw(byId("after-list"), [rows.length, limit, overview.servers.length, overview.writeEnabled, notes, searching], () => [
+  redraw(byId("after-list"), [rows.length, limit, overview.servers.length, overview.writeEnabled, notes, searching, ranked], () => [
+    ranked && drawRankedTools(ranked),
     ending(rows.length, searching),
     notes && drawSearchNotes(overview.scope, notes),
   ]);

@@ -2,9 +2,7 @@
 
 import asyncio
 import contextlib
-import hashlib
 import itertools
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -21,6 +19,7 @@ from mcp_operator.relay.downstream.references import Origins, app_uris, linked_u
 from mcp_operator.relay.downstream.routes import EVERYTHING, Route
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.downstream.task_ids import own_task_id
+from mcp_operator.relay.downstream.tool_names import NameTable, NamingRules, prefixed_names
 from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.definitions import mend_prompt, mend_resource
 from mcp_operator.relay.protocol.frames import Json, RpcError, member, required
@@ -29,25 +28,10 @@ from mcp_operator.relay.upstream.handshake import ServerDescription
 from mcp_operator.relay.upstream.multiplexer import IDENTITY
 from mcp_operator.relay.upstream.pagination import read_list
 
-_LONGEST_NAME = 64
 _LIST_SECONDS = 5.0
 _TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
 T = TypeVar("T")
 Names = dict[str, tuple[Backend, str]]  # a name on /mcp -> its server, and its name there
-
-
-def prefixed_names(pairs: Iterable[tuple[str, str]]) -> dict[tuple[str, str], str]:
-    """`<serverName>__<name>`, shortened with a hash where that is too long or could mean two things."""
-    plain = {pair: "__".join(pair) for pair in pairs}
-    uses = Counter(plain.values())
-    hashed = {pair: _hashed(pair) for pair, name in plain.items() if len(name) > _LONGEST_NAME or uses[name] > 1}
-    taken = set(hashed.values())
-    return {pair: hashed.get(pair) or (_hashed(pair) if name in taken else name) for pair, name in plain.items()}
-
-
-def _hashed(pair: tuple[str, str]) -> str:
-    digest = hashlib.sha256(frames.encode(pair)).hexdigest()[:12]
-    return f"{'__'.join(pair)[: _LONGEST_NAME - len(digest) - 1]}_{digest}"
 
 
 @dataclass
@@ -69,8 +53,9 @@ class _Listing:
 class AggregateRoute(Route):
     def __init__(self) -> None:
         super().__init__()
-        self._tools: Names = {}
-        self._indexed = -1
+        self._by_name: dict[str, Backend] = {}
+        self._names = NameTable({}, NamingRules())
+        self._named_version = -1
         self._listings: WeakKeyDictionary[Principal, _Listing] = WeakKeyDictionary()
         self._links = Origins()
         self._tasks = Origins()
@@ -79,7 +64,14 @@ class AggregateRoute(Route):
     def bind(self, backends: list[Backend]) -> None:
         if backends != self.backends:
             self._listings.clear()
+            self._by_name = {each.name: each for each in backends}
         super().bind(backends)
+
+    def set_naming(self, rules: NamingRules) -> None:
+        if rules != self._names.rules:
+            self._names = NameTable({}, rules)
+            self.version += 1
+            self.announce_changes()
 
     def description(self, caller: Caller) -> ServerDescription:
         known = self._descriptions(caller)
@@ -97,18 +89,21 @@ class AggregateRoute(Route):
         return ServerDescription("", IDENTITY, capabilities, {"instructions": instructions} if instructions else {})
 
     def list_tools(self, client: ClientSession) -> Json:
-        shown = {each: visibility.visible_tools(client, each) for each in self.backends}
-        names = self._tool_names(client).items()
-        return {"tools": [shown[each][name] | {"name": new} for new, (each, name) in names if name in shown[each]]}
+        names = self._name_tools(client)
+        shown = ((each.name, visibility.visible_tools(client, each)) for each in self.backends)
+        tools = (tool | {"name": names.listed(server, name)} for server, tools in shown for name, tool in tools.items())
+        return {"tools": list(tools)}
 
     def find_target(self, call: Call) -> Target | None:
         call.on_result = self._note_references
         return super().find_target(call)
 
     def find_tool(self, client: ClientSession, name: str) -> Target | None:
-        if found := self._tool_names(client).get(name):
-            return Target(*found)
-        return self._by_prefix(name)
+        is_current = self._named_version == self.version and not self._has_own_tools(client)
+        if found := (self._names if is_current else self._name_tools(client)).find(name):
+            return Target(self._by_name[found[0]], found[1])
+        backend, shown = self._by_prefix(name) or (None, None)
+        return Target(backend, backend.own_tool_name(client, shown or "")) if backend else None
 
     async def owner(self, client: ClientSession, uri: str) -> Backend:
         if found := self._named(self._links.in_session(client, uri)) or self._listing(client).resources.get(uri):
@@ -160,7 +155,7 @@ class AggregateRoute(Route):
         return Target(owners[0], name[len(owners[0].name) + 2 :]) if len(owners) == 1 else None
 
     def _named(self, server_name: str | None) -> Backend | None:
-        return next((each for each in self.backends if each.name == server_name), None)
+        return self._by_name.get(server_name or "")
 
     def _note_references(self, call: Call, result: Json) -> None:
         """A task keeps its id, unless its caller has the same id from another server. It then gets the prefix."""
@@ -204,16 +199,19 @@ class AggregateRoute(Route):
         )
         return next((each for each, tool in tools if uri in app_uris(tool)), None)
 
-    def _tool_names(self, client: ClientSession) -> Names:
-        if any(
+    def _has_own_tools(self, client: ClientSession) -> bool:
+        return any(
             each.server and each.server.lists_differ and each.catalog(client) is not each.catalog(None)
             for each in self.backends
-        ):
-            return self._prefixed((each, name) for each in self.backends for name in each.tools(client))
-        if self._indexed != self.version:
-            self._tools = self._prefixed((each, name) for each in self.backends for name in each.tools(None))
-            self._indexed = self.version
-        return self._tools
+        )
+
+    def _name_tools(self, client: ClientSession) -> NameTable:
+        """Names every served tool, whoever may use it, so that all callers have the same name for a tool."""
+        tools = {each.name: each.shown_tools(client).own_names for each in self.backends}
+        if tools != self._names.tools:
+            self._names = NameTable(tools, self._names.rules)
+        self._named_version = -1 if self._has_own_tools(client) else self.version
+        return self._names
 
     @staticmethod
     def _prefixed(items: Iterable[tuple[Backend, str]]) -> Names:

@@ -11,7 +11,7 @@ from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.downstream.telemetry import Meter
 from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.frames import Json, RpcError
-from mcp_operator.relay.upstream.catalog import Catalog
+from mcp_operator.relay.upstream.catalog import NO_TOOLS, Catalog, ShownTools
 from mcp_operator.relay.upstream.session import UpstreamSession, release
 from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
 
@@ -57,10 +57,16 @@ class Backend:
         catalog = self.catalog(client)
         return catalog.served(self.server.upstream.tools) if catalog and self.server else {}
 
-    def tools_for_clients(self, client: ClientSession) -> dict[str, Json]:
-        """Like `tools`, with the definitions that a client would reject mended or left out."""
+    def shown_tools(self, client: ClientSession) -> ShownTools:
         catalog = self.catalog(client)
-        return {name: tool for name in self.tools(client) if catalog and (tool := catalog.for_clients(name))}
+        return catalog.shown(self.server.upstream.tools) if catalog and self.server else NO_TOOLS
+
+    def own_tool_name(self, client: ClientSession, name: str) -> str:
+        """The server's own name for the tool that `tools.overrides` may have given this one."""
+        if not self.server or not (policy := self.server.upstream.tools).names:
+            return name
+        catalog = self.catalog(client)
+        return policy.own_name(name, catalog.tools if catalog else None)
 
     def unsettled(self, client: ClientSession | None) -> asyncio.Event | None:
         """The event to wait for, if the tool list is being fetched."""

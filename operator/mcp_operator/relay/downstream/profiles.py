@@ -1,7 +1,8 @@
 """One McpProfile's callers and routes. A route is made on first use, as most of thousands are never used."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
+from mcp_operator.api.names import SEARCH_PATH
 from mcp_operator.contract.config import NO_FILTERS, ProfileConfig
 from mcp_operator.relay.downstream.aggregate import AggregateRoute
 from mcp_operator.relay.downstream.auth import Authenticator
@@ -9,8 +10,12 @@ from mcp_operator.relay.downstream.backend import Backend
 from mcp_operator.relay.downstream.issuers import Issuers
 from mcp_operator.relay.downstream.per_client import PerClientSessions
 from mcp_operator.relay.downstream.routes import Route, ServerRoute
+from mcp_operator.relay.downstream.search_route import SearchRoute
 from mcp_operator.relay.downstream.telemetry import Meter
+from mcp_operator.relay.downstream.tool_names import NamingRules
 from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
+
+_OF_ALL_SERVERS: dict[str | None, Callable[[], Route]] = {None: AggregateRoute, SEARCH_PATH: SearchRoute}
 
 
 class ServedProfile:
@@ -23,11 +28,11 @@ class ServedProfile:
         self._routes: dict[str | None, Route] = {}
 
     def route(self, server_name: str | None) -> Route | None:
-        """None names the aggregate."""
+        """None names `/mcp`, and `SEARCH_PATH`, which no server can be called, names `/search/mcp`."""
         if server_name not in self._routes:
-            if server_name is not None and not self._has(server_name):
+            if not self._serves(server_name):
                 return None
-            route = self._routes[server_name] = AggregateRoute() if server_name is None else ServerRoute()
+            route = self._routes[server_name] = _OF_ALL_SERVERS.get(server_name, ServerRoute)()
             self._bind(server_name, route)
         return self._routes[server_name]
 
@@ -44,7 +49,7 @@ class ServedProfile:
             if not self._has(name) or (backend.server, backend.stopped) != self._state(name):
                 self._backends.pop(name).meter.retire()
         for server_name, route in list(self._routes.items()):
-            if server_name is None or self._has(server_name):
+            if self._serves(server_name):
                 self._bind(server_name, route)
             else:
                 self._routes.pop(server_name).close()
@@ -59,6 +64,9 @@ class ServedProfile:
         for backend in self._backends.values():
             backend.meter.retire()
 
+    def _serves(self, server_name: str | None) -> bool:
+        return server_name in _OF_ALL_SERVERS or self._has(server_name or "")
+
     def _has(self, name: str) -> bool:
         return name in self.config.servers or name in self.config.stopped
 
@@ -66,7 +74,10 @@ class ServedProfile:
         return self._servers.get(self.config.servers.get(name, "")), self.config.stopped.get(name, "")
 
     def _bind(self, server_name: str | None, route: Route) -> None:
-        names = sorted({*self.config.servers, *self.config.stopped}) if server_name is None else [server_name]
+        names = [server_name or ""]
+        if isinstance(route, AggregateRoute):
+            names = sorted({*self.config.servers, *self.config.stopped})
+            route.set_naming(NamingRules(self.config.prefix_all_tools, self.config.max_tool_name_length))
         for name in names:
             if name not in self._backends:
                 meter = Meter(self.config.name, name)

@@ -130,6 +130,11 @@ class Route(ABC):
         else:
             call.succeed(await self._answer(call))
 
+    async def settle_tools(self, client: ClientSession) -> None:
+        """Waits briefly for the tool lists that are being fetched."""
+        await settle([backend.unsettled(client) for backend in self.usable(client.caller)])
+        await settle([backend.open_for_listing(client) for backend in self.usable(client.caller)])
+
     def notify(self, client: ClientSession, frame: Json) -> None:
         """A client's notification. A shared server is not told what concerns one client's own session."""
         for each in self.backends if frame["method"] != "notifications/initialized" else ():
@@ -170,8 +175,7 @@ class Route(ABC):
                 known = {"supportedVersions": self.versions(), "capabilities": capabilities}
                 return description.extras | known | {"_meta": {frames.SERVER_INFO_KEY: description.info}}
             case "tools/list":
-                await settle([backend.unsettled(client) for backend in self.usable(client.caller)])
-                await settle([backend.open_for_listing(client) for backend in self.usable(client.caller)])
+                await self.settle_tools(client)
                 client.listed = self.version_for(client.caller)
                 listed = self.list_tools(client)
                 if call.reply.to_gateway:  # which compares the digests of the server's own definitions
@@ -222,7 +226,7 @@ class Route(ABC):
 
 
 class ServerRoute(Route):
-    """`/servers/<serverName>/mcp`: one server, with its names unchanged."""
+    """`/servers/<serverName>/mcp`: one server, with no prefix on its names."""
 
     def description(self, caller: Caller) -> ServerDescription:
         only = self.backends[0]
@@ -249,7 +253,8 @@ class ServerRoute(Route):
         return extras | {"tools": list(visibility.visible_tools(client, only).values())}
 
     def find_tool(self, client: ClientSession, name: str) -> Target | None:
-        return Target(self.backends[0], name)
+        only = self.backends[0]
+        return Target(only, only.own_tool_name(client, name))
 
     async def owner(self, client: ClientSession, uri: str) -> Backend:
         return self.backends[0]

@@ -18,13 +18,21 @@ def may_use(caller: Caller, backend: Backend) -> bool:
 
 
 def visible_tools(client: ClientSession, backend: Backend) -> dict[str, Json]:
-    """By the server's own names, with the definitions that clients get."""
+    """The definitions that the client gets, by the names in them."""
+    definitions = backend.shown_tools(client).definitions
+    if client.caller.principal.on(backend.name).whole:
+        return definitions
+    sees = tool_filter(client, backend)
+    return {name: tool for name, tool in definitions.items() if sees(name)}
+
+
+def tool_filter(client: ClientSession, backend: Backend) -> Callable[[str], bool]:
+    """Whether the client sees the tool that is shown under a name. It keeps to this moment, so a thread may call it."""
     access = client.caller.principal.on(backend.name)
-    tools = backend.tools_for_clients(client) if access.grants_anything else {}
-    if access.whole:
-        return tools
-    judged = backend.tools(client)
-    return {name: tool for name, tool in tools.items() if access.lists_tool(name, judged[name])}
+    if not access.grants_tools:
+        return lambda _: False
+    own, judged = backend.shown_tools(client).own_names, backend.tools(client)
+    return lambda name: name in own and access.lists_tool(own[name], judged[own[name]])
 
 
 def serves_resource(backend: Backend, uri: str) -> bool:

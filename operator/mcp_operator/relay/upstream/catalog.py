@@ -4,12 +4,12 @@ import hashlib
 import itertools
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcp_operator.api.conditions import Reason
 from mcp_operator.api.digests import tool_digest
 from mcp_operator.api.tool_policy import ToolPolicy
-from mcp_operator.contract.report import ListedTool
+from mcp_operator.contract.report import NAME_TAKEN, ListedTool
 from mcp_operator.redaction.redactor import Redactor
 from mcp_operator.relay.protocol.definitions import MendedTool, mend_tool
 from mcp_operator.relay.protocol.frames import Json, encode, member
@@ -24,6 +24,17 @@ class BadList(UpstreamError):
         super().__init__(Reason.PROTOCOL_ERROR, f"{problem} Try another version of it, or tell its maintainers.")
 
 
+class ShownTools(NamedTuple):
+    """The served tools as clients are shown them: mended, and with their overrides."""
+
+    own_names: dict[str, str]  # by the name that is shown. It includes tools that are left out of lists
+    definitions: dict[str, Json]  # by the name that is shown
+    in_order: tuple[Json, ...]
+
+
+NO_TOOLS = ShownTools({}, {}, ())
+
+
 class Catalog:
     def __init__(self, listed: list[Any], extras: Json) -> None:
         self.extras = extras  # the other members of the server's result
@@ -35,6 +46,7 @@ class Catalog:
             self.tools.setdefault(tool["name"], tool)  # a second of that name must not share the first one's approval
         self._policy: ToolPolicy | None = None
         self._served: dict[str, Json] = {}
+        self._shown: tuple[ToolPolicy, ShownTools] | None = None
         self._mirrors: dict[str, Mirrors] = {}
 
     @cached_property
@@ -59,6 +71,15 @@ class Catalog:
             }
         return self._served
 
+    def shown(self, policy: ToolPolicy) -> ShownTools:
+        if not self._shown or self._shown[0] is not policy:
+            shown_names = ((policy.shown_name(name, self.tools), name) for name in self.served(policy))
+            own_names = {shown: name for shown, name in shown_names if shown is not None}
+            mended = ((shown, self.for_clients(name)) for shown, name in own_names.items())
+            definitions = {shown: policy.overridden(tool) for shown, tool in mended if tool}
+            self._shown = policy, ShownTools(own_names, definitions, tuple(definitions.values()))
+        return self._shown[1]
+
     def mirrors(self, name: str) -> Mirrors:
         if name not in self._mirrors and name in self.tools:
             self._mirrors[name] = tuple(find_mirrors(member(self.tools[name], "inputSchema")))
@@ -72,11 +93,16 @@ class Catalog:
                 digest=self.digests[name],
                 definition=_redacted(tool, redact, 0),
                 allowed=policy.allows(name),
-                problem=self._mended[name].problem if name in self._mended else "",
-                left_out=self.for_clients(name) is None,
+                problem=self._problem(name, policy),
+                left_out=self.for_clients(name) is None or policy.shown_name(name, self.tools) is None,
             )
             for name, tool in self.tools.items()
         )
+
+    def _problem(self, name: str, policy: ToolPolicy) -> str:
+        if policy.shown_name(name, self.tools) is None:
+            return NAME_TAKEN
+        return self._mended[name].problem if name in self._mended else ""
 
 
 def _redacted_names(names: Iterable[str], redact: Redactor) -> dict[str, str]:
