@@ -1,4 +1,4 @@
-"""On a real node: how long from `kubectl apply` until a running agent can use the change.
+"""On a real node: how long from `kubectl apply` until a running agent can use the change, and how long a wake takes.
 
 The agent is the real DSH, from the example manifest. It is asked for one turn after another, and the clock stops at
 the end of the first turn that shows the change, so each figure is too long by up to two turns.
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.e2e.installation import installed, stdio, team
+from tests.e2e.installation import gateway_of, hosted, installed, stdio, team
 from tests.e2e.outside import PodDsh, https_server
 from tests.support.accounts import admin
 from tests.support.conditions import wait_for
@@ -21,6 +21,7 @@ from tests.support.kube import manifest
 from tests.support.waiting import eventually
 
 TARGET_SECONDS = 3
+WAKE_TARGET_SECONDS = 4
 
 
 class Bench:
@@ -64,6 +65,41 @@ class Bench:
         )
 
 
+def wake_times(kube, name, spec, rounds):
+    """A new client's handshake and first call, each time once the server's last pod is gone."""
+    kube.server(name, **spec, idleTimeout="2s")
+    pauses, times = random.Random(0), []
+    for _ in range(rounds):
+        wait_for(kube, name, "Connected", reason="Idle")
+        eventually(lambda: not kube.list("Pod", labelSelector=f"mcp-operator.dev/owner={name}"))
+        gateway = gateway_of(kube)
+        time.sleep(3 + pauses.random())
+        began = time.monotonic()
+        assert gateway.text(name, "echo", {"text": name}) == name
+        times.append(time.monotonic() - began)
+    kube.delete("McpServer", name)
+    return times
+
+
+def print_table(subject, rows):
+    """Returns the medians."""
+    print(f"| {subject} | Rounds | Median s | Least s | Most s |\n|---|---|---|---|---|")
+    medians = []
+    for label, times in rows:
+        if times:
+            medians.append(statistics.median(times))
+            print(f"| {label} | {len(times)} | {medians[-1]:.2f} | {min(times):.2f} | {max(times):.2f} |", flush=True)
+    return medians
+
+
+def measure_wakes(kube, rounds):
+    specs = {"stdio": stdio(), "hosted": hosted()}
+    rows = ((f"A {name} server", wake_times(kube, name, spec, rounds)) for name, spec in specs.items())
+    print()
+    met = max(print_table("A call to an idle server", rows)) < WAKE_TARGET_SECONDS
+    print(f"\nAn idle server wakes in a median under {WAKE_TARGET_SECONDS} s: {'met' if met else 'MISSED'}")
+
+
 def measure(node, kube, folder, options):
     with https_server(folder) as (url, ca):
         kube.apply(manifest("ConfigMap", "ca", data={"ca.crt": ca}))
@@ -73,15 +109,7 @@ def measure(node, kube, folder, options):
         with PodDsh(node, kube) as dsh:
             eventually(lambda: dsh.turn().tools)
             remote = {"url": url, "tlsCa": {"configMapKeyRef": {"name": "ca", "key": "ca.crt"}}}
-            print("| Change | Rounds | Median s | Least s | Most s |\n|---|---|---|---|---|")
-            medians = []
-            for label, times in Bench(node, kube, dsh, remote).rows(options.rounds, options.slow_rounds):
-                if times:
-                    medians.append(statistics.median(times))
-                    print(
-                        f"| {label} | {len(times)} | {medians[-1]:.2f} | {min(times):.2f} | {max(times):.2f} |",
-                        flush=True,
-                    )
+            medians = print_table("Change", Bench(node, kube, dsh, remote).rows(options.rounds, options.slow_rounds))
     print(
         f"\nA remote server in a median under {TARGET_SECONDS} s: {'met' if medians[0] < TARGET_SECONDS else 'MISSED'}"
     )
@@ -91,6 +119,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=20)
     parser.add_argument("--slow-rounds", type=int, default=2, help="with the kubelet alone: over a minute each")
+    parser.add_argument("--wake-rounds", type=int, default=9, help="calls to an idle server of each kind")
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
@@ -98,7 +127,10 @@ def main():
         node.network(),
         team(admin(node)) as kube,
     ):
-        measure(node, kube, Path(folder), options)
+        if options.rounds:
+            measure(node, kube, Path(folder), options)
+        if options.wake_rounds:
+            measure_wakes(kube, options.wake_rounds)
 
 
 if __name__ == "__main__":

@@ -110,6 +110,10 @@ def tools_config_map(server: str) -> str:
     return generated_name(server, "mcp-tools")
 
 
+def idle_secret(server: str) -> str:
+    return generated_name(server, "mcp-idle")
+
+
 def gateway_workload(profile: str) -> str:
     return generated_name(profile, "mcp-gateway", dns_label=True)
 

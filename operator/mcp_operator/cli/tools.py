@@ -65,6 +65,8 @@ def tools(
     if serving and serving.reason == Reason.PREVIOUS:
         whose = "those of the new version, which agents don't get yet" if connected else "the last that were listed"
         warn(f"{serving.message} These tools are {whose}.")
+    elif serving and serving.reason == Reason.IDLE:
+        say(f"{server.name} is idle. These are the tools that agents are offered meanwhile.", err=True)
     elif not connected:
         warn(f"{server.name} is not connected. These are the tools that it last listed.")
     if accept:

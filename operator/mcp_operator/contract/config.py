@@ -21,15 +21,16 @@ from pydantic import (
 
 from mcp_operator.api.base import Body
 from mcp_operator.api.tool_policy import ToolPolicy as ToolPolicy
+from mcp_operator.contract.idle import IdleConfig
 
 CONFIG_FILE = "config.json.gz"
 UNPACK_ERRORS = (OSError, EOFError, zlib.error, ValidationError)
 
 # A relay computes `Upstream.revision` from the fields that it knows. These were added after the first release and are
 # set for manifests that did not change, so counting them would make an older relay's reports look out of date.
-_NOT_IN_REVISION = {"access_token", "watch_tools"}
+_NOT_IN_REVISION = {"access_token", "idle", "watch_tools"}
 _FILTERS_NEED_UPGRADE = "Its spec.resources or spec.prompts needs a newer gateway, which is being rolled out."
-_IN_PLACE = ("access_token", "tools", "watch_tools", "tool_call_timeout_ms")
+_IN_PLACE = ("access_token", "idle", "tools", "watch_tools", "tool_call_timeout_ms")
 
 
 class Config(BaseModel):
@@ -113,7 +114,7 @@ class BridgeTarget(Config):
 
 
 class Upstream(Config):
-    """One server. `tools`, `watch_tools` and `tool_call_timeout_ms` change in place; any other change reconnects."""
+    """One server. Its tool settings, its call timeout and `idle` change in place; any other change reconnects."""
 
     target: Annotated[StdioTarget | HttpTarget | BridgeTarget, Field(discriminator="kind")]
     tool_call_timeout_ms: int = 60_000
@@ -127,6 +128,7 @@ class Upstream(Config):
     tools: ToolPolicy = ToolPolicy()
     watch_tools: bool = False  # drift is reported, so every session's tools are polled, whatever their `ttlMs`
     access_token: AccessToken | None = None  # of `target.login`. It changes in place, and is not in the revision
+    idle: IdleConfig | None = None
     secrets: tuple[str, ...] = ()  # for the redactor
     restart: str = ""  # changed to ask for a new connection with a fresh budget
 

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from mcp_operator.api.conditions import Reason
+from mcp_operator.contract.idle import IdleReport
 
 # A gateway also reports each McpAgent that it has loaded: as Connected, under this prefix and the agent's name.
 AGENT_PREFIX = "agents/"
@@ -38,6 +39,7 @@ class Report(BaseModel):
     draining: bool | None = None  # whether an earlier version still has open calls. An older gateway doesn't say
     challenge: str = ""  # while connected: some requests need a login or more scopes, and the command for that
     wants_token: int = 0  # the serial of a login's access token that calls are waiting for
+    idle: IdleReport | None = None  # only for a server that has an idleTimeout
     server_name: str = ""
     server_version: str = ""
     protocol_version: str = ""

@@ -36,6 +36,7 @@ class ResolvedServer:
     restart: str = ""
     login: LoginConfig | None = None
     access_token: AccessToken | None = None
+    running: bool | None = True  # false while it is idle. None leaves its pod as it is, there or not
 
     def stdio_target(self) -> StdioTarget:
         spec = self.server.spec

@@ -14,6 +14,7 @@ from mcp_operator.contract.report import Report
 from mcp_operator.controller.baselines import Baseline, ToolChurn
 from mcp_operator.controller.context import ControllerContext
 from mcp_operator.controller.heal.healer import Healer
+from mcp_operator.controller.idle import IdleScaler, IdleStatus
 from mcp_operator.controller.keys import Key
 from mcp_operator.controller.reconciler import Reconciler
 from mcp_operator.controller.request import ReconcileRequest
@@ -40,6 +41,7 @@ class ServerReconciler(Reconciler[McpServer]):
     def __init__(self, context: ControllerContext, runner: Runner, healer: Healer) -> None:
         super().__init__(context, context.state.servers)
         self._runner = runner
+        self._scaler = IdleScaler(context, runner)
         self._healer = healer
         self._debouncer = context.debouncer
         self._churn: dict[Key, ToolChurn] = {}  # only of servers whose tools have changed
@@ -51,7 +53,7 @@ class ServerReconciler(Reconciler[McpServer]):
             return WAITING_FOR_PLAN
         profiles = self._state.profiles_named(server.namespace, admission.profiles)
         restart = _restart_time(server, profiles)
-        versions = await self._run(server, admission, restart, objects)
+        versions, idle = await self._run(server, admission, restart, objects)
         if await self._may_promote(server, profiles, versions, objects):
             versions = Versions(versions.current)
         versions = self._route(server, versions)
@@ -61,7 +63,7 @@ class ServerReconciler(Reconciler[McpServer]):
         if isinstance(files, Waiting):
             return files
         await self._healer.handle(request, self._informer)
-        connection = await self._observe(request, admission, profiles, versions)
+        connection = await self._observe(request, admission, profiles, versions, idle)
         if not isinstance(connection, ConnectionStatus):
             return connection
 
@@ -92,7 +94,9 @@ class ServerReconciler(Reconciler[McpServer]):
             self._state.set_upstream(resource, NOT_STARTED)
         return unfinished_server_status(resource, reason, message)
 
-    async def _run(self, server: McpServer, admission: Admission, restart: str, objects: NamespacedObjects) -> Versions:
+    async def _run(
+        self, server: McpServer, admission: Admission, restart: str, objects: NamespacedObjects
+    ) -> tuple[Versions, IdleStatus]:
         """Starts or stops the server. Returns how gateways reach it, or why they don't."""
         spec = server.spec
         refusal = admission.refusal if server.invalid or not admission.profiles else None
@@ -101,14 +105,15 @@ class ServerReconciler(Reconciler[McpServer]):
                 await self._runner.stop_server(server, objects)
                 for credential, where in credentials_of(spec).items() if stopped == NOT_PROBED else ():
                     await read_credential(credential, objects, where)
-                return Versions(stopped)
+                return Versions(stopped), IdleStatus()
             resolved = await resolve(server, objects, self._runner.environment)
-            policy = (await Baseline.read(server, objects)).policy()
-            return await self._runner.run_server(replace(resolved, tools=policy, restart=restart), objects)
+            baseline = await Baseline.read(server, objects)
+            resolved = replace(resolved, tools=baseline.policy(), restart=restart)
+            return await self._scaler.run(resolved, admission.profiles, baseline.record is not None, objects)
         except ReasonedError as error:
             if error.reason in (Reason.UNRESOLVED_REFERENCE, Reason.LOGIN_REQUIRED):
                 await self._runner.stop_server(server, objects)
-            return Versions(Refusal(error.reason, error.message))
+            return Versions(Refusal(error.reason, error.message)), IdleStatus()
 
     async def _may_promote(
         self, server: McpServer, profiles: list[McpProfile], versions: Versions, objects: NamespacedObjects
@@ -156,6 +161,7 @@ class ServerReconciler(Reconciler[McpServer]):
         admission: Admission,
         profiles: list[McpProfile],
         versions: Versions,
+        idle: IdleStatus,
     ) -> ConnectionStatus | Waiting | Requeue:
         """The connection of the current spec, whichever version serves."""
         key, server, upstream = request.key, request.resource, versions.current
@@ -178,6 +184,7 @@ class ServerReconciler(Reconciler[McpServer]):
             report = self._report(server, profiles, candidate, candidate_key(server.name))
         else:
             report = self._report(server, profiles, upstream)
+        report = idle.usable(report)
         if not report or (report.reason == Reason.CONNECTING and not report.preflight):
             # After the operator's own restart, the status stands until the server has had its time to start.
             as_admitted = server.status.profiles == admission.profiles
@@ -186,7 +193,8 @@ class ServerReconciler(Reconciler[McpServer]):
                 Reason.LOGIN_REQUIRED,
                 Reason.RECONCILE_FAILED,
             )
-            standing = earlier if ran and not last and as_admitted else None
+            was_idle = earlier and earlier.reason == Reason.IDLE  # a pod that stops or starts changes the upstream
+            standing = earlier if ran and (not last or was_idle) and as_admitted else None
             if self._debouncer.awaits_report(key, upstream.startup_timeout_ms / 1000 if standing else 0):
                 return standing or Waiting(FIRST_REPORT)
             return CONNECTING
@@ -195,6 +203,7 @@ class ServerReconciler(Reconciler[McpServer]):
         connection = await self._record_tools(request, report, upstream)
         if not connection:
             return Requeue()
+        connection = idle.describe(connection)
         if admission.refusal:
             return ConnectionStatus(admission.refusal.reason, admission.refusal.message)
         return connection.after(earlier) if earlier and (not last or last.revision == report.revision) else connection

@@ -61,6 +61,8 @@ async def _client(
         "Authorization": f"Bearer {await (_agent_token(kube, agent) if agent else _shared_token(kube, profile))}"
     }
     seconds = server.spec.tool_call_timeout_ms / 1000 + TIMEOUT_MARGIN_SECONDS
+    if server.spec.idle_seconds:
+        seconds += server.spec.effective_startup_timeout_ms / 1000
 
     async def check_admitted(response: httpx2.Response) -> None:
         if agent and response.status_code in (401, 403):
@@ -90,7 +92,7 @@ def callable_profile(server: McpServer, wanted: str = "") -> str:
         raise ManageError(f"{server.name} is disabled. To start it, run: kubectl mcp enable {server.name}")
     # If the server was refused, its route may belong to another server with the same serverName.
     admitted = server.status.profiles if server.status.server_name == server.server_name else ()
-    if not admitted or not server.status.holds(ConditionType.CONNECTED):
+    if not admitted or not any(map(server.status.holds, (ConditionType.CONNECTED, ConditionType.SERVING))):
         why = server.status.message or "To see why, run: kubectl mcp doctor"
         raise ManageError(f"{server.name} is not connected. {why}")
     if wanted and wanted not in admitted:

@@ -38,6 +38,7 @@ class Handovers:
         servers[key] = servers.pop(candidate_key(key))
         self._draining[scope, key] += 1
         old.on_report = lambda _: None
+        old.update(old.upstream.but(idle=None))  # calls that wait for it to wake get no later configuration
         new.key, new.on_report = old.key, partial(self.report, scope, key)
         new.update(upstream)
         new.uris = old.uris

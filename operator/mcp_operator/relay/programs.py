@@ -47,6 +47,7 @@ class Program(Gateway):
     def __init__(self) -> None:
         super().__init__(self._reported, os.environ)
         self._feed = ReportFeed()
+        self._runtime.is_followed = self._feed.has_readers
         self._config: GatewayConfig | None = None
         self._ready_by = float("inf")
         self.pages = {"/healthz": self._healthz, "/readyz": self._readyz, "/metrics": self._metrics}

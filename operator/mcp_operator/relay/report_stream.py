@@ -34,6 +34,9 @@ class ReportFeed:
         self._readers: dict[asyncio.Event, dict[str, None]] = {}
         self._closed = False
 
+    def has_readers(self) -> bool:
+        return bool(self._readers)
+
     def publish(self, key: str, report: Report) -> None:
         self.reports[key] = report
         for wake, unsent in self._readers.items():

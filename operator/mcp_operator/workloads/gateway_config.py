@@ -20,6 +20,7 @@ TOO_LARGE = (
     "The configuration of this profile's gateway would pass the 1 MiB that a Secret holds. "
     "Move servers to another profile, or shorten this one's headers, secrets and tlsCa."
 )
+SNAPSHOTS_BUDGET = SECRET_BUDGET - 40_000  # so that a snapshot never takes the place of a server
 AGENTS_BUDGET = SECRET_BUDGET // 2
 ACCESS_TOO_LARGE = (
     "The McpAgents of this profile would take more than half of its gateway's Secret, and this is among the largest, "
@@ -35,6 +36,7 @@ def gateway_config(
 ) -> GatewayConfig:
     """With as many of the `upstreams` as fit, from the first on. The routes of the others say why they are stopped."""
     routes = _fit_agents(routes)
+    upstreams = _fit_snapshots(routes, upstreams, state_token, issuer_keys or {})
 
     def without_last(count: int) -> GatewayConfig:
         kept = dict(sorted(list(upstreams.items())[: len(upstreams) - count]))
@@ -62,6 +64,26 @@ def server_filters(server: McpServer) -> ServerFilters:
         resources=NameFilter(allow=resources.allow, deny=resources.deny),
         prompts=NameFilter(allow=prompts.allow, deny=prompts.deny),
     )
+
+
+def _fit_snapshots(
+    routes: ProfileConfig, upstreams: Mapping[str, Upstream], state_token: str, issuer_keys: Mapping[str, Body]
+) -> Mapping[str, Upstream]:
+    """The servers with the largest snapshots lose their idleTimeout until all fit, so they run and stay served."""
+    sizes = {key: len(each.idle.snapshot) for key, each in upstreams.items() if each.idle and each.idle.snapshot}
+    largest = sorted(sizes, key=lambda key: (-sizes[key], key))
+
+    def without_idle(count: int) -> dict[str, Upstream]:
+        return dict(upstreams) | {key: upstreams[key].but(idle=None) for key in largest[:count]}
+
+    def fits(count: int) -> bool:
+        kept = dict(sorted(without_idle(count).items()))
+        config = GatewayConfig(
+            upstreams=kept, profiles={"": routes}, state_token=state_token, issuer_keys=dict(issuer_keys)
+        )
+        return len(config.pack()) <= SNAPSHOTS_BUDGET
+
+    return upstreams if not largest or fits(0) else without_idle(bisect_left(range(len(largest)), True, key=fits))
 
 
 def _fit_agents(routes: ProfileConfig) -> ProfileConfig:

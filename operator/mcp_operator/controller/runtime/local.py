@@ -102,6 +102,12 @@ class LocalRunner:
         _, upstreams = self._served[server.namespace].get(profile, (None, {}))
         return self._report(server.namespace, key, upstream) if key in upstreams else None
 
+    def replica_reports(self, server: McpServer, profile: str) -> list[Report | None]:
+        return [self._reports[server.namespace].get(server.name)]
+
+    def may_connect(self, server: McpServer, upstream: Upstream) -> bool:
+        return True
+
     def _report(self, namespace: str, key: str, upstream: Upstream) -> Report | None:
         report = self._reports[namespace].get(key)
         return report if report and report.revision == upstream.revision else None

@@ -62,5 +62,11 @@ class Runner(Protocol):
     def token_holders(self, namespace: str, profiles: Collection[str] | None = None) -> Sequence[TokenHolder]:
         """The gateways of these profiles, or of all. Those that are starting or stopping are among them."""
 
+    def replica_reports(self, server: McpServer, profile: str) -> list[Report | None]:
+        """The latest report of each replica of that gateway that could have a call. None for one that isn't known."""
+
+    def may_connect(self, server: McpServer, upstream: Upstream) -> bool:
+        """Whether a gateway that connects now can't reach a pod that is being stopped."""
+
     def agent_report(self, agent: McpAgent, config: AgentConfig) -> Report | None:
         """Connected once every replica of the gateway has loaded exactly this `config`. None while that isn't known."""

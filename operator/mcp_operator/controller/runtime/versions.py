@@ -48,7 +48,7 @@ def has_given_up(report: Report | None) -> bool:
 
 def worst_report(reports: list[Report | None]) -> Report | None:
     """A failure in any profile's gateway, else one that hasn't connected yet, else a success."""
-    failed = (r for r in reports if r and r.reason not in (Reason.CONNECTED, Reason.CONNECTING))
+    failed = (r for r in reports if r and r.reason not in (Reason.CONNECTED, Reason.CONNECTING, Reason.IDLE))
     unfinished = (r for r in reports if not r or r.reason != Reason.CONNECTED)
     return next(failed, None) or next(unfinished, reports[0] if reports else None)
 

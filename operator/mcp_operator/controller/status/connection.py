@@ -57,6 +57,11 @@ class ConnectionStatus:
         return self.reason == Reason.CONNECTED
 
     @property
+    def serves(self) -> bool:
+        """Whether agents are offered its tools."""
+        return self.reason in (Reason.CONNECTED, Reason.IDLE)
+
+    @property
     def failed(self) -> bool:
         return meaning_of(self.reason).failed
 

@@ -27,11 +27,11 @@ def server_status(
     """`rendered` and `drifted` have one condition for each of the server's profiles."""
     tools = server.spec.tools
     changes = record.changes(tools) if record and tools.policy != "Accept" else ToolChanges()
-    states = record.states(tools) if record and connection.connected else {}
+    states = record.states(tools) if record and connection.serves else {}
     withheld = tuple(name for name, state in states.items() if state == "withheld")
     served = [name for name, state in states.items() if state == "served" and name not in (connection.left_out or ())]
     count = len(served)
-    if connection.connected and connection.message and connection.left_out is None:
+    if connection.serves and connection.message and connection.left_out is None:
         served, count = list(server.status.tools), server.status.tool_count or 0  # until the next report
     serving = serving_condition(connection, previous, server.status)
     if previous and (still_served := previous.served_tools) is not None:
@@ -64,7 +64,7 @@ def server_status(
         profiles=admission.profiles,
         server_info=connection.server_info,
         protocol_version=connection.protocol_version,
-        tool_count=count if (serving.holds if previous else connection.connected) else None,
+        tool_count=count if (serving.holds if previous else connection.serves) else None,
         tools=tuple(name[:128] for name in served[:MAX_LISTED_TOOLS]),
         tools_digest=record.digest if record else "",
         endpoint="" if endpoint == MASK else endpoint,

@@ -4,7 +4,7 @@ import { button, byId, count, erase, h, redraw } from "./dom.js";
 import { openEditor } from "./editor.js";
 import { openImporter } from "./importer.js";
 import { drawRankedTools, rankedTools } from "./ranking.js";
-import { drawRow } from "./row.js";
+import { drawRow, isIdle } from "./row.js";
 import { drawSearchNotes, forgetIndex, isSearching, match, refreshIndex, searchNotes, wordsOf } from "./search.js";
 
 const PAGE = 100;
@@ -13,12 +13,13 @@ const FILTERS = {
   Failing: (row) => row.state === "error",
   "Tools changed": (row) => row.toolDrift,
   Connecting: (row) => row.state === "connecting",
-  Connected: (row) => row.state === "ok",
+  Connected: (row) => row.state === "ok" && !isIdle(row),
+  Idle: isIdle,
   Disabled: (row) => row.state === "disabled",
   "Hand-written": (row) => row.origin === "external",
 };
 
-const PAST_FILTERS = { Failing: "Was failing", Connecting: "Unknown", Connected: "Was connected" };
+const PAST_FILTERS = { Failing: "Was failing", Connecting: "Unknown", Connected: "Was connected", Idle: "Was idle" };
 
 const opened = new Set();
 let nodes = new Map();

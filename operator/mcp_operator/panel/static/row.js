@@ -15,13 +15,16 @@ const STATES = {
 // While the operator isn't known to be running, a status only says how things were.
 const PAST_STATES = { ok: "Was connected", error: "Was failing", connecting: "Unknown" };
 
+export const isIdle = (row) => row.state === "ok" && row.reason === "Idle";
+
 function state(row, view) {
   if (row.origin === "external" && row.notInFile) return h("span.state", "Not applied");
   if (row.origin === "managed" && !view.current) {
     if (row.state === "disabled" && !row.seen) return h("span.state", "Unknown");
+    if (isIdle(row)) return h("span.state", "Was idle");
     if (PAST_STATES[row.state]) return h("span.state", PAST_STATES[row.state]);
   }
-  return h(`span.state.${row.state}`, STATES[row.state]);
+  return h(`span.state.${row.state}`, isIdle(row) ? "Idle" : STATES[row.state]);
 }
 
 function badges(row) {

@@ -10,14 +10,9 @@ from mcp_operator.relay.downstream.callers import Caller
 from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.arguments import judged_arguments
 from mcp_operator.relay.protocol.frames import Json, RpcError, member, required
+from mcp_operator.relay.upstream.pagination import LISTS
 from mcp_operator.relay.upstream.session import UpstreamSession
 
-# Method -> its capability, and the key of its items.
-LISTS = {
-    "prompts/list": ("prompts", "prompts"),
-    "resources/list": ("resources", "resources"),
-    "resources/templates/list": ("resources", "resourceTemplates"),
-}
 TASK_METHODS = ("tasks/get", "tasks/result", "tasks/update", "tasks/cancel")
 _CALL_KEYS = frozenset(("name", "arguments", "_meta"))
 _SUBJECT_KEYS = frozenset(("name", "uri", "ref", "type", "_meta"))

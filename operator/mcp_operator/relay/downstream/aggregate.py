@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 from mcp_operator.relay import limits
 from mcp_operator.relay.downstream import visibility
-from mcp_operator.relay.downstream.access import LISTS, TASK_METHODS
+from mcp_operator.relay.downstream.access import TASK_METHODS
 from mcp_operator.relay.downstream.backend import Backend, settle
 from mcp_operator.relay.downstream.call import Call, Target
 from mcp_operator.relay.downstream.callers import Caller, Principal
@@ -26,7 +26,7 @@ from mcp_operator.relay.protocol.frames import Json, RpcError, member, required
 from mcp_operator.relay.transports.base import UpstreamError
 from mcp_operator.relay.upstream.handshake import ServerDescription
 from mcp_operator.relay.upstream.multiplexer import IDENTITY
-from mcp_operator.relay.upstream.pagination import read_list
+from mcp_operator.relay.upstream.pagination import LISTS, read_list
 
 _LIST_SECONDS = 5.0
 _TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
@@ -264,7 +264,7 @@ def _offers_tasks(capabilities: Json) -> bool:
 
 async def _items(source: Backend, client: ClientSession, method: str, key: str) -> list[object]:
     if not (connection := source.connection_for_listing(client)):
-        return []
+        return source.idle_list(method) or []
     principal = client.caller.principal
     try:
         check_share(principal, source, connection)
@@ -272,4 +272,4 @@ async def _items(source: Backend, client: ClientSession, method: str, key: str) 
             async with asyncio.timeout(_LIST_SECONDS):
                 return (await read_list(connection, method, key))[0]
     except (RpcError, UpstreamError, TimeoutError):
-        return []
+        return source.idle_list(method) or []

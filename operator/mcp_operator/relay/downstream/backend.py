@@ -11,6 +11,7 @@ from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.downstream.telemetry import Meter
 from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.frames import Json, RpcError
+from mcp_operator.relay.transports.base import UpstreamError
 from mcp_operator.relay.upstream.catalog import NO_TOOLS, Catalog, ShownTools
 from mcp_operator.relay.upstream.session import UpstreamSession, release
 from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
@@ -44,8 +45,13 @@ class Backend:
         return self.server.upstream.tool_call_timeout_ms / 1000 if self.server else 0
 
     def offers(self, capability: str) -> bool:
-        description = self.server and self.server.connection and self.server.description
+        server = self.server
+        description = server and (server.connection or not server.idle.is_running) and server.description
         return bool(description and capability in description.capabilities)
+
+    def idle_list(self, method: str) -> list[object] | None:
+        """The prompts, resources or templates of a server that is idle. None for one that can be asked."""
+        return None if not self.server or self.server.idle.is_running else self.server.idle.lists.get(method, [])
 
     def catalog(self, client: ClientSession | None) -> Catalog | None:
         if not self.server or not self.server.catalog:
@@ -109,6 +115,7 @@ class Backend:
             raise Unavailable(f"{self.name} is not running: {self.stopped}")
         if own := self._per_client.for_call(server, client):
             return own
+        server.idle.note_use()
         if not server.connection or server.connection.failure:
             await self._await_reconnection(server)
         session = server.connection and (await self._per_client.connect(server, client) or server.connection)
@@ -153,11 +160,16 @@ class Backend:
             return
         server.waiting += 1
         try:
+            if not server.idle.is_running:
+                await server.idle.wake()
+                return
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(self.timeout):
                     while server.connection and server.connection.failure:
                         await asyncio.sleep(0.01)  # the supervisor has not seen the failure yet
                     await server.settled.wait()
+        except UpstreamError as failure:
+            raise Unavailable(f"{self.name} is not running. {failure.message}") from None
         finally:
             server.waiting -= 1
 

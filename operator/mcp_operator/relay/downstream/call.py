@@ -128,7 +128,8 @@ class Call:
             else:
                 eras.request_for_legacy(self.frame)
         self.session, self._timeout = session, timeout
-        self.send(self.request.received_at)
+        server = self.target and self.target.backend.server
+        self.send(max(self.request.received_at, server.idle.woke_at if server else 0))
 
     def take_slot(self, slot: Hashable) -> None:
         principal, self.slot = self.client.caller.principal, slot

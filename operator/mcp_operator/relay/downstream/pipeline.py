@@ -22,8 +22,10 @@ from mcp_operator.relay.downstream.replies import Reply
 from mcp_operator.relay.downstream.routes import Route
 from mcp_operator.relay.downstream.server_requests import PendingServerRequests
 from mcp_operator.relay.downstream.sessions import ClientSession
+from mcp_operator.relay.downstream.telemetry import Outcome
 from mcp_operator.relay.protocol.frames import Json, RpcError
 from mcp_operator.relay.transports.base import UpstreamError
+from mcp_operator.relay.upstream.pagination import LISTS
 
 _Wait = Callable[[Call], Awaitable[None]]
 
@@ -31,7 +33,7 @@ _Wait = Callable[[Call], Awaitable[None]]
 class Pipeline:
     def __init__(self, server_requests: PendingServerRequests, exit_hooks: Sequence[ExitHook]) -> None:
         """Each hook is called once for each call, however that ends."""
-        self._context = CallContext(server_requests, Deadlines(), exit_hooks, set())
+        self._context = CallContext(server_requests, Deadlines(), [*exit_hooks, _end_request], set())
 
     def open_call(self, frame: Json, client: ClientSession, reply: Reply) -> Call:
         return Call(frame, client, reply, self._context)
@@ -64,6 +66,8 @@ def _advance(route: Route, call: Call) -> _Wait | None:
         session = call.session or backend.ready_session(call.client)
         check_access(call, target, session)
         admit(call, backend, session)
+        if backend.server and backend.server.upstream.idle:
+            backend.server.idle.begin_request(call, is_use=call.method not in LISTS)
         if session is None:
             return _connect
         call.start(session, backend.timeout)
@@ -102,6 +106,11 @@ async def _refuse_late(error: Limited, call: Call) -> None:
         await asyncio.sleep(limits.LATE_REFUSAL_SECONDS)
     finally:  # also if the client has hung up, so that the log has the refusal
         _refuse(call, error)
+
+
+def _end_request(call: Call, _: Outcome) -> None:
+    if call.target and (server := call.target.backend.server):
+        server.idle.end_request(call)
 
 
 def _refuse(call: Call, error: RpcError) -> None:

@@ -4,10 +4,10 @@ import math
 import time
 
 from mcp_operator.relay import limits
-from mcp_operator.relay.downstream.access import LISTS
 from mcp_operator.relay.downstream.backend import Backend, Unavailable
 from mcp_operator.relay.downstream.call import Call, Limited
 from mcp_operator.relay.downstream.callers import Principal
+from mcp_operator.relay.upstream.pagination import LISTS
 from mcp_operator.relay.upstream.session import UpstreamSession
 
 # An agent at its limit can still start up, and stop what it has started.

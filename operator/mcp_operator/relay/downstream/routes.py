@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable
 from functools import partial
 
 from mcp_operator.relay.downstream import eras, visibility
-from mcp_operator.relay.downstream.access import LISTS, check_resource
+from mcp_operator.relay.downstream.access import check_resource
 from mcp_operator.relay.downstream.backend import Backend, settle
 from mcp_operator.relay.downstream.call import Call, Target
 from mcp_operator.relay.downstream.callers import Caller, Principal
@@ -21,6 +21,7 @@ from mcp_operator.relay.protocol import frames, headers
 from mcp_operator.relay.protocol.frames import Json, RpcError, member, required
 from mcp_operator.relay.upstream.handshake import ServerDescription
 from mcp_operator.relay.upstream.multiplexer import IDENTITY
+from mcp_operator.relay.upstream.pagination import LISTS
 from mcp_operator.relay.upstream.supervisor import Recipients, UpstreamSupervisor
 
 # For a server that isn't known yet: a client can't learn of a capability after its handshake.
@@ -267,6 +268,9 @@ class ServerRoute(Route):
                 call.succeed({key: []})
                 return
             await settle([only.unsettled(None)])
+            if (kept := only.idle_list(call.method)) is not None and "cursor" not in call.params:
+                call.succeed({key: visibility.visible_items(caller, only, key, kept)})
+                return
             call.on_result = _filter_list
             # A client that connected while the server was down has been promised every list.
             if not only.offers(capability) and not (call.client.modern and only.server and only.server.connection):

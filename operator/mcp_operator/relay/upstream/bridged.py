@@ -12,6 +12,7 @@ from mcp_operator.relay.report_stream import ReportStreamError, follow_reports
 from mcp_operator.relay.transports.base import Transport
 from mcp_operator.relay.transports.tunnel import TunnelTransport
 from mcp_operator.relay.upstream.handshake import ANY_AGENT, Offer
+from mcp_operator.relay.upstream.idle import STARTING_RETRY_SECONDS
 from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
 
 _RETRY_SECONDS = 0.5
@@ -26,6 +27,14 @@ class BridgeSupervisor(UpstreamSupervisor):
     def _target(self) -> BridgeTarget:
         assert isinstance(self.upstream.target, BridgeTarget)
         return self.upstream.target
+
+    @property
+    def _retry_seconds(self) -> float:
+        return STARTING_RETRY_SECONDS if self.idle.is_starting else _RETRY_SECONDS
+
+    def restart(self) -> None:
+        self._bridge_report = None
+        super().restart()
 
     def new_transport(self, client_session: str = "") -> Transport:
         # In the server's own era, so that nothing is translated twice. Only legacy requests have a session.
@@ -55,14 +64,14 @@ class BridgeSupervisor(UpstreamSupervisor):
             try:
                 await self._follow()
             except ReportStreamError as error:
-                absent = 0 if self._bridge_report else absent + _RETRY_SECONDS
+                absent = 0 if self._bridge_report else absent + self._retry_seconds
                 self._bridge_report = None
                 if absent >= _ABSENCE_SECONDS or not self.catalog:
                     self.settled.set()
                 message = "The server's pod is not ready. If that lasts, look at its Events and logs."
                 kept = self._own.failure if self._own and self._own.reason is Reason.POD_NOT_READY else ""
                 self._publish(Reason.POD_NOT_READY, message, kept or f"Its bridge is not serving: {error}")
-            await asyncio.sleep(_RETRY_SECONDS)
+            await asyncio.sleep(self._retry_seconds)
 
     async def _follow(self) -> None:
         connecting: asyncio.Task[None] | None = None
@@ -78,7 +87,7 @@ class BridgeSupervisor(UpstreamSupervisor):
                             connecting.cancel()
                         connecting = self.connection = None
                         self._mirror(reported, was_up)
-                    self._republish()
+                    self.republish()
         finally:
             if connecting:
                 connecting.cancel()
@@ -100,9 +109,9 @@ class BridgeSupervisor(UpstreamSupervisor):
         while True:
             _, failure = await self._connect_and_watch()
             self._publish(Reason.POD_NOT_READY, "The gateway can't use the server's bridge yet.", failure.message)
-            await asyncio.sleep(_RETRY_SECONDS)
+            await asyncio.sleep(self._retry_seconds)
 
-    def _republish(self) -> None:
+    def republish(self) -> None:
         if own := self._own:
             self._publish(own.reason, own.message, own.failure)
 

@@ -8,6 +8,13 @@ from mcp_operator.relay.protocol.frames import Json, RpcError
 from mcp_operator.relay.upstream.catalog import BadList
 from mcp_operator.relay.upstream.multiplexer import Multiplexer
 
+# Method -> its capability, and the key of its items.
+LISTS = {
+    "prompts/list": ("prompts", "prompts"),
+    "resources/list": ("resources", "resources"),
+    "resources/templates/list": ("resources", "resourceTemplates"),
+}
+
 
 async def read_list(session: Multiplexer, method: str, key: str) -> tuple[list[Any], Json]:
     """All items of all pages, and the other members of the last page.

@@ -24,6 +24,7 @@ from mcp_operator.relay.transports.streamable_http import StreamableHttpTranspor
 from mcp_operator.relay.upstream.catalog import Catalog
 from mcp_operator.relay.upstream.credentials import ServerCredentials
 from mcp_operator.relay.upstream.handshake import ANY_AGENT, Offer, ServerDescription
+from mcp_operator.relay.upstream.idle import STARTING_RETRY_SECONDS, IdleTracker
 from mcp_operator.relay.upstream.runtime import RelayRuntime
 from mcp_operator.relay.upstream.session import LONGEST_WAIT, UpstreamSession
 from mcp_operator.relay.upstream.session_tools import SessionTools
@@ -70,6 +71,8 @@ class UpstreamSupervisor:
         self._keeps_sessions = False
         self._session_tools = SessionTools()
         self._checked: deque[bytes] = deque(maxlen=16)  # fingerprints of differing lists that led to a new listing
+        self.idle = IdleTracker(self)
+        self.idle.configure()
         self._task = runtime.tasks.start(self._run())
 
     @property
@@ -98,7 +101,7 @@ class UpstreamSupervisor:
         if not self.catalog:
             return
         if self._session_tools.record(self.catalog, before, now):
-            self._republish()
+            self.republish()
         if before is None and now.fingerprint != self.catalog.fingerprint:
             self.lists_differ = True
             if now.fingerprint not in self._checked:
@@ -117,20 +120,25 @@ class UpstreamSupervisor:
 
     def update(self, upstream: Upstream) -> None:
         previous, self.upstream = self.upstream, upstream
-        if self._needs_restart(previous):
+        stops_or_starts = previous.idle != upstream.idle and self.idle.configure()
+        if self._needs_restart(previous) or stops_or_starts:
             self.redact, self._may_discover = Redactor(upstream.secrets), True
             self._credentials = None
-            self._interrupt()
-            self._task = self.runtime.tasks.start(self._run())
+            self.restart()
         elif previous != upstream:
             if self._credentials:
                 self._credentials.update(upstream)
-            asyncio.get_running_loop().call_soon(self._republish)
+            asyncio.get_running_loop().call_soon(self.republish)
         if previous.tools != upstream.tools:
             self.broadcast(frames.message(frames.TOOLS_CHANGED))
 
+    def restart(self) -> None:
+        self._interrupt()
+        self._task = self.runtime.tasks.start(self._run())
+
     def stop(self) -> None:
         self.stopped = True
+        self.idle.close()
         self._interrupt()
         self.settled.set()
 
@@ -145,7 +153,7 @@ class UpstreamSupervisor:
             return transport
         assert isinstance(target, HttpTarget)
         if not self._credentials:
-            self._credentials = ServerCredentials(self.key, self.upstream, self.runtime, self.redact, self._republish)
+            self._credentials = ServerCredentials(self.key, self.upstream, self.runtime, self.redact, self.republish)
         remote = self._credentials.new_client()
         return SseTransport(remote) if target.kind == "sse" else StreamableHttpTransport(remote)
 
@@ -163,13 +171,17 @@ class UpstreamSupervisor:
         self._launch = None
         if not quietly:
             self._publish(Reason.CONNECTING, "Connecting to the server.")
-        async with self.runtime.lock(self.key):
-            await self._supervise()
+        if not self.idle.is_stopped:
+            async with self.runtime.lock(self.key):
+                await self._supervise()
 
     async def _supervise(self) -> None:
         attempts, ever_connected = 0, False
         while True:
             uptime, failure = await self._connect_and_watch()
+            if self.idle.is_starting and failure.reason is Reason.UNREACHABLE:  # its Service has no route yet
+                await asyncio.sleep(STARTING_RETRY_SECONDS)
+                continue
             upstream = self.upstream
             ever_connected |= uptime is not None
             attempts = 1 if uptime and uptime >= REFILL_UPTIME else attempts + 1
@@ -325,15 +337,15 @@ class UpstreamSupervisor:
             Report(revision=revision, reason=reason, message=message, failure=failure, stalled=stalled, **fields)
         )
 
-    def _republish(self) -> None:
+    def republish(self) -> None:
         if report := self.report:
             self._publish(report.reason, report.message, report.failure, report.stalled)
 
     def _send(self, report: Report) -> None:
-        if report == self.report or self.stopped:
+        if self.stopped or (report := self.idle.amend(report)) == self.report:
             return
         if report.reason not in (self.report and self.report.reason, Reason.CONNECTING):
-            level = logging.INFO if report.reason is Reason.CONNECTED else logging.WARNING
+            level = logging.INFO if report.reason in (Reason.CONNECTED, Reason.IDLE) else logging.WARNING
             fields = {"server": self.key, "reason": report.reason, "failure": report.failure}
             log.log(level, "%s", report.message or "Connected", extra={"fields": fields})
         self.report = report

@@ -37,7 +37,7 @@ class WorkloadCache:
 
     def has_terminating_pod(self, workload: Workload) -> bool:
         return any(
-            pod.leaving for pod in self._pods.get(workload_key(workload.namespace, workload.labels), {}).values()
+            pod.terminating for pod in self._pods.get(workload_key(workload.namespace, workload.labels), {}).values()
         )
 
     def current_pods(self, workload: Workload) -> list[ObservedPod]:

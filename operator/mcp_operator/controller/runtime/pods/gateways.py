@@ -50,6 +50,7 @@ class GatewayWorkload:
         self._without_access: frozenset[str] = frozenset()
         self._condition: Condition | None = None
         self._has_served = False
+        self._has_unfollowed = True  # a pod that is starting, unready or terminating, and may have calls
 
     async def run(
         self,
@@ -61,7 +62,7 @@ class GatewayWorkload:
         settings: PodSettings,
     ) -> Condition:
         workload = self._workload = Workload.of_gateway(profile)
-        before = self._condition, self._left_out, self._without_access
+        before = self._condition, self._left_out, self._without_access, self._has_unfollowed
         self._members, refused = frozenset(upstreams), None
         joined, self._agents = routes.agents.keys() - self._agents, frozenset(routes.agents)
         try:
@@ -89,7 +90,9 @@ class GatewayWorkload:
         self._condition = refused or self._readiness()
         await self._tell_pacer(self._condition)
         self._has_served |= self._condition.holds
-        if before != (self._condition, self._left_out, self._without_access):
+        started = [pod for pod in self._workloads.pods(workload) if pod.address]
+        self._has_unfollowed = len(started) > len(self._replicas) or self._workloads.has_terminating_pod(workload)
+        if before != (self._condition, self._left_out, self._without_access, self._has_unfollowed):
             self._members_changed()
         self._context.state.agents_changed(profile.namespace, joined)
         return self._condition
@@ -98,6 +101,9 @@ class GatewayWorkload:
         if server in self._left_out:
             return Report(revision=upstream.revision, reason=Reason.PROFILE_TOO_LARGE, message=TOO_LARGE)
         return self._report(server, upstream.revision)
+
+    def replica_reports(self, server: str) -> list[Report | None]:
+        return [] if server in self._left_out else self._replicas.each_report(server) + [None] * self._has_unfollowed
 
     def agent_report(self, agent: str, revision: str) -> Report | None:
         if agent in self._without_access:

@@ -103,6 +103,7 @@ class ObservedPod:
     restarts: int
     creating: bool  # it has a node, and none of its containers has started
     leaving: bool
+    terminating: bool  # it is leaving, and its containers may still run
     problem: PodProblem | None
     crash: Crash | None
 
@@ -112,6 +113,7 @@ class ObservedPod:
         annotations = metadata.get("annotations", {})
         readiness: Body = next((each for each in status.get("conditions", []) if each["type"] == "Ready"), {})
         ready = readiness.get("status") == "True"
+        deleted, finished = "deletionTimestamp" in metadata, status.get("phase") in ("Failed", "Succeeded")
         return cls(
             workload=workload_key(metadata["namespace"], metadata["labels"]),
             name=metadata["name"],
@@ -125,7 +127,8 @@ class ObservedPod:
             since=_latest([readiness.get("lastTransitionTime")] if ready else _starts(status)),
             restarts=sum(each["restartCount"] for each in status.get("containerStatuses", [])),
             creating=bool(body["spec"].get("nodeName")) and not _has_containers(status),
-            leaving="deletionTimestamp" in metadata or status.get("phase") in ("Failed", "Succeeded"),
+            leaving=deleted or finished,
+            terminating=deleted and not finished,
             problem=None if ready else pod_problem(body),
             crash=None if ready else last_crash(body),
         )

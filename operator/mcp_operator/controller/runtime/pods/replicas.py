@@ -63,14 +63,17 @@ class GatewayReplicas:
 
     def report(self, server: str, revision: str) -> Report | None:
         """An agent may reach any replica, so the worst report counts, and success needs all of them."""
-        reported = [replica.reports.get(server) for replica, _ in self._followed.values()]
+        reported = self.each_report(server)
         current = [report for report in reported if report and report.revision == revision]
         worst = min(current, key=lambda report: _RANKS.get(report.reason, 0), default=None)
         return None if worst and worst.reason == Reason.CONNECTED and len(current) < len(reported) else worst
 
+    def each_report(self, server: str) -> list[Report | None]:
+        return [replica.reports.get(server) for replica, _ in self._followed.values()]
+
     def have_drained(self, server: str, revision: str) -> bool:
         """Whether every replica routes to this revision, and has no open call on an earlier one."""
-        reported = [replica.reports.get(server) for replica, _ in self._followed.values()]
+        reported = self.each_report(server)
         return bool(reported) and all(
             each and each.revision == revision and each.draining is False for each in reported
         )
@@ -101,4 +104,4 @@ class GatewayReplicas:
             self._on_change()
 
 
-_RANKS = {Reason.CONNECTING: 1, Reason.CONNECTED: 2}
+_RANKS = {Reason.CONNECTING: 1, Reason.IDLE: 2, Reason.CONNECTED: 3}

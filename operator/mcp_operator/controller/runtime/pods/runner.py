@@ -19,6 +19,7 @@ from mcp_operator.controller.runtime.pods.applier import WorkloadApplier
 from mcp_operator.controller.runtime.pods.cache import WorkloadCache
 from mcp_operator.controller.runtime.pods.gateways import GatewayWorkload, GatewayWorkloads
 from mcp_operator.controller.runtime.pods.pacer import UpdatePacer
+from mcp_operator.controller.runtime.pods.scaling import may_connect
 from mcp_operator.controller.runtime.pods.updater import ServerUpdater
 from mcp_operator.controller.runtime.versions import Versions
 from mcp_operator.kube.informer import Informer
@@ -95,6 +96,13 @@ class PodsRunner:
                 gateway = self._gateways.get((namespace, profile))
                 holders.append(PodHolder(pod, gateway.state_token if gateway else "", self._http))
         return holders
+
+    def replica_reports(self, server: McpServer, profile: str) -> list[Report | None]:
+        gateway = self._gateways.get((server.namespace, profile))
+        return gateway.replica_reports(server.name) if gateway else [None]
+
+    def may_connect(self, server: McpServer, upstream: Upstream) -> bool:
+        return may_connect(self._workloads, server, upstream)
 
     def agent_report(self, agent: McpAgent, config: AgentConfig) -> Report | None:
         gateway = self._gateways.get((agent.namespace, agent.spec.profile))

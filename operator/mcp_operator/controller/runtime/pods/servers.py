@@ -72,6 +72,10 @@ class ServerPods:
             workload, [p for p in pods if not p.ready], upstream.startup_timeout_ms / 1000
         ):
             return pod_report(reason=Reason.TIMEOUT, message=NOT_LISTENING.format(port=workload.port))
+        deployment = self._workloads.deployment(workload)
+        is_stopped = upstream.idle and deployment and not deployment.replicas
+        if reported and (reported.reason == Reason.IDLE or is_stopped):
+            return reported
         return pod_report(reason=Reason.CONNECTING)
 
     def _is_overdue(self, workload: Workload, pods: list[ObservedPod], seconds: float) -> bool:
@@ -86,7 +90,9 @@ class ServerPods:
     def _serving(self, workload: Workload) -> ObservedPod | None:
         deployment = self._workloads.deployment(workload)
         ready = (pod for pod in self._workloads.current_pods(workload) if pod.ready)
-        return next(ready, None) if deployment and deployment.available else None
+        # A call may be waiting for a server that wakes, so its gateways retry in place of the wait for its Service.
+        can_wake = isinstance(workload.owner, McpServer) and workload.owner.spec.idle_seconds
+        return next(ready, None) if deployment and (deployment.available or can_wake) else None
 
     async def read_crash_logs(self, workload: Workload, secrets: tuple[str, ...]) -> None:
         for pod in self._workloads.current_pods(workload):

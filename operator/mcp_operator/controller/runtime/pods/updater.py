@@ -21,6 +21,7 @@ from mcp_operator.controller.runtime.pods.applier import WorkloadApplier
 from mcp_operator.controller.runtime.pods.cache import WorkloadCache
 from mcp_operator.controller.runtime.pods.gateways import GatewayWorkloads
 from mcp_operator.controller.runtime.pods.pacer import UpdatePacer
+from mcp_operator.controller.runtime.pods.scaling import wanted_replicas
 from mcp_operator.controller.runtime.pods.servers import ServerPods, workload_at
 from mcp_operator.controller.runtime.pods.version import Change, ServerVersion
 from mcp_operator.controller.runtime.versions import Versions, as_candidate, has_given_up, worst_report
@@ -87,7 +88,7 @@ class ServerUpdater:
         has_candidate = self._is_candidate(here.other_slot)
         slot_is_free = has_candidate or await self._remove_when_drained(here.other_slot, server, serving, objects)
         # Once there is a candidate, a passing fault must not cost the only version that is known to work.
-        works = not has_given_up(report) if has_candidate else self._works(here, report)
+        works = not has_given_up(report) if has_candidate else self._works(here, serving, report)
         keep_previous = works and strategy != "Recreate"
         try:
             version = await self._version(resolved, here, objects)
@@ -99,13 +100,15 @@ class ServerUpdater:
                 # A server that its gateways can't vouch for could neither prove the change nor fail it.
                 can_prove = slot_is_free and (not works or bool(report and report.reason == Reason.CONNECTED))
                 if not ((can_prove or self._pacer.is_updating(here)) and await self._pacer.admit(here, works)):
-                    return Versions(await self._hold(version, objects))
+                    return Versions(await self._hold(version, resolved, objects))
                 keep_previous = works  # a Deployment that the API server refuses to change goes on running
             if beside and (change.pod or verify_process):
                 if paced:  # a rotated Secret doesn't wait for the install's change
-                    serving = await self._hold(version, objects)
+                    serving = await self._hold(version, resolved, objects)
                 else:
-                    await self._applier.hold(workload_at(server, serving))
+                    await self._applier.hold(
+                        workload_at(server, serving), wanted_replicas(self._workloads, resolved, version)
+                    )
                 if not slot_is_free:
                     return Versions(DRAINING, self._previous(resolved, serving))
                 if candidate := await self._start_candidate(resolved, here.other_slot, running.uid, objects):
@@ -140,14 +143,15 @@ class ServerUpdater:
         self, version: ServerVersion, resolved: ResolvedServer, objects: NamespacedObjects, replaces: str = ""
     ) -> Upstream:
         workload, annotations = version.workload, {names.REPLACES: replaces} if replaces else {}
-        await self._applier.apply(workload, objects, version.token, version.files, version.pod, annotations=annotations)
+        replicas = wanted_replicas(self._workloads, resolved, version)
+        await self._applier.apply(workload, objects, version.token, version.files, version.pod, replicas, annotations)
         await self._pods.read_crash_logs(workload, resolved.secrets)
         return self._pods.tie_to_pod(workload, version.upstream)
 
-    async def _hold(self, version: ServerVersion, objects: NamespacedObjects) -> Upstream:
+    async def _hold(self, version: ServerVersion, resolved: ResolvedServer, objects: NamespacedObjects) -> Upstream:
         """Everything but the pod is brought up to date."""
         await self._applier.configure(version.workload, objects, version.token, version.files)
-        await self._applier.hold(version.workload)
+        await self._applier.hold(version.workload, wanted_replicas(self._workloads, resolved, version))
         return self._pods.tie_to_pod(version.workload, version.upstream)
 
     def _previous(self, resolved: ResolvedServer, serving: Upstream) -> Upstream:
@@ -174,7 +178,11 @@ class ServerUpdater:
         deployment, other = self._workloads.deployment(slot), self._workloads.deployment(slot.other_slot)
         return bool(deployment and other and deployment.replaces == other.uid)
 
-    def _works(self, slot: Workload, report: Report | None) -> bool:
+    def _works(self, slot: Workload, serving: Upstream, report: Report | None) -> bool:
+        """An idle version was proven before it stopped, so it is kept like one that runs."""
+        deployment = self._workloads.deployment(slot)
+        if serving.idle and ((deployment and not deployment.replicas) or (report and report.reason == Reason.IDLE)):
+            return True
         return any(pod.ready for pod in self._workloads.pods(slot)) and not (report and _is_failure(report.reason))
 
     async def _remove_when_drained(
