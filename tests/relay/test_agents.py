@@ -10,7 +10,7 @@ from mcp_operator.relay import limits
 from mcp_operator.relay.downstream.callers import Principal
 from tests.relay.agents import Agent, frames_of, until
 from tests.relay.puppet import LEGACY, META, MODERN
-from tests.relay.stage import agent_config
+from tests.relay.stage import agent_config, remote
 from tests.support.installs import everything_server
 from tests.support.relays import TOKEN, stdio_upstream
 
@@ -34,13 +34,13 @@ async def status_of(agent, frame=None, url=None, **headers):
 async def test_disabling_ends_open_calls_and_streams_and_leaves_others_alone(stage, audit, era):
     await stage.serve(a=stage.puppet())
     agents = {"one": agent_config("one", PLAY), "two": agent_config("two", PLAY)}
-    stage.admit(agents)
+    stage.admit(agents, namespace="team-a")
     one, two = [await stage.agent(era=era, token=name) for name in agents]
     wait, release = stage.latch()
     async with one.listening() as ended, two.listening() as kept:
         calls = [asyncio.create_task(each.play(wait)) for each in (one, two)]
         await until(lambda: len(stage.journal("tools/call")) == 2)
-        stage.admit(agents | {"one": agent_config("one", PLAY, enabled=False)})
+        stage.admit(agents | {"one": agent_config("one", PLAY, enabled=False)}, namespace="team-a")
         assert refusal(await calls[0]) == "Access has been withdrawn from the McpAgent one."
         await ended
         await until(lambda: stage.journal("notifications/cancelled"))
@@ -48,6 +48,7 @@ async def test_disabling_ends_open_calls_and_streams_and_leaves_others_alone(sta
         release()
         assert "pid" in (await calls[1])["result"]
         assert not kept.done()
+    assert {line["namespace"] for line in audit()} == {"team-a"}
     seen = [(line["agent"], line["outcome"], line["source"]) for line in audit()]
     assert seen == [
         ("one", "refused", "127.0.0.1"),
@@ -134,6 +135,25 @@ async def test_one_caller_cannot_take_all_of_a_servers_slots_or_of_the_streams(s
     assert refused == {"a is at the limit of 4 open calls for the McpAgent one. Try again when one ends."}
     async with one.listening(), stage.http.get(again.url, headers=again.headers) as second, other.listening():
         assert second.status == 503
+
+
+async def test_an_agent_that_holds_every_session_loses_one_to_a_newcomer(stage, monkeypatch):
+    monkeypatch.setattr(limits, "SESSIONS", 2)
+    await stage.serve(a=stage.puppet())
+    stage.admit({"one": agent_config("one", ALL), "two": agent_config("two", ALL)})
+    first, second = [await stage.agent(token="one") for _ in range(2)]
+    async with first.listening() as ended, second.listening() as kept:
+        assert await (await stage.agent(token="two")).tools()
+        await ended
+        assert not kept.done()
+
+
+async def test_an_agent_that_holds_every_session_with_a_server_loses_one_to_a_newcomer(stage, http_server, monkeypatch):
+    monkeypatch.setattr(limits, "UPSTREAM_SESSIONS", 2)
+    await stage.serve(a=remote(http_server().url, settings={"sessions": "PerClient"}))
+    stage.admit({"one": agent_config("one", ALL), "two": agent_config("two", ALL)})
+    for token in ("one", "one", "two"):
+        assert await (await stage.agent(token=token)).text("echo", text=token) == token
 
 
 async def test_a_session_is_its_callers_on_every_replica(stage, replica, audit):

@@ -206,6 +206,7 @@ class ProfileConfig(Config):
     # serverName -> why it isn't running. Its route still answers the handshake, with no tools.
     stopped: dict[str, str] = {}
     agents: dict[str, AgentConfig] = {}  # by the McpAgent's metadata.name
+    namespace: str = ""  # for the log
     external_url: str = ""
     filters: dict[str, ServerFilters] = {}  # by serverName
     prefix_all_tools: bool = True  # on /mcp. False prefixes only the names that several servers use

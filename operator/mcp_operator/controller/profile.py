@@ -174,6 +174,7 @@ class ProfileReconciler(Reconciler[McpProfile]):
             servers=routes,
             stopped=stopped,
             agents=agents,
+            namespace=profile.namespace,
             filters={each.server_name: found for each in plan.members if (found := server_filters(each)).restricts},
             external_url=profile.spec.gateway.external_url.rstrip("/"),
             prefix_all_tools=profile.spec.tool_names.prefix == "Always",

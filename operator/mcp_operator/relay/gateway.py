@@ -201,7 +201,7 @@ class Gateway:
             raise Rejection(404, "There is no profile here. Use status.gateway.url of the McpProfile, then /mcp.")
         caller = self._authenticate(profile, request)
         if not (route := profile.route(server_name)):
-            raise Rejection(404, "This profile has no server of that serverName.")
+            raise Rejection(404, "This profile has no server of that serverName.", caller=caller)
         return route, caller
 
     async def _admit_with_new_keys(self, request: web.BaseRequest, error: Unauthenticated) -> tuple[Route, Caller]:
@@ -214,11 +214,10 @@ class Gateway:
 
     def _reject(self, request: web.BaseRequest, rejection: Rejection, caller: Caller | None) -> web.Response:
         profile, _ = self._locate(request.path)
-        if isinstance(rejection, Unauthenticated):
-            caller = rejection.caller
-            if profile and self._oidc_issuers(profile):
-                prefix = next(at for at, each in self._profiles.items() if each is profile)
-                rejection.challenge = resource_metadata.challenge(profile.config, request.path.removeprefix(prefix))
+        caller = caller or rejection.caller
+        if rejection.status == 401 and profile and self._oidc_issuers(profile):
+            prefix = next(at for at, each in self._profiles.items() if each is profile)
+            rejection.challenge = resource_metadata.challenge(profile.config, request.path.removeprefix(prefix))
         telemetry.REJECTED.labels(rejection.status).inc()
         self._rejections.record(rejection, profile.config.name if profile else None, caller, request.remote)
         return rejection.response()

@@ -20,8 +20,7 @@ class Unauthenticated(Rejection):
     """`caller` is set where the token is a disabled agent's. `fetch` names keys that may yet prove the token."""
 
     def __init__(self, problem: str, caller: Caller | None = None, fetch: KeySet | None = None) -> None:
-        super().__init__(401, problem)
-        self.caller = caller
+        super().__init__(401, problem, caller=caller)
         self.fetch = fetch
 
 
@@ -55,15 +54,18 @@ class Authenticator:
         if self.shared.principal.enabled != bool(config.tokens):
             self.shared.principal.set_access(bool(config.tokens))
             changed.append(self.shared.principal)
+        self.shared.principal.namespace = config.namespace
         holders = [(self.shared, config.tokens)]
         identities: dict[str, dict[str, JwtIdentity]] = {}
         for name, agent in sorted(config.agents.items(), key=lambda each: (each[1].enabled, each[0])):
-            self.agents[name].key = key
+            self.agents[name].key, self.agents[name].namespace = key, config.namespace
             holders.append((Caller(self.agents[name]), agent.tokens))
             if agent.jwt:
                 identities.setdefault(agent.jwt.issuer, {})[name] = agent.jwt
         self._tokens = {}
-        for caller, tokens in reversed(holders):  # of two holders of one token, the one with fewer rights gets it
+        for caller, tokens in reversed(
+            holders
+        ):  # of two holders of one token, a disabled agent gets it, then any agent
             for token in tokens:
                 known = self._tokens.get(digest := _digest(token.value))
                 if token.value and (not known or (known.caller.principal.enabled and caller is not self.shared)):

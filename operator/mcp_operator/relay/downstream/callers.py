@@ -1,7 +1,8 @@
 """Who is calling, what it may use, and how much of that it is using."""
 
 import logging
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,6 +28,7 @@ class Principal:
         """Without `grants` it may use everything."""
         self.profile = profile
         self.agent = agent  # empty for the shared token
+        self.namespace = ""  # of its profile
         self.restricted = grants is not None
         self.enabled = True
         self.version = 0  # counts changes of its access
@@ -113,6 +115,13 @@ class Caller:
     @property
     def is_cut_off(self) -> bool:
         return not self.principal.enabled or not self.principal.owns(self.claims)
+
+
+def who_gives_way(holders: Iterable[Principal], newcomer: Principal) -> Principal:
+    """When all of something is taken: whoever holds the most, if that is far more than the newcomer does."""
+    held = Counter(holders)
+    largest = max(held, key=held.__getitem__, default=newcomer)
+    return largest if held[largest] > 2 * held[newcomer] + 1 else newcomer
 
 
 def agent_grants(agent: str, rules: Sequence[Body]) -> Grants:

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Hashable
 
 from mcp_operator.relay import limits
+from mcp_operator.relay.downstream.callers import who_gives_way
 from mcp_operator.relay.downstream.server_requests import PendingServerRequests
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.protocol import frames
@@ -241,11 +242,14 @@ class PerClientSessions:
             )
 
     def _make_room(self, client: ClientSession) -> None:
-        """At the limit, ends the caller's longest-unused HTTP session. Another caller's is never ended."""
+        """At the limit, ends the longest-unused HTTP session of the caller, or of one that has far more of them."""
         if len(self._tasks) < limits.UPSTREAM_SESSIONS:
             return
-        sessions = (each for server, owned in self._by_owner.items() if server.is_http for each in owned.values())
-        unused = [each for each in sessions if each.client.caller == client.caller and each.up and not each.in_use]
+        sessions = [each for server, owned in self._by_owner.items() if server.is_http for each in owned.values()]
+        loser = who_gives_way((each.client.caller.principal for each in sessions), client.caller.principal)
+        is_other = loser is not client.caller.principal
+        theirs = (each for each in sessions if each.client.caller.principal is loser and each.up)
+        unused = [each for each in theirs if not (each.busy if is_other else each.in_use)]
         if not unused:
             problem = f"The gateway has reached its limit of {limits.UPSTREAM_SESSIONS} sessions with servers."
             raise RpcError(frames.INTERNAL_ERROR, problem)

@@ -1,13 +1,14 @@
 """Remembers which server gave a caller a task or a resource link, as later requests on `/mcp` name no server."""
 
 import hashlib
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 import msgspec
 
 from mcp_operator.relay import limits
-from mcp_operator.relay.downstream.callers import Caller
+from mcp_operator.relay.downstream.callers import Caller, Principal
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.codec import Raw
@@ -32,21 +33,25 @@ class Origins:
     """The serverName behind each of a caller's references. What its own session was told comes first."""
 
     def __init__(self) -> None:
-        self._callers: defaultdict[Caller, OrderedDict[bytes, str]] = defaultdict(OrderedDict)
+        self._known: WeakKeyDictionary[Principal, OrderedDict[bytes, str]] = WeakKeyDictionary()
 
     def add(self, client: ClientSession, reference: str, server: str) -> None:
-        known = self._callers[client.caller]
+        known = self._known.setdefault(client.caller.principal, OrderedDict())
         for session in {client.id, ""}:
-            known[key := _key(session, reference)] = server
+            known[key := _key(client.caller, session, reference)] = server
             known.move_to_end(key)
         while len(known) > limits.REFERENCES:
             known.popitem(last=False)
 
     def in_session(self, client: ClientSession, reference: str) -> str | None:
-        return self._callers[client.caller].get(_key(client.id, reference))
+        return self._get(client.caller, client.id, reference)
 
     def find(self, client: ClientSession, reference: str) -> str | None:
-        return self.in_session(client, reference) or self._callers[client.caller].get(_key("", reference))
+        return self.in_session(client, reference) or self._get(client.caller, "", reference)
+
+    def _get(self, caller: Caller, session: str, reference: str) -> str | None:
+        known = self._known.get(caller.principal)
+        return known.get(_key(caller, session, reference)) if known else None
 
 
 def linked_uris(result: Json) -> Iterator[str]:
@@ -75,6 +80,6 @@ def task_holders(result: Json) -> list[Json]:
     return [each for each in places if type(each.get("taskId")) is str]
 
 
-def _key(session: str, reference: str) -> bytes:
+def _key(caller: Caller, session: str, reference: str) -> bytes:
     """A digest, as a `data:` URI may be megabytes long."""
-    return hashlib.sha256(frames.encode((session, reference))).digest()
+    return hashlib.sha256(frames.encode((caller.name, session, reference))).digest()

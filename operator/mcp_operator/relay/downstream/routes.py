@@ -14,6 +14,7 @@ from mcp_operator.relay.downstream.backend import Backend, settle
 from mcp_operator.relay.downstream.call import Call, Target
 from mcp_operator.relay.downstream.callers import Caller, Principal
 from mcp_operator.relay.downstream.listeners import Listener
+from mcp_operator.relay.downstream.quotas import check_share
 from mcp_operator.relay.downstream.replies import Broadcast
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.downstream.task_ids import restored_answer, sign_in_frame
@@ -206,7 +207,10 @@ class Route(ABC):
     async def _subscribe(self, client: ClientSession, uri: str) -> None:
         owner = await self.owner(client, uri)
         check_resource(client.caller, owner, uri)
-        await owner.subscribe(client, uri)
+        principal, session = client.caller.principal, owner.ready_session(client)
+        check_share(principal, owner, session)
+        with principal.holding(session or owner.server):
+            await owner.subscribe(client, uri)
 
     def _backend_of(self, server: object) -> Backend | None:
         return next((each for each in self.backends if each.server is server), None)

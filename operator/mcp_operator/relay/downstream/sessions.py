@@ -9,12 +9,11 @@ import hashlib
 import re
 import secrets
 import time
-from collections import Counter
 from collections.abc import Callable
 from typing import Protocol
 
 from mcp_operator.relay import limits
-from mcp_operator.relay.downstream.callers import Caller
+from mcp_operator.relay.downstream.callers import Caller, who_gives_way
 from mcp_operator.relay.downstream.replies import Reply
 from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.frames import Json, RpcError
@@ -201,9 +200,8 @@ class SessionStore:
             if not (client.calls or client.stream or client.on_end or client.uris):
                 del self._sessions[key]
                 return
-        held = Counter(owner.principal for _, owner, _ in self._sessions)
-        [(largest, count)] = held.most_common(1)
-        if count > 2 * held[caller.principal] + 1:
+        largest = who_gives_way((owner.principal for _, owner, _ in self._sessions), caller.principal)
+        if largest is not caller.principal:
             self._sessions.pop(next(key for key in self._sessions if key[1].principal is largest)).end()
             return
         raise RpcError(
