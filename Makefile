@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 VENV := .venv/installed
 
-.PHONY: demo test test-quick e2e lint generate bench bench-memory bench-search bench-scale bench-agents bench-cluster chaos lock compiled
+.PHONY: demo test test-quick e2e lint generate bench bench-memory bench-at-rest bench-search bench-scale bench-agents bench-cluster chaos lock compiled
 
 demo: $(VENV)  ## A real API server, the operator and a server, on loopback. ARGS=--once exits at the end
 	$(BIN)/mcp-operator demo $(ARGS)
@@ -33,6 +33,9 @@ bench-memory: compiled  ## A gateway's peak memory under large requests, results
 
 bench-search: compiled  ## Tool search. ARGS names folders of tools and queries
 	$(BIN)/python -m benchmarks.search $(ARGS)
+
+bench-at-rest: compiled  ## The memory of an idle npx server and its bridge
+	$(BIN)/python -m benchmarks.at_rest $(ARGS)
 
 bench-scale: compiled  ## The operator with 1,000 and 10,000 servers
 	$(BIN)/python -m benchmarks.scale $(ARGS)

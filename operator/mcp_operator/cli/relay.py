@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Coroutine
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +75,7 @@ def bridge(
     """
     if bool(config) == bool(command):
         raise click.UsageError("Give either the server's command after --, or --config.")
+    _import_aiohttp_without_cas()
     from mcp_operator.contract.config import BridgeConfig, Entrypoint, StdioTarget, Upstream
     from mcp_operator.relay.bridge import Bridge
     from mcp_operator.relay.programs import config_poller
@@ -97,6 +99,17 @@ def bridge(
         max_sessions=max_sessions,
     )
     _run(program.run(host, port, 0, lambda: program.load_alone(upstream, token)), port, log_level)
+
+
+def _import_aiohttp_without_cas() -> None:
+    """On import it loads the system's CA certificates, twice. A bridge dials nothing, and there is one in each pod."""
+    given = os.environ.get("SSL_CERT_FILE")
+    os.environ["SSL_CERT_FILE"] = os.devnull
+    import_module("aiohttp")
+    if given is None:
+        del os.environ["SSL_CERT_FILE"]
+    else:
+        os.environ["SSL_CERT_FILE"] = given
 
 
 def _run(main: Coroutine[Any, Any, None], port: int, log_level: str) -> None:

@@ -1,10 +1,12 @@
 """A person's OAuth login: as its Secret stores it, and what the operator and a gateway exchange to refresh it."""
 
 from collections.abc import Mapping
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from mcp_operator.api.server import OAuth
 from mcp_operator.contract.config import AccessToken, Config
+
+if TYPE_CHECKING:  # every bridge imports this module, and has no use for the resource's models
+    from mcp_operator.api.server import OAuth
 
 
 class LoginSpec(Config):
@@ -18,7 +20,7 @@ class LoginSpec(Config):
     audience: str = ""
 
     @classmethod
-    def of(cls, oauth: OAuth, texts: Mapping[str, str]) -> Self:
+    def of(cls, oauth: "OAuth", texts: Mapping[str, str]) -> Self:
         """`texts` has the filled templates, by the path of their field."""
         return cls(
             url=texts["url"],

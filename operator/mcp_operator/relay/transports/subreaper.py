@@ -1,9 +1,9 @@
 """A tiny program that stands between the relay and one stdio server, so that nothing the server starts is left behind.
 
 A process group is not enough: browsers and daemons leave theirs, and a relay that is killed can signal nobody. The
-keeper adopts every orphan below it, and ends them all when the server exits or the relay's socket closes.
+subreaper adopts every orphan below it, and ends them all when the server exits or the relay's socket closes.
 
-It runs as `python -I -S keeper.py FD`, and so imports only the standard library. The command comes over the socket,
+It runs as `python -I -S subreaper.py FD`, and so imports only the standard library. The command comes over the socket,
 which keeps secrets off its command line. It answers with the lines "pid N", and "exit N" or "errno N".
 """
 
@@ -16,7 +16,7 @@ import sys
 import time
 
 PR_SET_CHILD_SUBREAPER = 36
-# The server's stdin has closed by now, which is the polite way to ask. Then it gets this long after each signal.
+# The server's stdin has closed by now, which asks it to exit. It then gets this long after each signal.
 ESCALATION = ((0, 0.3), (signal.SIGTERM, 2.0))
 
 
@@ -70,9 +70,9 @@ class Subreaper:
         return True
 
     def end_all(self) -> None:
-        for number, patience in ESCALATION:
+        for number, seconds in ESCALATION:
             send(-self.server, number)
-            deadline = time.monotonic() + patience
+            deadline = time.monotonic() + seconds
             while not self.exited and (left := deadline - time.monotonic()) > 0:
                 self.wait([], left)
         send(-self.server, signal.SIGKILL)
