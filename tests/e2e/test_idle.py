@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx2
 import pytest
 from mcp import MCPError
 
@@ -95,6 +96,14 @@ def test_a_call_that_comes_while_the_pod_is_being_stopped_goes_to_the_next_pod(k
     first = gateway.text(name, "env", {"name": "HOSTNAME"})
     eventually(lambda: not kube.get("Deployment", f"{name}-mcp-server")["spec"]["replicas"], interval=0.001)
     assert gateway.text(name, "env", {"name": "HOSTNAME"}) != first
+
+
+def test_a_call_to_a_gateway_replica_that_is_terminating_still_wakes_it(kube):
+    [pod] = pods_of(kube, "second")
+    gateway = replicas(kube)[-1]
+    kube.delete("Pod", pod["metadata"]["name"])
+    eventually(lambda: httpx2.get(f"{gateway.url}/readyz", trust_env=False).status_code == 503)
+    assert gateway.text("stdio-4", "echo", {"text": "last"}) == "last"
 
 
 def test_an_idle_server_that_is_given_an_image_that_is_missing_serves_the_previous_version(kube):

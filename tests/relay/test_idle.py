@@ -1,19 +1,22 @@
 """A gateway's side of idleTimeout. Each test plays the operator, with the steps of contract/idle.py."""
 
 import asyncio
+import contextlib
 import json
 import secrets
 
 import pytest
 
 from mcp_operator.api.digests import short_digest
-from mcp_operator.contract.config import BridgeConfig, BridgeTarget, ToolPolicy, Upstream
+from mcp_operator.contract.config import AgentConfig, BridgeConfig, BridgeTarget, Token, ToolPolicy, Upstream
 from mcp_operator.contract.idle import IdleConfig
+from mcp_operator.relay.report_stream import follow_reports
 from mcp_operator.relay.upstream import idle, pagination
 from tests.relay.agents import until
 from tests.relay.puppet import LEGACY, MODERN
 from tests.relay.stage import alive, remote, simple
 from tests.support.relays import gateway_config, relay_process
+from tests.support.release import release_programs
 from tests.support.servers import HttpServer, write_tools
 
 SOON = IdleConfig(timeout_seconds=0.2)
@@ -197,6 +200,41 @@ async def test_a_bridge_that_is_replaced_while_idle_gets_the_call_once(stage, tm
         assert "result" in await call
         assert {each.reason for each in stage.reports["a"][seen:]} == {"Connected", "Idle"}
     assert len(stage.journal("tools/call")) == 1
+
+
+async def test_a_gateway_that_is_stopping_waits_for_no_new_configuration(stage, tmp_path):
+    with HttpServer(tmp_path) as server:
+        await stage.serve(a=remote(server.url, settings={"idle": SOON}))
+        await put_to_sleep(stage)
+        call = asyncio.create_task((await stage.agent()).text("echo", text="last"))
+        await reach(stage, "Wanted")
+        stage.gateway.begin_draining()
+        assert await call == "last"
+
+
+async def test_an_agent_sees_no_more_of_an_idle_server_than_its_rules_grant(stage):
+    prompts = [{"name": "hello"}, {"name": "private"}]
+    (stage.folder / "a.json").write_text(json.dumps({"prompts/list": {"prompts": prompts}}))
+    await stage.serve(a=stage.puppet(idle=SOON))
+    await put_to_sleep(stage)
+    config = gateway_config(**stage.upstreams)
+    rules = AgentConfig(tokens=[Token(value="its-own")], access=[{"servers": ["a"], "prompts": ["hello"]}])
+    profile = config.profiles[""].model_copy(update={"agents": {"narrow": rules}})
+    stage.gateway.configure("", config.model_copy(update={"profiles": {"": profile}}))
+    for server, name in (("a", "hello"), (None, "a__hello")):
+        assert (await start_up(stage, server, LEGACY, token="its-own"))[1] == [[], [{"name": name}], [], []]
+    await (await stage.agent(token="its-own")).play()
+    assert state(stage) == "Asleep"
+
+
+async def test_the_released_gateway_serves_a_server_with_an_idle_timeout_and_never_calls_it_unused(stage, tmp_path):
+    upstream = simple(idle=SOON)
+    config = gateway_config(a=upstream).model_copy(update={"state_token": "of-the-operator"})
+    with relay_process(tmp_path, "gateway", config=config, program=release_programs() / "mcp-operator") as (_, origin):
+        assert await (await stage.agent(origin=origin)).text("echo", text="old") == "old"
+        async with contextlib.aclosing(follow_reports(stage.http, origin, config.state_token)) as reports:
+            _, report = await anext(reports)
+    assert (report.revision, report.idle) == (upstream.revision, None)
 
 
 async def test_a_call_says_whether_the_operator_is_missing_or_the_start_is_slow(stage, tmp_path):

@@ -111,6 +111,10 @@ class Gateway:
     def begin_draining(self) -> None:
         """From now on each reply closes its connection."""
         self._endpoint.outbox.closing = self.logins.closing = True
+        self._runtime.is_draining = True
+        for servers in self._servers.values():
+            for server in servers.values():
+                server.idle.start_unasked()
 
     async def close(self, drain_seconds: float = 5.0) -> None:
         """Lets open calls finish and the operator store refreshed logins, and returns once every child has ended."""

@@ -139,9 +139,8 @@ class IdleTracker:
         server = self._server
         if self.is_stopped and not self._wanted:
             self._wanted = True
-            if isinstance(server.upstream.target, StdioTarget):  # a child process needs nothing of the operator
-                self._begin_start()
-                server.restart()
+            if isinstance(server.upstream.target, StdioTarget) or server.runtime.is_draining:
+                self.start_unasked()
             server.republish()
         seconds = server.upstream.startup_timeout_ms / 1000
         deadline = time.monotonic() + seconds
@@ -154,6 +153,15 @@ class IdleTracker:
                 raise UpstreamError(Reason.IDLE, NO_OPERATOR)
             if time.monotonic() >= deadline:
                 raise UpstreamError(Reason.TIMEOUT, TOO_SLOW.format(seconds=seconds))
+
+    def start_unasked(self) -> None:
+        """Connects to a wanted server without the operator's answer.
+
+        A child process needs none, and a gateway's pod gets no new configuration once it is terminating.
+        """
+        if self.is_stopped and self._wanted:
+            self._begin_start()
+            self._server.restart()
 
     def amend(self, report: Report) -> Report:
         """Sees each of the supervisor's reports, and returns the one to send."""

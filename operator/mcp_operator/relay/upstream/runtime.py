@@ -25,6 +25,7 @@ class RelayRuntime:
         self.dialer = Dialer()
         self.tasks = Tasks()
         self.logins = Logins(self.dialer, self.tasks)
+        self.is_draining = False
         self.is_followed: Callable[[], bool] = lambda: True  # whether the operator reads the reports
         self._turns = asyncio.Semaphore(_HANDSHAKES_AT_ONCE)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()

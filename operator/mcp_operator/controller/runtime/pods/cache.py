@@ -35,10 +35,10 @@ class WorkloadCache:
         pods = self._pods.get(workload_key(workload.namespace, workload.labels), {})
         return [pod for _, pod in sorted(pods.items()) if not pod.leaving and pod.slot == workload.slot]
 
-    def has_terminating_pod(self, workload: Workload) -> bool:
-        return any(
-            pod.terminating for pod in self._pods.get(workload_key(workload.namespace, workload.labels), {}).values()
-        )
+    def terminating_pods(self, workload: Workload) -> list[ObservedPod]:
+        """Of either slot."""
+        pods = self._pods.get(workload_key(workload.namespace, workload.labels), {})
+        return [pod for pod in pods.values() if pod.terminating]
 
     def current_pods(self, workload: Workload) -> list[ObservedPod]:
         """Those among them that were made from the Deployment as it is now."""

@@ -44,13 +44,14 @@ class GatewayWorkload:
         self._workloads = workloads
         self._workload = Workload.of_gateway(profile)
         self._replicas = GatewayReplicas(http, self._reported, self._replicas_changed)
+        self._stopping = GatewayReplicas(http, self._reported, lambda: None)  # their last calls may wake a server
         self._members: frozenset[str] = frozenset()
         self._left_out: frozenset[str] = frozenset()
         self._agents: frozenset[str] = frozenset()
         self._without_access: frozenset[str] = frozenset()
         self._condition: Condition | None = None
         self._has_served = False
-        self._has_unfollowed = True  # a pod that is starting, unready or terminating, and may have calls
+        self._is_changing = True  # a pod is starting, unready or terminating, and may have calls
 
     async def run(
         self,
@@ -62,7 +63,7 @@ class GatewayWorkload:
         settings: PodSettings,
     ) -> Condition:
         workload = self._workload = Workload.of_gateway(profile)
-        before = self._condition, self._left_out, self._without_access, self._has_unfollowed
+        before = self._condition, self._left_out, self._without_access, self._is_changing
         self._members, refused = frozenset(upstreams), None
         joined, self._agents = routes.agents.keys() - self._agents, frozenset(routes.agents)
         try:
@@ -73,6 +74,7 @@ class GatewayWorkload:
             self._left_out = self._members - config.upstreams.keys()
             self._replicas.keep_only({*config.upstreams, *(AGENT_PREFIX + name for name in fitted)})
             self._replicas.follow([pod for pod in self._workloads.pods(workload) if pod.ready], token)
+            self._stopping.follow([pod for pod in self._workloads.terminating_pods(workload) if pod.address], token)
             files, replicas = {CONFIG_FILE: config.pack()}, profile.spec.gateway.replicas
             if profile.invalid:  # the field that can't be read may be its replicas or its podTemplate
                 await applier.configure(workload, objects, token, files)
@@ -90,9 +92,10 @@ class GatewayWorkload:
         self._condition = refused or self._readiness()
         await self._tell_pacer(self._condition)
         self._has_served |= self._condition.holds
+        terminating = self._workloads.terminating_pods(workload)
         started = [pod for pod in self._workloads.pods(workload) if pod.address]
-        self._has_unfollowed = len(started) > len(self._replicas) or self._workloads.has_terminating_pod(workload)
-        if before != (self._condition, self._left_out, self._without_access, self._has_unfollowed):
+        self._is_changing = len(started) > len(self._replicas) or bool(terminating)
+        if before != (self._condition, self._left_out, self._without_access, self._is_changing):
             self._members_changed()
         self._context.state.agents_changed(profile.namespace, joined)
         return self._condition
@@ -103,7 +106,8 @@ class GatewayWorkload:
         return self._report(server, upstream.revision)
 
     def replica_reports(self, server: str) -> list[Report | None]:
-        return [] if server in self._left_out else self._replicas.each_report(server) + [None] * self._has_unfollowed
+        followed = self._replicas.each_report(server) + self._stopping.each_report(server)
+        return [] if server in self._left_out else followed + [None] * self._is_changing
 
     def agent_report(self, agent: str, revision: str) -> Report | None:
         if agent in self._without_access:
@@ -121,11 +125,12 @@ class GatewayWorkload:
         return Report(revision=revision, reason=Reason.GATEWAY_UNAVAILABLE, message=message)
 
     def has_drained(self, server: str, revision: str) -> bool:
-        """A terminating replica isn't followed, and may still have open calls."""
-        return self._replicas.have_drained(server, revision) and not self._workloads.has_terminating_pod(self._workload)
+        """A terminating replica may still have open calls."""
+        return self._replicas.have_drained(server, revision) and not self._workloads.terminating_pods(self._workload)
 
     def close(self) -> None:
         self._replicas.close()
+        self._stopping.close()
         self._pacer.forget(self._workload)
 
     async def _may_update(self, pod: Body) -> bool:

@@ -17,7 +17,7 @@ def wanted_replicas(workloads: WorkloadCache, resolved: ResolvedServer, version:
         return 1 if deployment and deployment.replicas else 0
     if resolved.running and spec.idle_seconds and deployment and not deployment.replicas:
         may_overlap = spec.update_strategy != "Recreate" and can_overlap(version.pod)
-        return 0 if workloads.pods(workload) or (workloads.has_terminating_pod(workload) and not may_overlap) else 1
+        return 0 if workloads.pods(workload) or (workloads.terminating_pods(workload) and not may_overlap) else 1
     return int(resolved.running)
 
 
@@ -34,4 +34,4 @@ def may_connect(workloads: WorkloadCache, server: McpServer, upstream: Upstream)
     if any(pod.ready for pod in workloads.current_pods(workload)):
         return True
     outdated = workloads.pods(workload) != workloads.current_pods(workload)
-    return isinstance(upstream.target, BridgeTarget) and not outdated and not workloads.has_terminating_pod(workload)
+    return isinstance(upstream.target, BridgeTarget) and not outdated and not workloads.terminating_pods(workload)
