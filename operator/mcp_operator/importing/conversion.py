@@ -84,6 +84,7 @@ def convert(draft: Draft, name: str, server_name: str, options: Options, read: F
             "cwd": flat(draft.cwd),
             "url": extractor.value("url", draft.url),
             "headers": extractor.pairs(draft.headers),
+            "oauth": _oauth(draft, name, extractor),
             "tlsCa": {"configMapKeyRef": {"name": ca, "key": _CA_KEY}} if certificates else None,
             "tlsCaFile": "" if certificates else draft.ca_file,
             **draft.settings,
@@ -104,12 +105,24 @@ def convert(draft: Draft, name: str, server_name: str, options: Options, read: F
     )
 
 
+def _oauth(draft: Draft, name: str, extractor: CredentialExtractor) -> Body:
+    oauth = dict(draft.oauth)
+    if client := oauth.get("clientId"):
+        oauth["clientId"] = extractor.value("client_id", client)
+    if secret := oauth.get("clientSecret"):
+        kept = secret if references(secret) else (extractor.keep("client_secret", flat(secret)),)
+        oauth["clientSecret"] = extractor.value("client_secret", kept)
+    if oauth:
+        draft.note(f"Tokens aren't carried over. Once it is applied, sign in with: kubectl mcp login {name}")
+    return oauth
+
+
 def _drop_other_transport(draft: Draft) -> None:
     """An entry may keep settings of the other transport, which its client ignored."""
     if "port" in draft.settings or not (draft.command or draft.url):
         return
     remote = bool(draft.url) and (not draft.command or draft.transport not in ("", "stdio"))
-    for field in ("command", "args", "env", "cwd") if remote else ("url", "headers"):
+    for field in ("command", "args", "env", "cwd") if remote else ("url", "headers", "oauth"):
         if value := getattr(draft, field):
             draft.note(f"{field} is left out: a {'remote' if remote else 'stdio'} server has no use for it.")
             setattr(draft, field, type(value)())
@@ -141,7 +154,8 @@ def _advise(draft: Draft, server_name: str, options: Options) -> None:
 
 def _explain_references(draft: Draft, secret: str, options: Options) -> bool:
     """Tells the user which values to supply. Returns whether the variables come from that Secret."""
-    used = set(chain(*map(references, [*draft.args, *draft.env.values(), draft.url, *draft.headers.values()])))
+    client = [draft.oauth.get(field, ()) for field in ("clientId", "clientSecret")]
+    used = set(chain(*map(references, [*draft.args, *draft.env.values(), draft.url, *draft.headers.values(), *client])))
     for credential in sorted(each for each in used if isinstance(each, Credential)):
         draft.note(f"It needs the key {credential.key} in the Secret {credential.secret}. Add that key.")
     variables = sorted(each.name for each in used if isinstance(each, Variable))

@@ -36,6 +36,9 @@ class Draft:
     cwd: Template = ()
     url: Template = ()
     headers: dict[str, Template] = field(default_factory=dict)
+    oauth: dict[str, Any] = field(
+        default_factory=dict
+    )  # as in a manifest, with a Template for the client's id and secret
     ca_file: str = ""
     settings: dict[str, Any] = field(default_factory=dict)  # spec fields that hold no references, as in a manifest
     defaults: dict[str, str] = field(default_factory=dict)  # of its variables

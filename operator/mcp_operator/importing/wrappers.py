@@ -1,5 +1,6 @@
 """Removes the wrappers that desktop clients need and the gateway doesn't: `cmd /c` and `mcp-remote`."""
 
+import json
 import re
 import shlex
 from collections.abc import Iterator, Mapping
@@ -8,7 +9,8 @@ from pathlib import PureWindowsPath
 
 from mcp_operator.api.references import VARIABLE_NAME, Reference, Template, Variable
 from mcp_operator.importing.dialects import substituted
-from mcp_operator.importing.draft import Draft, after, flat, head, joined, shown
+from mcp_operator.importing.draft import Draft, Entry, after, flat, head, joined, lookup, shown
+from mcp_operator.importing.readers.oauth import read_login
 from mcp_operator.importing.readers.tool_filters import deny
 
 _PACKAGE_RUNNERS = ("npx", "bunx", "pnpx", "pnpm", "yarn")
@@ -63,8 +65,8 @@ def unwrap_mcp_remote(draft: Draft) -> None:
     draft.ca_file = flat(draft.env.pop("NODE_EXTRA_CA_CERTS", ()))
     if draft.env.pop("NODE_TLS_REJECT_UNAUTHORIZED", ()) == ("0",):
         draft.settings["tlsInsecure"] = True
-    if not draft.headers:
-        draft.note("If mcp-remote logged in through a browser, the gateway needs a header or spec.oauth instead.")
+    if not (draft.headers or draft.oauth):
+        draft.note("If mcp-remote logged in through a browser, sign in again with kubectl mcp login.")
 
 
 def _after_mcp_remote(draft: Draft) -> list[Template]:
@@ -98,8 +100,25 @@ def _apply_remote_flag(draft: Draft, flag: str, value: Template) -> None:
         draft.transport = "sse" if flat(value).startswith("sse") else "streamable-http" * (value == ("http-only",))
     elif flag == "--ignore-tool":
         deny(draft, [flat(value)])
+    elif settings := _login_settings(flag, flat(value)):
+        entry = Entry(draft.name, settings, lambda _draft, _where, text: (str(text),))
+        entry.draft = draft
+        read_login(entry)
     else:
         draft.block(f"mcp-remote's {shown(flag)} isn't carried over. Set headers or spec.oauth if it needs a login.")
+
+
+def _login_settings(flag: str, value: str) -> dict[str, object]:
+    """Empty for another flag, and for a value that is in a file or a variable."""
+    if "${" in value:
+        return {}
+    if flag == "--resource":
+        return {"resource": value}
+    try:
+        given = json.loads(value) if flag in ("--static-oauth-client-info", "--static-oauth-client-metadata") else {}
+    except (ValueError, RecursionError):
+        return {}
+    return {key: found for key in ("client_id", "client_secret", "scope") if (found := lookup(given, key))}
 
 
 def _with_variables(word: Template) -> Template:

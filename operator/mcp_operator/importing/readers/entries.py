@@ -5,6 +5,7 @@ from typing import Literal
 
 from mcp_operator.api.references import VARIABLE_NAME, Template, Variable
 from mcp_operator.importing.draft import PLACEHOLDER, Draft, Entry, lookup, plain, shown
+from mcp_operator.importing.readers.oauth import read_oauth
 from mcp_operator.importing.readers.tool_filters import read_tool_lists
 
 TimeoutUnit = Literal["seconds", "milliseconds", "unknown"]
@@ -52,8 +53,7 @@ def read_entry(entry: Entry, timeout_unit: TimeoutUnit) -> Draft:
         draft.block(
             "Its envFile isn't read. Make a Secret of it (kubectl create secret generic --from-env-file) for envFrom."
         )
-    if (login := entry.take("oauth", "auth")) and lookup(login, "enabled") is not False:
-        draft.block("The gateway can't log in through a browser. Set spec.oauth (client credentials) or a header.")
+    read_oauth(entry)
     return entry.finish(_CLIENT_PREFERENCES)
 
 
