@@ -43,3 +43,8 @@ def test_each_fault_raises_its_alert_and_a_healthy_server_none(kube, start_opera
         kube.patch("ConfigMap", "default-mcp", {"data": {"cordis.patch.yml": "[]"}})
         expected = {"McpServerNotReady": "broken", "McpServerToolsDrifted": "changed", "McpProfileDrifted": "default"}
         eventually(lambda: raised() == (expected, 3))
+
+        kube.delete("McpServer", "broken")
+        kube.server("signed-out", url=f"http://{address}/mcp", oauth={"flow": "Login"})
+        expected |= dict.fromkeys(("McpServerNotReady", "McpServerLoginRequired"), "signed-out")
+        eventually(lambda: raised() == (expected, 4))

@@ -38,12 +38,19 @@ class OidcProvider:
         return reply.raise_for_status().json()["access_token"]
 
     def set(self, **settings):
-        """`lifetime` is that of new access tokens, in seconds. With `down`, it answers everything with 503."""
+        """`lifetime` is that of new access tokens, and `delay` holds back each token response, in seconds.
+
+        With `down`, it answers everything with 503.
+        """
         self._control("set", **settings)
 
     def rotate_key(self, keep_old=False):
         """Signs with a new key from now on. With `keep_old`, the earlier ones stay published."""
         self._control("rotate", keepOld=keep_old)
+
+    def forget(self):
+        """Starts `grants` and `token_requests` from nothing."""
+        self._control("forget")
 
     def revoke_grants(self):
         self._control("revoke")

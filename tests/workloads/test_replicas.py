@@ -1,7 +1,6 @@
 """Real gateways on loopback addresses stand for pods, and the test is their kubelet."""
 
 import base64
-import random
 import select
 import socket
 from contextlib import ExitStack
@@ -9,36 +8,11 @@ from contextlib import ExitStack
 import pytest
 
 from mcp_operator.contract.config import CONFIG_FILE, GatewayConfig
-from mcp_operator.demo.processes import Child
 from tests.support.conditions import condition, wait_for
-from tests.support.kube import manifest
-from tests.support.operator import CLI
+from tests.support.replicas import Replica
 from tests.support.waiting import consistently, eventually
 
 GATEWAY = "default-mcp-gateway"
-
-
-class Replica:
-    def __init__(self, kube, folder):
-        self.kube, self.folder, self.name = kube, folder, folder.name
-        self.address = "127.{}.{}.{}".format(*random.SystemRandom().sample(range(1, 255), 3))
-        folder.mkdir()
-        self.refresh_volume()
-        self.child = Child([CLI, "gateway", f"--config={folder}", f"--host={self.address}"], folder / "log")
-        template = eventually(lambda: kube.get("Deployment", GATEWAY))["spec"]["template"]
-        pod = manifest("Pod", self.name) | template | {"metadata": template["metadata"] | {"name": self.name}}
-        eventually(lambda: kube.create(pod))
-        status = {"phase": "Running", "podIP": self.address, "conditions": [{"type": "Ready", "status": "True"}]}
-        kube.patch("Pod", self.name, {"status": status}, subresource="status")
-
-    def refresh_volume(self):
-        packed = eventually(lambda: self.kube.get("Secret", GATEWAY))["data"][CONFIG_FILE]
-        (self.folder / "draft").write_bytes(base64.b64decode(packed))
-        (self.folder / "draft").replace(self.folder / CONFIG_FILE)
-
-    def asked_to_refresh(self):
-        annotation = self.kube.get("Pod", self.name)["metadata"]["annotations"]["mcp-operator.dev/configured"]
-        return annotation.startswith(self.kube.get("Secret", GATEWAY)["metadata"]["resourceVersion"])
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mcp_operator.cli.arguments import timeout_option, wait_option
+from mcp_operator.cli.login import offer_login
 from mcp_operator.cli.options import cluster_options, target
 from mcp_operator.cli.outcome import await_ready
 from mcp_operator.cli.output import output_option, say, say_objects
@@ -103,7 +104,11 @@ def add(name: str, dry_run: bool, output: str | None, wait: bool, timeout: float
             if addition.secret:
                 say(f"secret/{addition.secret['metadata']['name']} created, with {', '.join(addition.secret['data'])}")
             say(f"mcpserver/{name} created")
-        return not wait or await await_ready(kube, [server], timeout, err=bool(output))
+        return (
+            not wait
+            or await await_ready(kube, [server], timeout, err=bool(output))
+            or (not output and await offer_login(kube, server, timeout))
+        )
 
     if not in_cluster(create):
         raise SystemExit(1)

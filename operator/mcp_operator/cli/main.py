@@ -17,6 +17,8 @@ SECTIONS = {
         "remove": "servers:remove",
         "enable": "servers:enable",
         "disable": "servers:disable",
+        "login": "login:login",
+        "logout": "login:logout",
         "tools": "tools:tools",
         "search": "search:search",
         "call": "call:call",

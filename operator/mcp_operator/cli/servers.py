@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING
 import click
 
 from mcp_operator.cli.arguments import PROFILE, SERVER, Named, Resource, timeout_option, wait_option
+from mcp_operator.cli.login import sign_out
 from mcp_operator.cli.options import cluster_options
 from mcp_operator.cli.outcome import await_ready, warn_of_gitops
 from mcp_operator.cli.output import say, warn
 from mcp_operator.cli.session import in_cluster
+from mcp_operator.manage.errors import ManageError
 
 if TYPE_CHECKING:
     from mcp_operator.api.agent import McpAgent
@@ -29,7 +31,10 @@ switched_argument = click.argument(
 @click.option("--ignore-not-found", is_flag=True, help="A server that isn't there counts as removed.")
 @cluster_options
 def remove(servers: tuple[Named, ...], profile: Named | None, ignore_not_found: bool) -> None:
-    """Delete servers, and the Secrets that `add` made for them."""
+    """Delete servers, and the Secrets that `add` made for them.
+
+    A server's login is revoked.
+    """
     from mcp_operator.manage.servers import remove_server
 
     async def delete(kube: "KubeClient", namespace: str) -> None:
@@ -43,6 +48,11 @@ def remove(servers: tuple[Named, ...], profile: Named | None, ignore_not_found: 
             if removal.note:
                 warn(removal.note)
             warn_of_gitops(server)
+            if server.spec.uses_login and not left:
+                try:
+                    await sign_out(kube, namespace, server.name)
+                except ManageError as error:  # the other servers are still to be removed
+                    warn(str(error))
 
     in_cluster(delete)
 

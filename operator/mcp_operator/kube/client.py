@@ -133,9 +133,9 @@ class KubeClient:
             "PUT", _path_of(kind, body), _with_type_meta(kind, body), query=self._write_options(dry_run)
         )
 
-    async def apply(self, kind: Kind, body: Body) -> Body:
+    async def apply(self, kind: Kind, body: Body, *, dry_run: bool = False) -> Body:
         """Server-side apply, taking over the fields that it sets."""
-        query = self._write_options() | {"force": "true"}
+        query = self._write_options(dry_run) | {"force": "true"}
         return await self.request(
             "PATCH", _path_of(kind, body), _with_type_meta(kind, body), query=query, content_type=APPLY_PATCH
         )

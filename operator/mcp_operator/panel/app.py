@@ -1,4 +1,4 @@
-"""The panel's routes, behind the checks on callers. It keeps no state: each request reads the cluster afresh."""
+"""The panel's routes, behind the checks on callers. Each request reads the cluster afresh."""
 
 import asyncio
 import logging
@@ -13,6 +13,7 @@ from mcp_operator.manage.errors import ManageError
 from mcp_operator.panel import dsh, page
 from mcp_operator.panel.exchange import ACCESS, CLOSING, KUBE, MAX_BODY_BYTES, UNEXPECTED, api_status, failure, reply
 from mcp_operator.panel.guard import Access
+from mcp_operator.panel.page.login import PENDING_LOGINS, end_pending_logins
 
 STATIC = Path(__file__).with_name("static")
 HEADERS = {
@@ -29,10 +30,11 @@ log = logging.getLogger(__name__)
 def create_app(access: Access) -> web.Application:
     app = web.Application(middlewares=[dsh.hide_home_paths, _errors_as_json, _checked], client_max_size=MAX_BODY_BYTES)
     app[ACCESS], app[CLOSING] = access, asyncio.Event()
+    app[PENDING_LOGINS] = {}
     app.add_routes([web.get("/", _page), web.get("/healthz", _health), web.static("/static", STATIC)])
     app.add_routes([*dsh.ROUTES, *page.ROUTES])
     app.on_response_prepare.append(_add_headers)
-    app.on_shutdown.append(_end_waiting)
+    app.on_shutdown.extend([_end_waiting, end_pending_logins])
     return app
 
 

@@ -13,6 +13,7 @@ from mcp_operator.manage.heal import request_heal
 from mcp_operator.manage.resources import read_server
 from mcp_operator.panel.exchange import Input, editor_for, json_body, reply
 from mcp_operator.panel.page.form import BLANK, FormFields, RowForm
+from mcp_operator.panel.page.login import revoke_login
 
 routes = web.RouteTableDef()
 
@@ -87,7 +88,12 @@ async def set_enabled(request: web.Request) -> web.Response:
 
 @routes.post("/api/panel/remove")
 async def remove(request: web.Request) -> web.Response:
-    return outcome(await editor_for(request).remove(RemoveRequest.read(await json_body(request)).find))
+    find = RemoveRequest.read(await json_body(request)).find
+    edited = await editor_for(request).remove(find)
+    row = find(edited.before)
+    if isinstance(row, Stored) and row.server.spec.uses_login and len(set(row.server.spec.profiles)) == 1:
+        return outcome(edited, note=await revoke_login(request, row.server))
+    return outcome(edited)
 
 
 @routes.post("/api/panel/revert")

@@ -6,6 +6,7 @@ from mcp_operator.api import names
 from mcp_operator.api.base import Body, Model
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.profile import ExternalRow
+from mcp_operator.contract.login import login_advice
 from mcp_operator.manage.editing.errors import Code
 from mcp_operator.manage.editing.overrides import override_of
 from mcp_operator.manage.editing.snapshot import Snapshot, Stored
@@ -50,6 +51,7 @@ class PageRow(Model):
     protocol_version: str = ""
     tools_digest: str = ""
     tool_drift: str = ""
+    needs_login: bool = False
 
 
 def page_rows(snapshot: Snapshot, files: StoredFiles | None) -> list[PageRow]:
@@ -88,6 +90,7 @@ def _managed_row(snapshot: Snapshot, stored: Stored, named: list[set[bytes]] | N
         not_in_file=_not_in_file(snapshot, stored, named),
         import_notes="" if server.spec.enabled else server.metadata.annotations.get(names.IMPORT_NOTES, ""),
         queued_heal=queued_heal(server),
+        needs_login=login_advice(server.name) in status.message and "--scope" not in status.message,
         seen=is_current(server),
         resource=server.name,
         other_profiles=tuple(each for each in server.spec.profiles if each != snapshot.profile.name),

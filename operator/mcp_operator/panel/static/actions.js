@@ -5,8 +5,8 @@ import { gitOpsWarning, openDialog } from "./dialog.js";
 import { count, h, toast } from "./dom.js";
 
 /** A change that is stored but hasn't reached agents isn't called done. */
-export function report(done, { waitingFor }) {
-  toast(waitingFor ? `Stored, but not in effect. ${waitingFor}` : `${done}.`);
+export function report(done, { waitingFor, note = "" }) {
+  toast(`${waitingFor ? `Stored, but not in effect. ${waitingFor}` : `${done}.`} ${note}`.trim());
 }
 
 function confirm(row, { verb, done, consequence, danger, call }) {

@@ -2,6 +2,7 @@
 
 import { copyYaml, reconnect, remove, revert, toggle } from "./actions.js";
 import { button, count, h } from "./dom.js";
+import { logIn } from "./login.js";
 import { reviewTools, toolList } from "./tools.js";
 
 const STATES = {
@@ -60,12 +61,14 @@ function headline(row, view) {
 function problems(row, view) {
   const message = row.preflight || row.message;
   const canReconnect = row.origin === "managed" && view.allowed;
+  const signIn = row.needsLogin && button("Sign in", () => logIn(row), ".small", { name: "login" });
   return [
+    row.state === "ok" && signIn && h("div.row-problem.warn", h("p", message), view.allowed && signIn),
     row.state === "error" &&
       h(
         "div.row-problem.bad",
         h("p", h("strong", row.reason), message),
-        canReconnect && button("Reconnect", () => reconnect(row), ".small", { name: "retry" }),
+        canReconnect && (signIn || button("Reconnect", () => reconnect(row), ".small", { name: "retry" })),
         row.failure && !message.includes(row.failure) && h("pre", row.failure),
       ),
     row.notInFile && h("div.row-problem.warn", h("p", h("strong", "Not in the file"), row.notInFile)),

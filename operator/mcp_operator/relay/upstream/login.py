@@ -124,6 +124,9 @@ class Logins:
         key = f"{scope}/{update.server}" if scope else update.server, update.login
         auth, serial = self.auth(*key, update.access_token), update.access_token.serial
         auth.accept(update.access_token, update.problem)
+        # Someone has signed in again, so the result for an earlier login will never be stored.
+        for replaced in [each for each in self._attempts if each[0] == key[0] and each != key]:
+            del self._attempts[replaced]
         attempts = self._attempts.get(key)
         if not attempts or attempts.serial != serial:
             if update.refresh and auth.token.serial > serial:

@@ -2,6 +2,7 @@
 import { generateKeyPairSync, randomUUID } from "node:crypto";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
+import { setTimeout } from "node:timers/promises";
 import Provider, { errors } from "oidc-provider";
 
 const settings = JSON.parse(process.argv[2]);
@@ -42,6 +43,7 @@ function rotateKey(keepOld) {
       tokenRequests.push({ ...ctx.oidc.body, error: ctx.body.error_detail ?? ctx.body.error ?? null });
       secrets.push(...[ctx.body.access_token, ctx.body.refresh_token].filter(Boolean));
     }
+    if (ctx.oidc?.route === "token") await setTimeout(1000 * (settings.delay ?? 0));
     // Its pages import a web font, and a test's browser must stay on loopback.
     if (typeof ctx.body === "string") ctx.body = ctx.body.replace(/@import url\(.*?\);/g, "");
   });
@@ -52,6 +54,7 @@ function rotateKey(keepOld) {
 
 const controls = {
   state: () => ({ tokenRequests, secrets, grants: grants.size }),
+  forget: () => void (grants.clear(), (tokenRequests.length = 0)),
   set: (changes) => Object.assign(settings, changes),
   rotate: ({ keepOld }) => rotateKey(keepOld),
   async revoke() {
