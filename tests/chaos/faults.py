@@ -60,7 +60,8 @@ class Faults:
 
     def apply(self, name=None):
         choose = self.random.choice
-        target = choose([{"url": self.world.remote.url}, stdio() | {"env": {"KEY": "cred:credentials/key"}}])
+        process = stdio() | {"env": {"KEY": "cred:credentials/key"}} | choose([{}, {"idleTimeout": "1s"}])
+        target = choose([{"url": self.world.remote.url}, process])
         self.kube.server(
             name or choose(SERVERS),
             serverName=choose(SERVER_NAMES),

@@ -54,7 +54,8 @@ def _check_status(server, admission, drifted):
     if admission.refusal:
         assert connected["reason"] in (admission.refusal.reason, "Disabled"), about
     elif server["spec"]["enabled"]:
-        assert (connected["status"], status.get("toolCount")) == ("True", len(TOOL_NAMES)), about
+        reasons = ("Connected", "Idle") if "idleTimeout" in server["spec"] else ("Connected",)
+        assert connected["reason"] in reasons and status.get("toolCount") == len(TOOL_NAMES), about
     else:
         assert connected["reason"] == "Disabled", about
     if not drifted & set(server["spec"]["profiles"]):

@@ -55,6 +55,7 @@ def test_random_faults_lose_nothing(tmp_path):
         assert not {world.kube.rendered(profile) for profile in PROFILES} & world.history.hand_edits
         eventually(lambda: check_gateways(world, plan))
         eventually(lambda: check_agents(world, plan))
+        world.sleeper.check()
         record = check_promises(world)
         assert all(record.overwrites(profile) for profile in PROFILES)
         assert all(replica.writes() for replica in world.proxies)

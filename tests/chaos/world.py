@@ -7,6 +7,7 @@ from mcp_operator.demo.cluster import Cluster
 from mcp_operator.demo.processes import free_port
 from tests.chaos.agents import CutOffAgents
 from tests.chaos.history import FILE, History
+from tests.chaos.idle import Sleeper
 from tests.support.accounts import admin
 from tests.support.kube import KubeError, manifest
 from tests.support.operator import Operator
@@ -42,6 +43,7 @@ class World:
         for profile in PROFILES:
             self.kube.profile(profile)
         eventually(lambda: self.leader() and all(self.kube.rendered(profile) for profile in PROFILES))
+        self.sleeper = stack.enter_context(Sleeper(self.kube, folder, PROFILES))
 
     def revive(self):
         """As the kubelet would. A replica may exit by itself only for having lost the Lease."""
