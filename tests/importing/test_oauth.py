@@ -19,7 +19,7 @@ REMOTE = ["mcp-remote", URL, "--static-oauth-client-info", json.dumps({"client_i
             {"scopes": ["a", "b"], "audience": "c"},
         ),
         ({"oauth": {"clientId": "${ID}", "scope": "a b"}}, {"clientId": "env:ID", "scopes": ["a", "b"]}),
-        ({"auth": {"CLIENT_ID": "id"}}, {"clientId": "id"}),
+        ({"auth": {"CLIENT_ID": " id "}}, {"clientId": "id"}),
         ({"auth": "oauth"}, {}),
         ({"scopes": ["a"], "oauth_resource": URL}, {"scopes": ["a"], "resource": URL}),
     ],

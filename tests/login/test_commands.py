@@ -134,6 +134,17 @@ def test_a_refused_token_is_replaced_and_the_call_goes_through(kube, url, person
     assert [(each["resource"], each["audience"], each["error"]) for each in refreshes(provider)] == [(url, "api", None)]
 
 
+def test_a_wrong_client_secret_loses_no_grant_and_a_corrected_one_is_used(kube, url, person, provider):
+    provider.set(lifetime=2)
+    kube.secret("client", secret=GIVEN_CLIENT["client_secret"])
+    kube.server("a", url=url, oauth=LOGIN | {"clientId": "given", "clientSecret": "cred:client/secret"})
+    person.login("a", ANY_PORT)
+    kube.secret("client", secret="mistaken")
+    eventually(lambda: "Check spec.oauth.clientSecret" in failure_of(Gateway.of(kube), "a", "whoami"))
+    kube.secret("client", secret=GIVEN_CLIENT["client_secret"])
+    assert eventually(lambda: Gateway.of(kube).answers("a", "whoami")) == "ada"
+
+
 def test_a_provider_that_is_down_is_retried_and_loses_no_grant(kube, url, person, provider):
     provider.set(lifetime=2)
     kube.server("a", url=url, oauth=LOGIN)

@@ -27,7 +27,7 @@ def test_all_examples_get_their_rows():
     command = [CLI, "render", "--profile=default", *EXAMPLES.glob("*.yaml")]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("- id: mcpx-") == 7
+    assert done.stdout.count("- id: mcpx-") == 8
 
 
 def test_the_pinned_digests_are_those_of_the_published_server(operator, kube):

@@ -25,7 +25,7 @@ class LoginSpec(Config):
         return cls(
             url=texts["url"],
             token_url=texts.get("oauth.tokenUrl", ""),
-            client_id=texts.get("oauth.clientId", ""),
+            client_id=texts.get("oauth.clientId", "").strip(),
             scopes=tuple(sorted(oauth.scopes)),
             resource=oauth.resource,
             audience=oauth.audience,

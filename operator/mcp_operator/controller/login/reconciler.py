@@ -90,7 +90,8 @@ class LoginReconciler:
             able = (each for each, state in zip(gateways, states, strict=True) if state and not state.closing)
             if not (chosen := next(able, None)):
                 return RETRY_SECONDS if gateways else math.inf
-            await self._store(key, login, login := login.model_copy(update={"refresher": chosen.name}), objects)
+            before, login = login, login.model_copy(update={"refresher": chosen.name})
+            await self._store(key, before, login, objects)
         everyone = self._runner.token_holders(key.namespace)
         refresher = next((each for each in everyone if each.name == login.refresher), None)
         return await self._refresh(key, login, target, refresher, objects)

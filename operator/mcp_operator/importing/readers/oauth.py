@@ -30,7 +30,7 @@ def read_login(settings: Entry) -> None:
     oauth = draft.oauth = draft.oauth or {"flow": "Login"}
     for field in ("clientId", "clientSecret"):
         if value := settings.take(field):
-            oauth[field] = settings.template(f"oauth.{field}", value)
+            oauth[field] = settings.template(f"oauth.{field}", value.strip() if isinstance(value, str) else value)
     if scopes := settings.take("scopes", "scope"):
         oauth["scopes"] = " ".join(map(plain, scopes if isinstance(scopes, list) else [scopes])).split()
     if resource := settings.text("resource"):
