@@ -35,7 +35,7 @@ def test_an_overlays_image_is_also_the_image_of_generated_pods(kubectl, tmp_path
     [container] = one(documents, "Deployment")["spec"]["template"]["spec"]["containers"]
     assert container["image"] == "mine/op:7"
     assert {"name": "MCP_OPERATOR_IMAGE", "value": "mine/op:7"} in container["env"]
-    assert sum(each["kind"] == "CustomResourceDefinition" for each in documents) == 2
+    assert sum(each["kind"] == "CustomResourceDefinition" for each in documents) == 3
 
 
 def test_the_operator_reads_what_the_values_say_of_generated_pods(monkeypatch):
