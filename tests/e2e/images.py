@@ -7,11 +7,13 @@ from pathlib import Path
 
 from mcp_operator.demo.toolchain import NODE, cache_home, cached
 from tests.support.installs import NODE_PROJECTS, node, npm_project, run
+from tests.support.release import release_source
 
 ROOT = Path(__file__).parents[2]
 BASE, OPERATOR, AGENT, BARE, PAUSE = (
     f"localhost/{name}:e2e" for name in ("base", "mcp-operator", "dsh", "bare", "pause")
 )
+RELEASE = "localhost/mcp-operator:release"
 BUSYBOX = "/bin/busybox"
 
 
@@ -54,13 +56,20 @@ def base():
     return cached("image-base", f"{NODE} {inspect.getsource(build)}", build)
 
 
-def operator(folder):
+def operator(folder, source=ROOT, image=OPERATOR):
     """From the real Dockerfile."""
     base()
     trusted = ssl.get_default_verify_paths().cafile
     flags = ["--layers", "--isolation=chroot", "--pull-never", *([f"--secret=id=ca,src={trusted}"] if trusted else [])]
-    buildah("build", *flags, f"--build-arg=BASE={BASE}", f"--tag={OPERATOR}", ROOT)
-    return _export(OPERATOR, folder)
+    buildah("build", *flags, f"--build-arg=BASE={BASE}", f"--tag={image}", source)
+    return _export(image, folder)
+
+
+def release():
+    """The last release's image, from its own Dockerfile."""
+    source = release_source()
+    folder = cached("image-release", f"{base()} {source}", lambda folder: operator(folder, source, RELEASE))
+    return folder / "mcp-operator.tar"
 
 
 def agent():

@@ -49,6 +49,7 @@ def tools(
 ) -> None:
     """List a server's tools, or review changes to them."""
     from mcp_operator.api.conditions import ConditionType, Reason
+    from mcp_operator.manage.resources import previous_version_note
     from mcp_operator.manage.review import review_tools
 
     if (pin and (diff or accept)) or (accept and output):
@@ -62,9 +63,9 @@ def tools(
     review = in_cluster(lambda kube, namespace: review_tools(kube, namespace, server.name), exit_code=failed)
     serving = review.server.status.condition(ConditionType.SERVING)
     connected = review.server.status.holds(ConditionType.CONNECTED)
-    if serving and serving.reason == Reason.PREVIOUS:
+    if note := previous_version_note(review.server):
         whose = "those of the new version, which agents don't get yet" if connected else "the last that were listed"
-        warn(f"{serving.message} These tools are {whose}.")
+        warn(f"{note} These tools are {whose}.")
     elif serving and serving.reason == Reason.IDLE:
         say(f"{server.name} is idle. These are the tools that agents are offered meanwhile.", err=True)
     elif not connected:

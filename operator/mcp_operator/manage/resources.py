@@ -128,8 +128,13 @@ def headline(resource: Managed) -> tuple[str, str]:
 
 def with_previous_version(resource: Managed, message: str) -> str:
     """A message about a server's current spec, after the fact that agents still get answers, if they do."""
+    return f"{previous_version_note(resource)} {message}".strip()
+
+
+def previous_version_note(resource: Managed) -> str:
+    """Empty unless agents get their answers from the version before the current spec."""
     serving = resource.status.condition(ConditionType.SERVING)
-    return f"{serving.message} {message}" if serving and serving.reason == Reason.PREVIOUS else message
+    return serving.message if serving and serving.reason == Reason.PREVIOUS else ""
 
 
 def gitops_manager(metadata: Metadata) -> str:

@@ -9,7 +9,7 @@ from mcp_operator.api.server import McpServer
 from mcp_operator.manage.editing.errors import Code
 from mcp_operator.manage.editing.overrides import override_of
 from mcp_operator.manage.editing.snapshot import Snapshot
-from mcp_operator.manage.resources import is_current, with_previous_version
+from mcp_operator.manage.resources import is_current
 
 NOT_APPLIED = "not-applied"
 
@@ -43,8 +43,7 @@ def server_health(server: McpServer) -> Health:
     if not (is_current(server) and status.state and connected):
         state, reason = ("connecting", Reason.CONNECTING) if server.spec.enabled else ("disabled", Reason.DISABLED)
         return Health(state, "The operator hasn't seen this spec yet.", reason)
-    message = with_previous_version(server, status.message)
-    return Health(status.state, message, connected.reason, status.preflight, status.failure)
+    return Health(status.state, status.message, connected.reason, status.preflight, status.failure)
 
 
 def external_health(snapshot: Snapshot, row: ExternalRow) -> Health:

@@ -12,7 +12,7 @@ from mcp_operator.manage.editing.overrides import override_of
 from mcp_operator.manage.editing.snapshot import Snapshot, Stored
 from mcp_operator.manage.files import StoredFiles
 from mcp_operator.manage.heal import queued_heal
-from mcp_operator.manage.resources import gitops_manager, is_current
+from mcp_operator.manage.resources import gitops_manager, is_current, previous_version_note
 from mcp_operator.panel.health import NOT_APPLIED, Health, external_health, server_health
 from mcp_operator.panel.page.form import BLANK, RowForm
 
@@ -52,6 +52,7 @@ class PageRow(Model):
     tools_digest: str = ""
     tool_drift: str = ""
     needs_login: bool = False
+    previous_version: str = ""
 
 
 def page_rows(snapshot: Snapshot, files: StoredFiles | None) -> list[PageRow]:
@@ -97,6 +98,7 @@ def _managed_row(snapshot: Snapshot, stored: Stored, named: list[set[bytes]] | N
         server_info=f"{info.name} {info.version}" if info else "",
         protocol_version=status.protocol_version,
         tools_digest=status.tools_digest,
+        previous_version=previous_version_note(server),
         tool_drift=_TOOL_DRIFT.get(server.spec.tools.policy, "") if tools_drifted else "",
     )
 

@@ -71,6 +71,7 @@ function problems(row, view) {
         canReconnect && (signIn || button("Reconnect", () => reconnect(row), ".small", { name: "retry" })),
         row.failure && !message.includes(row.failure) && h("pre", row.failure),
       ),
+    row.previousVersion && h("div.row-problem.warn", h("p", h("strong", "Not updated yet"), row.previousVersion)),
     row.notInFile && h("div.row-problem.warn", h("p", h("strong", "Not in the file"), row.notInFile)),
     row.importNotes && h("div.row-problem.warn", h("p.lines", h("strong", "Imported as disabled"), row.importNotes)),
     view.foundTools.length > 0 && h("p.found", view.foundTools.map((name) => h("code", name))),
