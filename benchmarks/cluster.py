@@ -2,6 +2,8 @@
 
 The agent is the real DSH, from the example manifest. It is asked for one turn after another, and the clock stops at
 the end of the first turn that shows the change, so each figure is too long by up to two turns.
+
+Then: how many calls fail while `helm upgrade` replaces the pods.
 """
 
 import argparse
@@ -15,7 +17,17 @@ import yaml
 
 from tests.e2e.installation import gateway_of, hosted, installed, stdio, team
 from tests.e2e.outside import PodDsh, https_server
+from tests.e2e.upgrades import (
+    UNSCHEDULABLE,
+    has_variable,
+    install_release,
+    is_current_image,
+    upgrade,
+    wait_until_updated,
+    with_variable,
+)
 from tests.support.accounts import admin
+from tests.support.callers import Callers
 from tests.support.conditions import wait_for
 from tests.support.kube import manifest
 from tests.support.waiting import eventually
@@ -115,22 +127,62 @@ def measure(node, kube, folder, options):
     )
 
 
+def count_failed_calls(node, kube):
+    def from_release():
+        upgrade(node)
+        wait_until_updated(kube, is_current_image)
+
+    def new_variable():
+        upgrade(node, pods=with_variable("ADDED"))
+        wait_until_updated(kube, has_variable("ADDED"))
+
+    def bad_node_selector():
+        upgrade(node, pods=with_variable("ADDED") | {"server": UNSCHEDULABLE})
+        eventually(lambda: kube.events(reason="UpdatesPaused"), 120)
+
+    install_release(node)
+    for name, spec in {"tool": stdio(), "web": hosted()}.items():
+        kube.server(name, **spec)
+        wait_for(kube, name, timeout=180)
+    print("\n| `helm upgrade` | Seconds | Calls | Failed |\n|---|---|---|---|")
+    changes = {
+        "From the last release": from_release,
+        "Of `pods.env`": new_variable,
+        "To a nodeSelector that matches no node": bad_node_selector,
+    }
+    failed = 0
+    for label, change in changes.items():
+        with Callers(gateway_of(kube), "tool", "web") as callers:
+            began = time.monotonic()
+            change()
+            seconds = time.monotonic() - began
+            callers.wait_for_more()
+        failed += len(callers.failures)
+        print(f"| {label} | {seconds:.0f} | {callers.calls.total()} | {len(callers.failures)} |", flush=True)
+    print(f"\nNo failed call during an upgrade: {'MISSED' if failed else 'met'}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=20)
     parser.add_argument("--slow-rounds", type=int, default=2, help="with the kubelet alone: over a minute each")
     parser.add_argument("--wake-rounds", type=int, default=9, help="calls to an idle server of each kind")
+    parser.add_argument("--no-upgrades", dest="upgrades", action="store_false", help="skip the helm upgrades")
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
         installed(Path(folder)) as node,
         node.network(),
-        team(admin(node)) as kube,
     ):
         if options.rounds:
-            measure(node, kube, Path(folder), options)
+            with team(admin(node)) as kube:
+                measure(node, kube, Path(folder), options)
         if options.wake_rounds:
-            measure_wakes(kube, options.wake_rounds)
+            with team(admin(node)) as kube:
+                measure_wakes(kube, options.wake_rounds)
+        if options.upgrades:
+            with team(admin(node)) as kube:
+                count_failed_calls(node, kube)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import psutil
 
 from tests.chaos.outcome import settle
 from tests.chaos.world import PROFILES
+from tests.support.conditions import condition
 from tests.support.gateway import Gateway
 from tests.support.kube import KubeError
 from tests.support.servers import TOOL_NAMES, stdio
@@ -18,12 +19,14 @@ from tests.support.waiting import eventually
 SERVERS = [f"server-{number}" for number in range(10)]
 AGENTS = [f"agent-{number}" for number in range(3)]
 SERVER_NAMES = [f"name{number}" for number in range(8)]  # fewer than servers, so that they collide
+STDIO = stdio() | {"env": {"KEY": "cred:credentials/key"}}
 # How many of each are in a deck. Faults are dealt from shuffled decks, so a run of one deck has every kind.
 DECK = {
     "apply": 12,
     "delete": 4,
     "edit_by_hand": 4,
     "heal": 9,
+    "update": 4,
     "rotate_token": 2,
     "rotate_secret": 2,
     "apply_agent": 3,
@@ -60,7 +63,7 @@ class Faults:
 
     def apply(self, name=None):
         choose = self.random.choice
-        process = stdio() | {"env": {"KEY": "cred:credentials/key"}} | choose([{}, {"idleTimeout": "1s"}])
+        process = STDIO | choose([{}, {"idleTimeout": "1s"}]) | choose([{}, {"updateStrategy": "Verified"}])
         target = choose([{"url": self.world.remote.url}, process])
         self.kube.server(
             name or choose(SERVERS),
@@ -70,6 +73,34 @@ class Faults:
             reconnectMaxAttempts=1000,
             **target,
         )
+
+    def update(self):
+        """A version that crashes, then one that works. In between, the leader may be killed."""
+        verified = {"profiles": [PROFILES[0]], "updateStrategy": "Verified", "reconnectMaxAttempts": 1000}
+
+        def apply(*flags):
+            spec = stdio(*flags) | {"env": STDIO["env"] | {"VERSION": str(next(self.numbers))}}
+            self.kube.server("updated", serverName="updated", **spec, **verified)
+
+        def is_kept():
+            self.world.revive()
+            return self.kube.get("Secret", "updated-mcp-server")
+
+        def previous_answers():
+            self.world.revive()
+            server = self.kube.get("McpServer", "updated")
+            assert condition(server, "Connected")["reason"] == "ProcessExited", server["status"]
+            assert condition(server, "Serving")["reason"] == "Previous", server["status"]
+            return Gateway.of(self.kube, PROFILES[0]).answers("updated", "pid")
+
+        if not self.kube.find("McpServer", "updated"):
+            apply()
+        eventually(is_kept)
+        apply("--exit=3")
+        self.pause()
+        self.random.choice([self.kill_operator, self.pause])()
+        eventually(previous_answers)
+        apply()
 
     def delete(self):
         with suppress(KubeError):
@@ -123,8 +154,7 @@ class Faults:
     def crash_stdio_server(self):
         position = self.random.random()
         with suppress(psutil.NoSuchProcess):
-            children = psutil.Process(self.world.leader().pid).children(recursive=True)
-            if servers := [child for child in children if child.cmdline()[-1:] == stdio()["args"][-1:]]:
+            if servers := self.world.stdio_processes():
                 servers[int(position * len(servers))].kill()
 
     def crash_remote_server(self):

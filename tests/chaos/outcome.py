@@ -1,5 +1,9 @@
 """Where the namespace must end up when left alone: files and statuses as a plan made from scratch has them."""
 
+from contextlib import suppress
+
+import psutil
+
 from mcp_operator.api import names
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
@@ -43,7 +47,20 @@ def _settled(world):
     for server in servers:
         _check_status(server, plan.admissions[server["metadata"]["name"]], drifted)
     check_agent_statuses(world.kube)
-    return plan
+    with suppress(psutil.NoSuchProcess):
+        _check_one_version_each(world, plan, servers)
+        return plan
+    return None
+
+
+def _check_one_version_each(world, plan, servers):
+    """One that may be idle has at most one process, and any other stdio server exactly one."""
+    idle = {each["metadata"]["name"] for each in servers if condition(each, "Serving")["reason"] == "Idle"}
+    members = {server.name: server.spec for profile in plan.profiles.values() for server in profile.members}
+    awake = {name: spec for name, spec in members.items() if spec.command and spec.enabled and name not in idle}
+    processes = [each.cmdline() for each in world.stdio_processes()]
+    least = sum(not spec.idle_timeout for spec in awake.values())
+    assert least <= len(processes) <= len(awake), f"{sorted(awake)} should have one process each: {processes}"
 
 
 def _check_status(server, admission, drifted):
@@ -56,6 +73,7 @@ def _check_status(server, admission, drifted):
     elif server["spec"]["enabled"]:
         reasons = ("Connected", "Idle") if "idleTimeout" in server["spec"] else ("Connected",)
         assert connected["reason"] in reasons and status.get("toolCount") == len(TOOL_NAMES), about
+        assert condition(server, "Serving")["reason"] in ("Current", "Idle"), about
     else:
         assert connected["reason"] == "Disabled", about
     if not drifted & set(server["spec"]["profiles"]):

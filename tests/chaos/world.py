@@ -2,6 +2,8 @@
 
 from contextlib import ExitStack, contextmanager, suppress
 
+import psutil
+
 from mcp_operator.api import names
 from mcp_operator.demo.cluster import Cluster
 from mcp_operator.demo.processes import free_port
@@ -12,7 +14,7 @@ from tests.support.accounts import admin
 from tests.support.kube import KubeError, manifest
 from tests.support.operator import Operator
 from tests.support.proxy import TcpProxy
-from tests.support.servers import HttpServer
+from tests.support.servers import SIMPLE, HttpServer
 from tests.support.waiting import eventually
 
 NAMESPACE = "chaos"
@@ -60,6 +62,11 @@ class World:
             return leader
 
         return eventually(the_one_at_work, timeout=120)
+
+    def stdio_processes(self):
+        """The leader's servers, of every version."""
+        children = psutil.Process(self.leader().pid).children(recursive=True)
+        return [child for child in children if child.cmdline()[: len(SIMPLE)] == SIMPLE]
 
     def lease(self):
         return self.kube.list("Lease")[0]

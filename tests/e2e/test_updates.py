@@ -7,7 +7,6 @@ import httpx2
 import pytest
 
 from mcp_operator.api import names
-from tests.e2e import images
 from tests.e2e.installation import (
     NAMESPACE,
     OPERATOR_PODS,
@@ -18,7 +17,15 @@ from tests.e2e.installation import (
     pods_of,
     stdio,
 )
-from tests.e2e.upgrades import has_variable, install_release, upgrade, wait_until_updated, with_variable
+from tests.e2e.upgrades import (
+    UNSCHEDULABLE,
+    has_variable,
+    install_release,
+    is_current_image,
+    upgrade,
+    wait_until_updated,
+    with_variable,
+)
 from tests.servers.simple import TOOLS, tool
 from tests.support.callers import Callers
 from tests.support.conditions import condition, wait_for
@@ -66,16 +73,9 @@ def restart_operator(cluster_admin):
 
 def test_an_upgrade_from_the_last_release_fails_no_call(cluster, kube, callers):
     upgrade(cluster)
-    wait_until_updated(
-        kube, lambda pod: pod["spec"]["containers"][0]["image"] == images.OPERATOR and not is_from_release(pod)
-    )
+    wait_until_updated(kube, is_current_image)
     callers.wait_for_more()
     assert callers.failures == []
-
-
-def is_from_release(pod):
-    labels = pod["metadata"]["labels"]
-    return labels[names.COMPONENT] == "server" and names.SLOT not in labels
 
 
 def test_a_changed_variable_reaches_every_pod_and_fails_no_call(cluster, kube, callers):
@@ -91,8 +91,7 @@ def test_a_node_selector_that_matches_nothing_pauses_at_one_workload(cluster, cl
     def unscheduled():
         return [pod for pod in kube.list("Pod") if pod["spec"].get("nodeSelector")]
 
-    nowhere = {"podTemplate": {"spec": {"nodeSelector": {"pool": "mistyped"}}}}
-    upgrade(cluster, pods=with_variable("ADDED") | {"server": nowhere})
+    upgrade(cluster, pods=with_variable("ADDED") | {"server": UNSCHEDULABLE})
     [event] = eventually(lambda: kube.events(reason="UpdatesPaused"), 120)
     first = event["involvedObject"]["name"]
     assert f"Paused: a change to the install's image or pod settings failed on mcpserver/{first}" in " ".join(
@@ -124,7 +123,6 @@ def test_a_verified_server_survives_a_crash_and_waits_for_approval(cluster, clus
     for name, reason in (("tool", "ProcessExited"), ("web", "PodNotReady")):
         assert condition(wait_for(kube, name, reason=reason), "Serving")["reason"] == "Previous"
 
-    # A volume of a running pod follows its ConfigMap only when the pod changes, as it does with new arguments.
     apply("--tools=/programs/changed.json")
     waiting = {name: wait_for(kube, name, reason="ToolsWithheld") for name in ("tool", "web")}
     [old_gateway] = pods_of(kube, "default")

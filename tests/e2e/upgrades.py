@@ -8,6 +8,8 @@ from tests.support.conditions import condition
 from tests.support.release import release_source
 from tests.support.waiting import eventually
 
+UNSCHEDULABLE = {"podTemplate": {"spec": {"nodeSelector": {"pool": "mistyped"}}}}
+
 
 def upgrade(node, chart=CHART, **values):
     """With one replica and no panel, which only saves time."""
@@ -43,6 +45,13 @@ def wait_until_updated(kube, is_updated, timeout=240):
         return True
 
     eventually(updated, timeout, interval=0.5)
+
+
+def is_current_image(pod):
+    """A hosted server has its own image, so there the sign is a label that the last release didn't set."""
+    labels = pod["metadata"]["labels"]
+    labelled = labels[names.COMPONENT] == "gateway" or names.SLOT in labels
+    return labelled and pod["spec"]["containers"][0]["image"] == images.OPERATOR
 
 
 def has_variable(name):

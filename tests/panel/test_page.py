@@ -65,6 +65,19 @@ def test_markup_from_a_server_stays_text(page, kube, operator, tmp_path):
         second.evaluate("document.body.innerHTML = 'text'")
 
 
+def test_a_version_that_waits_for_approval_is_reviewed_while_the_previous_one_serves(page, kube, operator, tmp_path):
+    verified = {"updateStrategy": "Verified", "tools": {"onChange": "Withhold"}}
+    kube.server("a", **stdio(), **verified)
+    wait_for(kube, "a")
+    kube.server("a", **stdio(f"--tools={write_tools(tmp_path / 'tools.json', 'look')}"), **verified)
+    expect(row(page, "a")).to_contain_text("The previous version is serving.")
+    press(row(page, "a"), "Review")
+    expect(page.get_by_role("dialog")).to_contain_text("The look tool")
+    finish(page, "Accept")
+    expect(row(page, "a")).not_to_contain_text("The previous version is serving.")
+    assert as_agent(kube, lambda gateway: gateway.tool_names("a")) == ["look"]
+
+
 def test_accept_approves_the_change_that_was_shown_and_no_later_one(page, kube, operator, tmp_path):
     def describe(text):
         write_tools(tmp_path / "tools.json", tool("look") | {"description": text})
