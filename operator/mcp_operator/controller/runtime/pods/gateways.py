@@ -76,14 +76,13 @@ class GatewayWorkload:
             self._replicas.follow([pod for pod in self._workloads.pods(workload) if pod.ready], token)
             self._stopping.follow([pod for pod in self._workloads.terminating_pods(workload) if pod.address], token)
             files, replicas = {CONFIG_FILE: config.pack()}, profile.spec.gateway.replicas
-            if profile.invalid:  # the field that can't be read may be its replicas or its podTemplate
+            if profile.invalid or self._workloads.deployment(workload):  # whatever is wrong with its next pod
                 await applier.configure(workload, objects, token, files)
-            elif await self._may_update(pod := gateway_pod(profile, settings)):
-                await applier.apply(workload, objects, token, files, pod, replicas)
-            else:
-                await applier.configure(workload, objects, token, files)
-                await applier.hold(workload, replicas)
-            if not profile.invalid:
+            if not profile.invalid:  # the field that can't be read may be its replicas or its podTemplate
+                if await self._may_update(pod := gateway_pod(profile, settings)):
+                    await applier.apply(workload, objects, token, files, pod, replicas)
+                else:
+                    await applier.hold(workload, replicas)
                 await applier.apply_object(workload, DISRUPTION_BUDGETS, disruption_budget(workload, replicas))
             headless = replace(workload, headless=True)
             await applier.apply_object(headless, SERVICES, headless_service(headless) if settings.istio else None)

@@ -12,13 +12,16 @@ from mcp_operator.api.names import UpdateState
 from mcp_operator.controller import metrics
 from mcp_operator.controller.context import ControllerContext
 from mcp_operator.controller.runtime.pods.cache import WorkloadCache
-from mcp_operator.controller.runtime.pods.observed import WorkloadKey, workload_key
 from mcp_operator.kube.kinds import DEPLOYMENTS
 from mcp_operator.workloads.deployment import install_fingerprint
 from mcp_operator.workloads.settings import PodSettings
 from mcp_operator.workloads.workload import SLOTS, Workload
 
 RECHECK_SECONDS = 30  # for a turn that is freed with no reconcile, as by a deletion
+
+_Key = tuple[
+    str, str, str
+]  # the namespace, the component, and the owner's uid, which a re-created resource doesn't share
 
 
 @dataclass
@@ -34,8 +37,8 @@ class UpdatePacer:
         self._workloads = workloads
         self._limit = settings.max_concurrent_updates
         self._install = install_fingerprint(settings)
-        self._updates: dict[WorkloadKey, _Update] = {}  # in progress or failed
-        self._waiting: dict[WorkloadKey, Workload] = {}
+        self._updates: dict[_Key, _Update] = {}  # in progress or failed
+        self._waiting: dict[_Key, Workload] = {}
         self._proven: set[str] = set()  # the components on which these settings have worked
 
     def load(self) -> None:
@@ -44,8 +47,9 @@ class UpdatePacer:
             state, is_current = deployment.update, deployment.update_to == self._install
             if state == UpdateState.DONE and is_current:
                 self._proven.add(deployment.workload[1])
-            elif state in (UpdateState.IN_PROGRESS, UpdateState.FAILED):
-                update = self._updates.setdefault(deployment.workload, _Update(UpdateState.IN_PROGRESS, set()))
+            elif state in (UpdateState.IN_PROGRESS, UpdateState.FAILED) and deployment.owners:
+                key = (*deployment.workload[:2], deployment.owners[0])
+                update = self._updates.setdefault(key, _Update(UpdateState.IN_PROGRESS, set()))
                 update.deployments.add(deployment.name)
                 if state == UpdateState.FAILED and is_current:
                     update.state = UpdateState.FAILED
@@ -111,8 +115,8 @@ class UpdatePacer:
         deployments = self._workloads.objects[DEPLOYMENTS]
         return [
             update
-            for (namespace, _, _), update in list(self._updates.items())
-            if any(deployments.get(namespace, name) for name in update.deployments)
+            for (namespace, _, owner), update in list(self._updates.items())
+            if any((found := deployments.get(namespace, name)) and owner in found.owners for name in update.deployments)
         ]
 
     async def _store(self, workload: Workload, state: UpdateState) -> None:
@@ -124,8 +128,8 @@ class UpdatePacer:
                 deployments.put(await self._kube.patch(DEPLOYMENTS, workload.namespace, name, patch), notify=False)
 
 
-def _key(workload: Workload) -> WorkloadKey:
-    return workload_key(workload.namespace, workload.labels)
+def _key(workload: Workload) -> _Key:
+    return workload.namespace, workload.component, workload.owner.metadata.uid
 
 
 def _deployment_names(workload: Workload) -> set[str]:

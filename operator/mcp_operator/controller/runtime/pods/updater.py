@@ -20,6 +20,7 @@ from mcp_operator.controller.resolve import ResolvedServer
 from mcp_operator.controller.runtime.pods.applier import WorkloadApplier
 from mcp_operator.controller.runtime.pods.cache import WorkloadCache
 from mcp_operator.controller.runtime.pods.gateways import GatewayWorkloads
+from mcp_operator.controller.runtime.pods.observed import ObservedObject
 from mcp_operator.controller.runtime.pods.pacer import UpdatePacer
 from mcp_operator.controller.runtime.pods.scaling import wanted_replicas
 from mcp_operator.controller.runtime.pods.servers import ServerPods, workload_at
@@ -60,11 +61,14 @@ class ServerUpdater:
         server = resolved.server
         serving = await self._serving(server, objects)
         here = self._slot_in_use(server, serving)
-        if serving and self._workloads.deployment(here) and workload_at(server, serving).slot == here.slot:
-            versions = await self._update(resolved, here, serving, objects)
-        else:
-            await self._applier.remove(here.other_slot, objects)
-            versions = Versions(await self._apply(await self._version(resolved, here, objects), resolved, objects))
+        running = self._workloads.deployment(here)
+        try:
+            if serving and running and workload_at(server, serving).slot == here.slot:
+                versions = await self._update(resolved, here, running, serving, objects)
+            else:
+                versions = await self._replace(await self._version(resolved, here, objects), resolved, objects)
+        except ReasonedError as error:
+            versions = Versions(Refusal(error.reason, error.message))
         if self._pacer.is_updating(here):
             await self._tell_pacer(here, server, versions)
         return versions
@@ -79,48 +83,58 @@ class ServerUpdater:
         return self._pods.report(server, upstream, reported)
 
     async def _update(
-        self, resolved: ResolvedServer, here: Workload, serving: Upstream, objects: NamespacedObjects
+        self,
+        resolved: ResolvedServer,
+        here: Workload,
+        running: ObservedObject,
+        serving: Upstream,
+        objects: NamespacedObjects,
     ) -> Versions:
-        server, strategy = resolved.server, resolved.server.spec.update_strategy
-        running = self._workloads.deployment(here)
-        assert running
+        """For a server that gateways route to. An error that leaves a working version untouched leaves it serving."""
+        server, strategy, other = resolved.server, resolved.server.spec.update_strategy, here.other_slot
         report = self._worst_report(server, serving, server.name)
-        has_candidate = self._is_candidate(here.other_slot)
-        slot_is_free = has_candidate or await self._remove_when_drained(here.other_slot, server, serving, objects)
+        has_candidate = self._is_candidate(other)
+        draining = not (has_candidate or await self._remove_when_drained(other, server, serving, objects))
         # Once there is a candidate, a passing fault must not cost the only version that is known to work.
         works = not has_given_up(report) if has_candidate else self._works(here, serving, report)
-        keep_previous = works and strategy != "Recreate"
+        untouched = True
         try:
             version = await self._version(resolved, here, objects)
             change = Change.between(running, serving, version, self._settings)
             verify_process = change.process and strategy == "Verified"
             paced = change.from_install and not verify_process
-            beside = keep_previous and (strategy == "Verified" or can_overlap(version.pod))
-            if paced and not has_candidate:
-                # A server that its gateways can't vouch for could neither prove the change nor fail it.
-                can_prove = slot_is_free and (not works or bool(report and report.reason == Reason.CONNECTED))
-                if not ((can_prove or self._pacer.is_updating(here)) and await self._pacer.admit(here, works)):
-                    return Versions(await self._hold(version, resolved, objects))
-                keep_previous = works  # a Deployment that the API server refuses to change goes on running
-            if beside and (change.pod or verify_process):
+            if paced and not has_candidate and (draining or not await self._take_turn(here, works, report)):
+                return Versions(await self._hold(version, resolved, objects))
+
+            may_overlap = works and (strategy == "Verified" or (strategy == "Auto" and can_overlap(version.pod)))
+            if may_overlap and (change.pod or verify_process):
                 if paced:  # a rotated Secret doesn't wait for the install's change
                     serving = await self._hold(version, resolved, objects)
                 else:
-                    await self._applier.hold(
-                        workload_at(server, serving), wanted_replicas(self._workloads, resolved, version)
-                    )
-                if not slot_is_free:
-                    return Versions(DRAINING, self._previous(resolved, serving))
-                if candidate := await self._start_candidate(resolved, here.other_slot, running.uid, objects):
-                    return Versions(candidate, self._previous(resolved, serving))
-            keep_previous &= paced
-            if slot_is_free:
-                await self._applier.remove(here.other_slot, objects)
-            return Versions(await self._apply(version, resolved, objects))
+                    replicas = wanted_replicas(self._workloads, resolved, version)
+                    await self._applier.hold(workload_at(server, serving), replicas)
+                current = DRAINING if draining else await self._start_candidate(resolved, other, running.uid, objects)
+                if current:
+                    return Versions(current, self._previous(resolved, serving))
+
+            untouched = paced and not change.process
+            if draining:
+                return Versions(await self._apply(version, resolved, objects))
+            return await self._replace(version, resolved, objects)
         except ReasonedError as error:
-            if not keep_previous:
+            if not (works and untouched):
                 raise
             return Versions(Refusal(error.reason, error.message), self._previous(resolved, serving))
+
+    async def _take_turn(self, slot: Workload, works: bool, report: Report | None) -> bool:
+        """A server on which its gateways have no report waits, as it could neither prove the change nor fail it."""
+        is_known = not works or (report and report.reason == Reason.CONNECTED)
+        return bool(is_known or self._pacer.is_updating(slot)) and await self._pacer.admit(slot, works)
+
+    async def _replace(self, version: ServerVersion, resolved: ResolvedServer, objects: NamespacedObjects) -> Versions:
+        """In place. The other slot is emptied first, so that it can't take the room that the old pod frees."""
+        await self._applier.remove(version.workload.other_slot, objects)
+        return Versions(await self._apply(version, resolved, objects))
 
     async def _start_candidate(
         self, resolved: ResolvedServer, slot: Workload, replaces: str, objects: NamespacedObjects
