@@ -43,6 +43,7 @@ def installed(folder: Path):
     with ThreadPoolExecutor(3) as pool:
         building = [pool.submit(images.operator, archives), pool.submit(images.agent)]
         small = [images.pause(archives), images.bare(archives)]
+        images.release()  # now, because the node's network reaches no package cache
         building[1].result()  # an idle node would only take the processor from the builds
         with Node(folder) as node:
             for archive in (*small, building[1].result(), building[0].result()):
