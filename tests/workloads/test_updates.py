@@ -11,8 +11,8 @@ from tests.deploy.test_alerts import start_prometheus
 from tests.support.conditions import wait_for
 from tests.support.kube import manifest
 from tests.support.operator import Operator
-from tests.support.waiting import consistently, eventually
 from tests.support.replicas import Replica, run_pod
+from tests.support.waiting import consistently, eventually
 
 FIRST, SECOND = "a-mcp-server", "a-mcp-server-b"
 KINDS = ("Secret", "NetworkPolicy", "Service", "Deployment")
