@@ -8,7 +8,7 @@ import pytest
 
 from mcp_operator.api.tool_policy import ToolPolicy
 from mcp_operator.contract.config import ServerFilters
-from tests.relay.agents import until
+from tests.relay.agents import Agent, until
 from tests.relay.puppet import CAPABILITIES, INFO, LEGACY, MODERN
 from tests.relay.stage import agent_config
 from tests.support.relays import TOKEN
@@ -163,6 +163,17 @@ async def check_requests(stage, agent, route, model, chance):
             assert await may_subscribe(agent, uri) == model.item(server, "resources", uri)
 
 
+async def check_search(stage, era, token, model, chance):
+    agent = await Agent(stage.http, f"{stage.origin}/search/mcp", token, era).connect()
+    for server, tool in itertools.product(SERVERS, TOOLS):
+        name, args = f"{server}__{tool}", chance.choice(ARGUMENTS)
+        found = (await agent.call("find_tools", query=name, limit=50))["result"]["structuredContent"]["tools"]
+        assert all(model.tool(*each["name"].split("__")) for each in found)
+        assert (name in [each["name"] for each in found]) == bool(model.tool(server, tool))
+        reply = await agent.call("call_tool", name=name, arguments=args)
+        assert ("pid" in reply.get("result", {})) == bool(model.tool(server, tool, args))
+
+
 async def check_notifications(stage, agent, route, model):
     """An update may name a part of what was subscribed to, and is still judged by its own URI."""
     uris = [f"{route}://{path}" for path in URIS]
@@ -185,13 +196,14 @@ async def test_nothing_is_listed_completed_read_or_called_that_the_model_refuses
         (stage.folder / f"{server}.json").write_text(json.dumps(canned(server)))
     eras = chance.sample([LEGACY, MODERN], 2)
     await stage.serve(a=stage.puppet(eras[0]), b=stage.puppet(eras[1], name="b", tools=ToolPolicy(deny=["purge"])))
-    for _ in range(8):
+    for _ in range(6):
         rules, filters = [random_rule(chance) for _ in range(chance.randint(1, 3))], random_filters(chance)
         served = {server: ServerFilters(**each) for server, each in filters.items()}
         stage.admit({"one": agent_config("one", *rules)}, filters=served)
         token = TOKEN if chance.random() < 0.15 else "one"
         model = Model([{"servers": ["*"]}] if token == TOKEN else rules, filters)
         print(token, rules, filters)
+        await check_search(stage, chance.choice(eras), token, model, chance)
         for route, era in itertools.product((*SERVERS, None), (LEGACY, MODERN)):
             for server in SERVERS:
                 (stage.folder / f"{server}.journal").write_text("")

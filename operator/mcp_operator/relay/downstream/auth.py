@@ -63,9 +63,8 @@ class Authenticator:
             if agent.jwt:
                 identities.setdefault(agent.jwt.issuer, {})[name] = agent.jwt
         self._tokens = {}
-        for caller, tokens in reversed(
-            holders
-        ):  # of two holders of one token, a disabled agent gets it, then any agent
+        # Of two holders of one token, a disabled agent gets it, and otherwise an agent.
+        for caller, tokens in reversed(holders):
             for token in tokens:
                 known = self._tokens.get(digest := _digest(token.value))
                 if token.value and (not known or (known.caller.principal.enabled and caller is not self.shared)):
