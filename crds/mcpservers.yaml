@@ -163,6 +163,25 @@ spec:
                 maxLength: 32768
                 pattern: ^$|^[^\x00]*$
                 type: string
+              serverRef:
+                description: A server that another namespace shares with this one, in place of a `command`, `url` or `image`.
+                type: object
+                properties:
+                  namespace:
+                    description: The namespace that shares the server.
+                    maxLength: 63
+                    pattern: ^$|^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  name:
+                    description: The McpServer's name there.
+                    maxLength: 253
+                    pattern: ^$|^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                x-kubernetes-validations:
+                - rule: '!(has(self.__namespace__) && size(self.__namespace__) > 0) && !(has(self.name) && size(self.name)
+                    > 0) || (has(self.__namespace__) && size(self.__namespace__) > 0) && (has(self.name) && size(self.name)
+                    > 0)'
+                  message: set namespace and name
               headers:
                 description: Sent with each request to an HTTP server. A value may be, or hold, a reference.
                 additionalProperties:
@@ -481,11 +500,94 @@ spec:
                       type: string
                     maxItems: 256
                     type: array
+              share:
+                description: Which other namespaces may use it through a `serverRef`, and for what. Rules add up.
+                items:
+                  type: object
+                  properties:
+                    tools:
+                      description: Globs of the tools that it grants, by the server's own names.
+                      items:
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                      nullable: true
+                    resources:
+                      description: Globs of the resource URIs that it grants.
+                      items:
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                      nullable: true
+                    prompts:
+                      description: Globs of the prompts that it grants.
+                      items:
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                      nullable: true
+                    readOnly:
+                      description: Grants only tools whose `readOnlyHint` is true.
+                      type: boolean
+                      nullable: true
+                    when:
+                      description: CEL over `args`, `tool`, `server` and `claims`. It grants a tool call only if the value
+                        is `true`.
+                      maxLength: 4096
+                      minLength: 1
+                      type: string
+                      nullable: true
+                    namespaces:
+                      description: Globs of the namespaces that it applies to. A rule with nothing else grants all of the
+                        server.
+                      items:
+                        maxLength: 256
+                        pattern: ^[-a-z0-9*?!\[\]]+$
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                    limits:
+                      description: Counted for each namespace. Where several rules apply to one, the lowest limit holds.
+                      type: object
+                      properties:
+                        callsPerMinute:
+                          description: The most calls in a minute, on each gateway replica.
+                          maximum: 100000000
+                          minimum: 1
+                          type: integer
+                        openCalls:
+                          description: The most calls at once, on each gateway replica.
+                          maximum: 1000000
+                          minimum: 1
+                          type: integer
+                      nullable: true
+                  required:
+                  - namespaces
+                  x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-validations:
+                  - rule: 'size(dyn(self)) == (has(self.tools) ? 1 : 0) + (has(self.resources) ? 1 : 0) + (has(self.prompts)
+                      ? 1 : 0) + (has(self.readOnly) ? 1 : 0) + (has(self.when) ? 1 : 0) + (has(self.namespaces) ? 1 : 0)
+                      + (has(self.limits) ? 1 : 0)'
+                    message: 'a field is null or unknown: give it a value, or remove it. A rule has tools, resources, prompts,
+                      readOnly, when, namespaces, limits'
+                maxItems: 64
+                type: array
             x-kubernetes-validations:
             - rule: (has(self.command) && size(self.command) > 0) || (has(self.url) && size(self.url) > 0) || (has(self.image)
-                && size(self.image) > 0)
+                && size(self.image) > 0) || (has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name)
+                > 0)
               message: set command or image (a stdio server), url (a remote server), or image with port (an HTTP server to
-                host)
+                host), or serverRef (a server that another namespace shares)
             - rule: '!((has(self.url) && size(self.url) > 0) && ((has(self.command) && size(self.command) > 0) || (has(self.image)
                 && size(self.image) > 0)))'
               message: 'url names a remote server, so it can''t be set with command or image: remove one side'
@@ -610,6 +712,71 @@ spec:
               message: 'idleTimeout can''t be used with runIn: Agent, where the agent opens the server itself: remove one
                 of the two'
               fieldPath: .idleTimeout
+            - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.serverRef) && has(self.serverRef.name) &&
+                size(self.serverRef.name) > 0))'
+              message: 'serverRef can''t be used with runIn: Agent, where the agent opens the server itself: remove one of
+                the two'
+              fieldPath: .serverRef
+            - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.share) && size(self.share) > 0))'
+              message: 'share can''t be used with runIn: Agent, where the agent opens the server itself: remove one of the
+                two'
+              fieldPath: .share
+            - rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name) > 0) && (has(self.share)
+                && size(self.share) > 0))'
+              message: 'share can''t be used with serverRef, as only a server''s owner may share it: remove one of the two'
+              fieldPath: .share
+            - rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name) > 0) && (has(self.command)
+                && size(self.command) > 0))'
+              message: 'command can''t be used with serverRef, where the owner decides how the server is reached: remove one
+                of the two'
+              fieldPath: .command
+            - rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name) > 0) && (has(self.url)
+                && size(self.url) > 0))'
+              message: 'url can''t be used with serverRef, where the owner decides how the server is reached: remove one of
+                the two'
+              fieldPath: .url
+            - rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name) > 0) && (has(self.image)
+                && size(self.image) > 0))'
+              message: 'image can''t be used with serverRef, where the owner decides how the server is reached: remove one
+                of the two'
+              fieldPath: .image
+            - rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name) > 0) && (has(self.transport)
+                && size(self.transport) > 0))'
+              message: 'transport can''t be used with serverRef, where the owner decides how the server is reached: remove
+                one of the two'
+              fieldPath: .transport
+            - rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name) > 0) && (has(self.sessions)
+                && size(self.sessions) > 0))'
+              message: 'sessions can''t be used with serverRef, where the owner decides how the server is reached: remove
+                one of the two'
+              fieldPath: .sessions
+            - rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name) > 0) && (has(self.protocolVersion)
+                && size(self.protocolVersion) > 0))'
+              message: 'protocolVersion can''t be used with serverRef, where the owner decides how the server is reached:
+                remove one of the two'
+              fieldPath: .protocolVersion
+            - rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name) > 0) && (has(self.envFrom)
+                && size(self.envFrom) > 0))'
+              message: 'envFrom can''t be used with serverRef, where the owner decides how the server is reached: remove one
+                of the two'
+              fieldPath: .envFrom
+            - rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name) > 0) && (has(self.tlsInsecure)
+                && self.tlsInsecure))'
+              message: 'tlsInsecure can''t be used with serverRef, where the owner decides how the server is reached: remove
+                one of the two'
+              fieldPath: .tlsInsecure
+            - rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name) > 0) && (has(self.tlsCaFile)
+                && size(self.tlsCaFile) > 0))'
+              message: 'tlsCaFile can''t be used with serverRef, where the owner decides how the server is reached: remove
+                one of the two'
+              fieldPath: .tlsCaFile
+            - rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name) > 0) && ((has(self.tlsCa)
+                && has(self.tlsCa.configMapKeyRef) && has(self.tlsCa.configMapKeyRef.name) && size(self.tlsCa.configMapKeyRef.name)
+                > 0) || (has(self.tlsCa) && has(self.tlsCa.secretKeyRef) && has(self.tlsCa.secretKeyRef.name) && size(self.tlsCa.secretKeyRef.name)
+                > 0)))'
+              message: 'tlsCa can''t be used with serverRef, where the owner decides how the server is reached: remove one
+                of the two'
+              fieldPath: .tlsCa
             - rule: '!has(self.env) || self.env.all(key, key != ''__jsExpr'' && key.matches(r''^[^=\x00]+$''))'
               message: 'every key must be a legal variable name other than __jsExpr: rename the one that isn''t'
               fieldPath: .env
@@ -724,6 +891,18 @@ spec:
               endpoint:
                 description: A remote server's address, masked to its scheme and host.
                 type: string
+              sharedWith:
+                description: The namespaces that use it through `share`. It may lag by a few seconds.
+                type: object
+                properties:
+                  count:
+                    description: How many namespaces have an enabled serverRef that a share grants.
+                    type: integer
+                  namespaces:
+                    description: Their names, 50 at most.
+                    items:
+                      type: string
+                    type: array
             default:
               observedGeneration: -1
             x-kubernetes-map-type: atomic

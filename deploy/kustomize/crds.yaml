@@ -1053,6 +1053,27 @@ spec:
                   a profile. The default is `metadata.name`.
                 pattern: ^$|^[A-Za-z0-9_-]{1,32}$
                 type: string
+              serverRef:
+                description: A server that another namespace shares with this one,
+                  in place of a `command`, `url` or `image`.
+                properties:
+                  name:
+                    description: The McpServer's name there.
+                    maxLength: 253
+                    pattern: ^$|^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  namespace:
+                    description: The namespace that shares the server.
+                    maxLength: 63
+                    pattern: ^$|^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set namespace and name
+                  rule: '!(has(self.__namespace__) && size(self.__namespace__) > 0)
+                    && !(has(self.name) && size(self.name) > 0) || (has(self.__namespace__)
+                    && size(self.__namespace__) > 0) && (has(self.name) && size(self.name)
+                    > 0)'
               sessions:
                 description: '`Shared` is one process or HTTP session for all clients,
                   and `PerClient` one for each client session. The default is `Shared`
@@ -1062,6 +1083,94 @@ spec:
                 - PerClient
                 - ""
                 type: string
+              share:
+                description: Which other namespaces may use it through a `serverRef`,
+                  and for what. Rules add up.
+                items:
+                  properties:
+                    limits:
+                      description: Counted for each namespace. Where several rules
+                        apply to one, the lowest limit holds.
+                      nullable: true
+                      properties:
+                        callsPerMinute:
+                          description: The most calls in a minute, on each gateway
+                            replica.
+                          maximum: 100000000
+                          minimum: 1
+                          type: integer
+                        openCalls:
+                          description: The most calls at once, on each gateway replica.
+                          maximum: 1000000
+                          minimum: 1
+                          type: integer
+                      type: object
+                    namespaces:
+                      description: Globs of the namespaces that it applies to. A rule
+                        with nothing else grants all of the server.
+                      items:
+                        maxLength: 256
+                        pattern: ^[-a-z0-9*?!\[\]]+$
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                    prompts:
+                      description: Globs of the prompts that it grants.
+                      items:
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      nullable: true
+                      type: array
+                    readOnly:
+                      description: Grants only tools whose `readOnlyHint` is true.
+                      nullable: true
+                      type: boolean
+                    resources:
+                      description: Globs of the resource URIs that it grants.
+                      items:
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      nullable: true
+                      type: array
+                    tools:
+                      description: Globs of the tools that it grants, by the server's
+                        own names.
+                      items:
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      nullable: true
+                      type: array
+                    when:
+                      description: CEL over `args`, `tool`, `server` and `claims`.
+                        It grants a tool call only if the value is `true`.
+                      maxLength: 4096
+                      minLength: 1
+                      nullable: true
+                      type: string
+                  required:
+                  - namespaces
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-validations:
+                  - message: 'a field is null or unknown: give it a value, or remove
+                      it. A rule has tools, resources, prompts, readOnly, when, namespaces,
+                      limits'
+                    rule: 'size(dyn(self)) == (has(self.tools) ? 1 : 0) + (has(self.resources)
+                      ? 1 : 0) + (has(self.prompts) ? 1 : 0) + (has(self.readOnly)
+                      ? 1 : 0) + (has(self.when) ? 1 : 0) + (has(self.namespaces)
+                      ? 1 : 0) + (has(self.limits) ? 1 : 0)'
+                maxItems: 64
+                type: array
               startupTimeoutMs:
                 description: How long the handshake and first tool list may take.
                   The default is 120000 for stdio, else 20000.
@@ -1219,9 +1328,12 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: set command or image (a stdio server), url (a remote server),
-                or image with port (an HTTP server to host)
+                or image with port (an HTTP server to host), or serverRef (a server
+                that another namespace shares)
               rule: (has(self.command) && size(self.command) > 0) || (has(self.url)
                 && size(self.url) > 0) || (has(self.image) && size(self.image) > 0)
+                || (has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name)
+                > 0)
             - fieldPath: .url
               message: 'url names a remote server, so it can''t be set with command
                 or image: remove one side'
@@ -1376,6 +1488,75 @@ spec:
                 opens the server itself: remove one of the two'
               rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.idleTimeout)
                 && size(self.idleTimeout) > 0))'
+            - fieldPath: .serverRef
+              message: 'serverRef can''t be used with runIn: Agent, where the agent
+                opens the server itself: remove one of the two'
+              rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.serverRef)
+                && has(self.serverRef.name) && size(self.serverRef.name) > 0))'
+            - fieldPath: .share
+              message: 'share can''t be used with runIn: Agent, where the agent opens
+                the server itself: remove one of the two'
+              rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.share)
+                && size(self.share) > 0))'
+            - fieldPath: .share
+              message: 'share can''t be used with serverRef, as only a server''s owner
+                may share it: remove one of the two'
+              rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name)
+                > 0) && (has(self.share) && size(self.share) > 0))'
+            - fieldPath: .command
+              message: 'command can''t be used with serverRef, where the owner decides
+                how the server is reached: remove one of the two'
+              rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name)
+                > 0) && (has(self.command) && size(self.command) > 0))'
+            - fieldPath: .url
+              message: 'url can''t be used with serverRef, where the owner decides
+                how the server is reached: remove one of the two'
+              rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name)
+                > 0) && (has(self.url) && size(self.url) > 0))'
+            - fieldPath: .image
+              message: 'image can''t be used with serverRef, where the owner decides
+                how the server is reached: remove one of the two'
+              rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name)
+                > 0) && (has(self.image) && size(self.image) > 0))'
+            - fieldPath: .transport
+              message: 'transport can''t be used with serverRef, where the owner decides
+                how the server is reached: remove one of the two'
+              rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name)
+                > 0) && (has(self.transport) && size(self.transport) > 0))'
+            - fieldPath: .sessions
+              message: 'sessions can''t be used with serverRef, where the owner decides
+                how the server is reached: remove one of the two'
+              rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name)
+                > 0) && (has(self.sessions) && size(self.sessions) > 0))'
+            - fieldPath: .protocolVersion
+              message: 'protocolVersion can''t be used with serverRef, where the owner
+                decides how the server is reached: remove one of the two'
+              rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name)
+                > 0) && (has(self.protocolVersion) && size(self.protocolVersion) >
+                0))'
+            - fieldPath: .envFrom
+              message: 'envFrom can''t be used with serverRef, where the owner decides
+                how the server is reached: remove one of the two'
+              rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name)
+                > 0) && (has(self.envFrom) && size(self.envFrom) > 0))'
+            - fieldPath: .tlsInsecure
+              message: 'tlsInsecure can''t be used with serverRef, where the owner
+                decides how the server is reached: remove one of the two'
+              rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name)
+                > 0) && (has(self.tlsInsecure) && self.tlsInsecure))'
+            - fieldPath: .tlsCaFile
+              message: 'tlsCaFile can''t be used with serverRef, where the owner decides
+                how the server is reached: remove one of the two'
+              rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name)
+                > 0) && (has(self.tlsCaFile) && size(self.tlsCaFile) > 0))'
+            - fieldPath: .tlsCa
+              message: 'tlsCa can''t be used with serverRef, where the owner decides
+                how the server is reached: remove one of the two'
+              rule: '!((has(self.serverRef) && has(self.serverRef.name) && size(self.serverRef.name)
+                > 0) && ((has(self.tlsCa) && has(self.tlsCa.configMapKeyRef) && has(self.tlsCa.configMapKeyRef.name)
+                && size(self.tlsCa.configMapKeyRef.name) > 0) || (has(self.tlsCa)
+                && has(self.tlsCa.secretKeyRef) && has(self.tlsCa.secretKeyRef.name)
+                && size(self.tlsCa.secretKeyRef.name) > 0)))'
             - fieldPath: .env
               message: 'every key must be a legal variable name other than __jsExpr:
                 rename the one that isn''t'
@@ -1479,6 +1660,20 @@ spec:
               serverName:
                 description: The serverName that it holds.
                 type: string
+              sharedWith:
+                description: The namespaces that use it through `share`. It may lag
+                  by a few seconds.
+                properties:
+                  count:
+                    description: How many namespaces have an enabled serverRef that
+                      a share grants.
+                    type: integer
+                  namespaces:
+                    description: Their names, 50 at most.
+                    items:
+                      type: string
+                    type: array
+                type: object
               state:
                 description: The connection in one word.
                 enum:

@@ -18,17 +18,23 @@ HOSTED = {"image": "tools:1", "port": 8080}
 OAUTH = {"tokenUrl": "https://127.0.0.1/token", "clientId": "a", "clientSecret": "cred:a/b"}
 KEY = {"name": "a", "key": "b"}
 IN_AGENT = {"runIn": "Agent"}
+BORROWED = {"serverRef": {"namespace": "platform", "name": "github"}}
+TO_A = {"namespaces": ["team-a"]}
 
 EVERYTHING_EMPTY = {
     **dict.fromkeys(["serverName", "transport", "cwd", "url", "tlsCaFile", "runIn", "image", "path", "sessions"], ""),
     **{name: [] for name in ("profiles", "args", "envFrom")},
     **{name: {} for name in ("env", "headers", "podTemplate")},
     "oauth": {"tokenUrl": "", "clientId": "", "clientSecret": "", "scopes": []},
+    "serverRef": {"namespace": "", "name": ""},
+    "share": [],
     "tlsCa": {"configMapKeyRef": {"name": "", "key": ""}, "secretKeyRef": {}},
     "tools": {"allow": [], "deny": [], "onChange": "", "approved": {}, "overrides": {}},
 }
 
 VALID = [
+    BORROWED | {"tools": {"deny": ["delete_*"], "onChange": "Withhold"}, "toolCallTimeoutMs": 1000},
+    STDIO | {"share": [TO_A | {"readOnly": True, "limits": {"callsPerMinute": 600}}, {"namespaces": ["b", "ci-*"]}]},
     STDIO | {"tools": {"overrides": {"a.b": {"name": "b"}, "b": {"name": "", "description": "c"}, "c": {"name": ""}}}},
     STDIO | {"tools": {"overrides": {f"tool{number}": {"name": f"{number:064}"} for number in range(128)}}},
     STDIO,
@@ -49,6 +55,24 @@ VALID = [
 ]
 
 INVALID = [
+    *(
+        (BORROWED | other, f"{next(iter(other))} can't be used with serverRef")
+        for other in (
+            *(STDIO, REMOTE, {"image": "a"}, {"share": [TO_A]}, {"transport": "sse"}, {"sessions": "Shared"}),
+            *({"protocolVersion": "2025-06-18"}, {"envFrom": [{"secretRef": {"name": "a"}}]}),
+            *({"tlsInsecure": True}, {"tlsCaFile": "/ca.pem"}, {"tlsCa": {"secretKeyRef": KEY}}),
+        )
+    ),
+    (BORROWED | IN_AGENT, "serverRef: .*runIn"),
+    (BORROWED | {"headers": {"A": "b"}}, "headers: .*needs url"),
+    ({"serverRef": {"name": "github"}}, "serverRef.*namespace"),
+    (STDIO | IN_AGENT | {"share": [TO_A]}, "share: .*runIn"),
+    (STDIO | {"share": [{"readOnly": True}]}, "share.*namespaces"),
+    (STDIO | {"share": [{"namespaces": []}]}, "share.*namespaces"),
+    (STDIO | {"share": [{"namespaces": ["Team-A"]}]}, "share.*namespaces"),
+    (STDIO | {"share": [TO_A | {"tools": []}]}, "share.*tools"),
+    (STDIO | {"share": [TO_A | {"tools": None}]}, "share.*give it a value"),
+    (STDIO | {"share": [TO_A | {"readonly": True}]}, "share.*(unknown|no such field)"),
     (STDIO | {"tools": {"overrides": {"a": {"name": "c"}, "b": {"name": "c"}}}}, "tools.overrides: .*same name"),
     (STDIO | {"tools": {"overrides": {"a": {"name": "a.b"}}}}, "tools.overrides.a.name: "),
     (STDIO | IN_AGENT | {"tools": {"overrides": {"a": {"name": "b"}}}}, "tools: .*runIn"),

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from mcp_operator.access.cel import Expression, InvalidExpressionError, compiled
 from mcp_operator.api.access import AccessRule, Grant
 from mcp_operator.api.globs import matches, uri_passes
+from mcp_operator.api.sharing import ShareRule, rules_for
 
 _REMEMBERED_TOOLS, _REMEMBERED_LENGTH = 256, 128  # names come from clients
 
@@ -108,6 +109,11 @@ def server_access(rules: Sequence[AccessRule], server: str) -> ServerAccess:
     """What an McpAgent's `access` grants on the server with this serverName."""
     grants = [NamedGrant(f"access[{i}]", rule) for i, rule in enumerate(rules) if matches(server, rule.servers)]
     return ServerAccess(server, grants)
+
+
+def is_shared_with(rules: Sequence[ShareRule], namespace: str) -> bool:
+    """Whether an McpServer's `share` has a valid rule for the namespace."""
+    return any(not _problem(rule) for rule in rules_for(namespace, rules).values())
 
 
 def rule_problems(field: str, grants: Sequence[Grant]) -> list[str]:

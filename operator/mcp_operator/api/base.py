@@ -92,6 +92,7 @@ class Spec(Ruled):
 
 def given(field: str) -> str:
     """CEL for: this string, list or map is set and not empty."""
+    field = field.replace("namespace", "__namespace__")  # a reserved word in CEL
     steps = field.split(".")
     present = [f"has(self.{'.'.join(steps[:depth])})" for depth in range(1, len(steps) + 1)]
     return f"({' && '.join(present)} && size(self.{field}) > 0)"

@@ -39,6 +39,7 @@ class Reason(StrEnum):
     ID_CONFLICT = "IdConflict"
     PROFILE_TOO_LARGE = "ProfileTooLarge"
     UNRESOLVED_REFERENCE = "UnresolvedReference"
+    NOT_SHARED = "NotShared"
 
     # The operator has not finished a reconcile: it waits for something, or it failed and will try again.
     PROGRESSING = "Progressing"

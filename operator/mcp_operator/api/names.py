@@ -106,6 +106,10 @@ def login_secret(server: str) -> str:
     return generated_name(server, "mcp-login")
 
 
+def share_secret(server: str) -> str:
+    return generated_name(server, "mcp-share")
+
+
 def tools_config_map(server: str) -> str:
     return generated_name(server, "mcp-tools")
 

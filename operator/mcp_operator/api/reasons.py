@@ -63,6 +63,7 @@ MEANINGS: dict[str, ReasonMeaning] = {
     Reason.ID_CONFLICT: _STALLED,
     Reason.PROFILE_TOO_LARGE: _STALLED,
     Reason.UNRESOLVED_REFERENCE: _FAILING,
+    Reason.NOT_SHARED: ReasonMeaning(Severity.FAILING, next_command="kubectl mcp list --shared -n {namespace}"),
     Reason.PROGRESSING: ReasonMeaning(Severity.PENDING, "connecting", unknown=True, during_start=True),
     Reason.RECONCILE_FAILED: ReasonMeaning(Severity.FAILING, unknown=True),
     Reason.PREFLIGHT_FAILED: _FAILING,

@@ -23,6 +23,7 @@ from mcp_operator.api.base import (
 from mcp_operator.api.names import DEFAULT_PROFILE, DNS_LABEL
 from mcp_operator.api.references import Template, parse_argument, parse_value
 from mcp_operator.api.server_rules import HEADER_VALUE, SERVER_RULES, URL_START
+from mcp_operator.api.sharing import ServerRef, SharedWith, ShareRule
 from mcp_operator.api.tool_policy import ToolPolicy
 
 SERVER_NAME = r"^[A-Za-z0-9_-]{1,32}$"
@@ -230,6 +231,8 @@ class McpServerSpec(Spec):
     """Its working directory."""
     url: Value = ""
     """The address of a remote server. It may be, or hold, a reference."""
+    server_ref: ServerRef | None = None
+    """A server that another namespace shares with this one, in place of a `command`, `url` or `image`."""
     headers: Annotated[dict[str, HeaderValue], Field(max_length=64)] = {}
     """Sent with each request to an HTTP server. A value may be, or hold, a reference."""
     oauth: OAuth | None = None
@@ -279,8 +282,15 @@ class McpServerSpec(Spec):
     """Which resources agents get, by URI."""
     prompts: NameGlobs = NameGlobs()
     """Which prompts agents get, by name."""
+    share: Annotated[tuple[ShareRule, ...], Field(max_length=64)] = ()
+    """Which other namespaces may use it through a `serverRef`, and for what. Rules add up."""
 
     rules: ClassVar = SERVER_RULES
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether it runs elsewhere, so that the operator has no process or pod for it."""
+        return bool(self.url or self.server_ref)
 
     @property
     def is_stdio(self) -> bool:
@@ -372,6 +382,8 @@ class McpServerStatus(Status):
     """The latest `reconnectedAt` of its profiles that has been taken into account."""
     endpoint: str = ""
     """A remote server's address, masked to its scheme and host."""
+    shared_with: SharedWith | None = None
+    """The namespaces that use it through `share`. It may lag by a few seconds."""
 
 
 NAME_FITS = Rule(

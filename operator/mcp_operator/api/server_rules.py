@@ -12,10 +12,12 @@ HEADER_VALUE = r"^[^\r\n\x00]*[\r\n]*$"
 _STDIO = f"(({given('command')} || {given('image')}) && !has(self.port))"
 _LOGIN = "(has(self.oauth) && has(self.oauth.flow) && self.oauth.flow == 'Login')"
 _IN_AGENT = "(has(self.runIn) && self.runIn == 'Agent')"
+_TLS = ("tlsInsecure", "tlsCaFile", "tlsCa")
 
 # CEL for "this is set", where that is more than `given`.
 _IS_SET = {
     "port": "has(self.port)",
+    "serverRef": given("serverRef.name"),
     "oauth": f"({given('oauth.tokenUrl')} || {_LOGIN})",
     "tlsInsecure": "(has(self.tlsInsecure) && self.tlsInsecure)",
     "tlsCa": f"({given('tlsCa.configMapKeyRef.name')} || {given('tlsCa.secretKeyRef.name')})",
@@ -51,6 +53,15 @@ def _needs_gateway(field: str) -> Rule:
     )
 
 
+def _not_with_server_ref(field: str, why: str) -> Rule:
+    return Rule(
+        field,
+        f"{field} can't be used with serverRef, {why}: remove one of the two",
+        f"!({_is_set('serverRef')} && {given(field) if field == 'sessions' else _is_set(field)})",
+        lambda spec: not (spec.server_ref and (spec.declared_sessions if field == "sessions" else spec.is_set(field))),
+    )
+
+
 def _key_names(field: str, pattern: str, what: str) -> Rule:
     # DSH evaluates a map key named __jsExpr as code, even when it is quoted.
     return Rule(
@@ -64,9 +75,10 @@ def _key_names(field: str, pattern: str, what: str) -> Rule:
 SERVER_RULES = (
     Rule(
         "",
-        "set command or image (a stdio server), url (a remote server), or image with port (an HTTP server to host)",
-        f"{given('command')} || {given('url')} || {given('image')}",
-        lambda spec: spec.command or spec.url or spec.image,
+        "set command or image (a stdio server), url (a remote server), or image with port (an HTTP server to host)"
+        ", or serverRef (a server that another namespace shares)",
+        f"{given('command')} || {given('url')} || {given('image')} || {_is_set('serverRef')}",
+        lambda spec: spec.command or spec.url or spec.image or spec.server_ref,
     ),
     Rule(
         "url",
@@ -111,6 +123,12 @@ SERVER_RULES = (
     *map(_needs_gateway, ("image", "oauth", "tlsInsecure", "tlsCaFile", "tlsCa", "envFrom", "podTemplate")),
     *map(_needs_gateway, ("sessions", "protocolVersion", "tools", "resources", "prompts")),
     *map(_needs_gateway, ("updateStrategy", "idleTimeout")),
+    *map(_needs_gateway, ("serverRef", "share")),
+    _not_with_server_ref("share", "as only a server's owner may share it"),
+    *(
+        _not_with_server_ref(field, "where the owner decides how the server is reached")
+        for field in ("command", "url", "image", "transport", "sessions", "protocolVersion", "envFrom", *_TLS)
+    ),
     _key_names("env", ENV_NAME, "variable"),
     _key_names("headers", HEADER_NAME, "header"),
 )

@@ -102,6 +102,9 @@ class HttpTarget(Config):
     tls_ca: str = ""  # PEM text
     tls_ca_file: str = ""
     direct: bool = False  # a server that the operator hosts: never reached through a proxy
+    # `url` is a share of another namespace's gateway. Not a kind of its own, which would make an older gateway refuse
+    # its whole configuration.
+    is_share: bool = False
 
 
 class BridgeTarget(Config):
@@ -180,6 +183,11 @@ class AgentConfig(Config):
         return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:16]
 
 
+class ShareConfig(Config):
+    key: str  # consumers' tokens are made from it
+    rules: tuple[Body, ...] = ()  # as in the manifest, and validated like AgentConfig.access
+
+
 class NameFilter(Config):
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
@@ -209,6 +217,7 @@ class ProfileConfig(Config):
     namespace: str = ""  # for the log
     external_url: str = ""
     filters: dict[str, ServerFilters] = {}  # by serverName
+    shares: dict[str, ShareConfig] = {}  # by serverName
     prefix_all_tools: bool = True  # on /mcp. False prefixes only the names that several servers use
     max_tool_name_length: int = 64
 

@@ -177,6 +177,7 @@ class ProfileReconciler(Reconciler[McpProfile]):
             namespace=profile.namespace,
             filters={each.server_name: found for each in plan.members if (found := server_filters(each)).restricts},
             external_url=profile.spec.gateway.external_url.rstrip("/"),
+            shares=self._state.shares.configs(profile.name, plan.members),
             prefix_all_tools=profile.spec.tool_names.prefix == "Always",
             max_tool_name_length=profile.spec.tool_names.max_length,
         )

@@ -36,6 +36,7 @@ class ResolvedServer:
     restart: str = ""
     login: LoginConfig | None = None
     access_token: AccessToken | None = None
+    share: HttpTarget | None = None  # what its serverRef leads to
     running: bool | None = True  # false while it is idle. None leaves its pod as it is, there or not
 
     def stdio_target(self) -> StdioTarget:
@@ -44,7 +45,7 @@ class ResolvedServer:
 
     def http_target(self, hosted_at: str = "") -> HttpTarget:
         spec = self.server.spec
-        return HttpTarget(
+        return self.share or HttpTarget(
             kind="sse" if spec.transport == "sse" else "streamable-http",
             url=hosted_at or self.url,
             headers=self.headers,

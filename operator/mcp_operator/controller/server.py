@@ -9,7 +9,7 @@ from mcp_operator.api.names import candidate_key
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.secret_usage import credentials_of
 from mcp_operator.api.server import McpServer
-from mcp_operator.contract.config import Upstream
+from mcp_operator.contract.config import HttpTarget, Upstream
 from mcp_operator.contract.report import Report
 from mcp_operator.controller.baselines import Baseline, ToolChurn
 from mcp_operator.controller.context import ControllerContext
@@ -22,6 +22,8 @@ from mcp_operator.controller.resolve import resolve
 from mcp_operator.controller.result import WAITING_FOR_PLAN, Done, Requeue, Result, Waiting
 from mcp_operator.controller.runtime.runner import Runner
 from mcp_operator.controller.runtime.versions import Versions, needs_approval, worst_report
+from mcp_operator.controller.sharing.consumer import owners_outage, share_target
+from mcp_operator.controller.sharing.owner import SharePublisher
 from mcp_operator.controller.status.connection import CONNECTING, ConnectionStatus
 from mcp_operator.controller.status.debounce import FIRST_REPORT
 from mcp_operator.controller.status.server import server_status, unfinished_server_status
@@ -42,6 +44,7 @@ class ServerReconciler(Reconciler[McpServer]):
         super().__init__(context, context.state.servers)
         self._runner = runner
         self._scaler = IdleScaler(context, runner)
+        self._shares = SharePublisher(context)
         self._healer = healer
         self._debouncer = context.debouncer
         self._churn: dict[Key, ToolChurn] = {}  # only of servers whose tools have changed
@@ -53,7 +56,10 @@ class ServerReconciler(Reconciler[McpServer]):
             return WAITING_FOR_PLAN
         profiles = self._state.profiles_named(server.namespace, admission.profiles)
         restart = _restart_time(server, profiles)
-        versions, idle = await self._run(server, admission, restart, objects)
+        await self._shares.publish(request.key, server, admission, objects)
+        if isinstance(share := share_target(server, self._state), Waiting):
+            return share
+        versions, idle = await self._run(server, admission, restart, share, objects)
         if await self._may_promote(server, profiles, versions, objects):
             versions = Versions(versions.current)
         versions = self._route(server, versions)
@@ -76,6 +82,8 @@ class ServerReconciler(Reconciler[McpServer]):
         if versions.previous:
             previous = PreviousVersion(self._report(server, profiles, versions.previous), versions.previous.tools)
         status = server_status(server, admission, connection, *files, record, seen, previous)
+        if shared_with := self._shares.shared_with(request.key, server):
+            status = status.model_copy(update={"shared_with": shared_with})
         if connection.reason == Reason.WRITE_FAILED:
             return Requeue(status, RETRY_WRITE_SECONDS)
         churn = self._churn.get(request.key)
@@ -83,6 +91,7 @@ class ServerReconciler(Reconciler[McpServer]):
 
     def forget(self, key: Key) -> None:
         self._state.forget_upstream(key.namespace, key.name)
+        self._shares.forget(key)
         self._churn.pop(key, None)
 
     def unfinished(self, resource: McpServer, reason: Reason, message: str) -> Status:
@@ -92,10 +101,17 @@ class ServerReconciler(Reconciler[McpServer]):
             and resource.name not in self._state.namespace(resource.namespace).upstreams
         ):
             self._state.set_upstream(resource, NOT_STARTED)
+        if reason == Reason.RECONCILE_FAILED:
+            self._shares.give_up(resource)
         return unfinished_server_status(resource, reason, message)
 
     async def _run(
-        self, server: McpServer, admission: Admission, restart: str, objects: NamespacedObjects
+        self,
+        server: McpServer,
+        admission: Admission,
+        restart: str,
+        share: HttpTarget | Refusal | None,
+        objects: NamespacedObjects,
     ) -> tuple[Versions, IdleStatus]:
         """Starts or stops the server. Returns how gateways reach it, or why they don't."""
         spec = server.spec
@@ -106,9 +122,12 @@ class ServerReconciler(Reconciler[McpServer]):
                 for credential, where in credentials_of(spec).items() if stopped == NOT_PROBED else ():
                     await read_credential(credential, objects, where)
                 return Versions(stopped), IdleStatus()
+            if isinstance(share, Refusal):
+                await self._runner.stop_server(server, objects)  # it may have had a command before
+                return Versions(share), IdleStatus()
             resolved = await resolve(server, objects, self._runner.environment)
             baseline = await Baseline.read(server, objects)
-            resolved = replace(resolved, tools=baseline.policy(), restart=restart)
+            resolved = replace(resolved, tools=baseline.policy(), restart=restart, share=share)
             return await self._scaler.run(resolved, admission.profiles, baseline.record is not None, objects)
         except ReasonedError as error:
             if error.reason in (Reason.UNRESOLVED_REFERENCE, Reason.LOGIN_REQUIRED):
@@ -172,6 +191,8 @@ class ServerReconciler(Reconciler[McpServer]):
                     return Waiting(f"the gateway of profile {name} to drop the server")
             self._debouncer.forget(key)
             return ConnectionStatus(upstream.reason, upstream.message)
+        if outage := owners_outage(server, self._state):
+            return outage
         if request.heals.reconnected_at != server.status.reconnected_at:
             return CONNECTING
         if profiles and all(profile.invalid for profile in profiles):
@@ -191,6 +212,7 @@ class ServerReconciler(Reconciler[McpServer]):
             ran = earlier and earlier.reason not in (
                 Reason.UNRESOLVED_REFERENCE,
                 Reason.LOGIN_REQUIRED,
+                Reason.NOT_SHARED,
                 Reason.RECONCILE_FAILED,
             )
             was_idle = earlier and earlier.reason == Reason.IDLE  # a pod that stops or starts changes the upstream

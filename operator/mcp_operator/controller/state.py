@@ -17,6 +17,7 @@ from mcp_operator.api.server import McpServer
 from mcp_operator.contract.config import AgentConfig, ProfileConfig, Token, Upstream
 from mcp_operator.controller.agents.config import AgentRecord, ClusterIssuer
 from mcp_operator.controller.keys import Key
+from mcp_operator.controller.sharing.index import ShareEndpoint, ShareIndex, seen_by_consumers
 from mcp_operator.kube.client import KubeClient
 from mcp_operator.kube.informer import Informer
 from mcp_operator.kube.kinds import AGENTS, PROFILES, SERVERS
@@ -86,6 +87,7 @@ class StateStore:
             kube, AGENTS, scope, lambda body: McpAgent.read(_slim(body)), self._agent_changed, optional=True
         )
         self.issuer: ClusterIssuer | None = None  # None until an McpAgent needs it and it has been asked for
+        self.shares = ShareIndex()  # for reading only
         self._queue = queue
         self._namespaces: defaultdict[str, NamespaceState] = defaultdict(NamespaceState)
         self._restored_heals: dict[str, str] = {}  # by uid
@@ -168,6 +170,16 @@ class StateStore:
             del candidates[server.name]
         for profile in server.spec.profiles:
             self.enqueue(Key("profile", server.namespace, profile))
+
+    def set_share_endpoint(self, server: Key, endpoint: ShareEndpoint | None) -> None:
+        endpoints, name = self.shares.endpoints, (server.namespace, server.name)
+        before = endpoints.pop(name, None)
+        if endpoint:
+            endpoints[name] = endpoint
+        if before != endpoint:
+            for profile in {each.profile for each in (before, endpoint) if each and each.profile}:
+                self.outputs_changed(server.namespace, profile)
+            self._enqueue_referrers(*name)
 
     def set_files(self, profile: McpProfile, files: FilesOutcome) -> None:
         known = self._namespaces[profile.namespace]
@@ -262,6 +274,7 @@ class StateStore:
 
     def _server_changed(self, old: McpServer | None, new: McpServer | None) -> None:
         self._note_restored_heal(old, new)
+        self._follow_shares(old, new)
         if not old or not new or _planned_from(old) != _planned_from(new):
             self._replan(old, new)
             return
@@ -270,6 +283,18 @@ class StateStore:
         if old.status != new.status:  # its profiles' counts are updated once, after the waiting servers
             for profile in new.spec.profiles:
                 self.enqueue(Key("profile", new.namespace, profile), Priority.LOW, after=RECOUNT_SECONDS)
+
+    def _follow_shares(self, old: McpServer | None, new: McpServer | None) -> None:
+        for namespace, name in self.shares.follow(old, new):
+            if endpoint := self.shares.endpoints.get((namespace, name)):  # consumers may come by the hundred
+                self.enqueue(Key("server", namespace, name), Priority.LOW, after=RECOUNT_SECONDS)
+                self.enqueue(Key("profile", namespace, endpoint.profile), Priority.LOW)
+        if (either := new or old) and seen_by_consumers(old) != seen_by_consumers(new):
+            self._enqueue_referrers(either.namespace, either.name)
+
+    def _enqueue_referrers(self, namespace: str, name: str) -> None:
+        for referrer in self.shares.referrers(namespace, name):
+            self.enqueue(Key("server", *referrer))
 
     def _profile_changed(self, old: McpProfile | None, new: McpProfile | None) -> None:
         self._note_restored_heal(old, new)

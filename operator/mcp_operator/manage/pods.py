@@ -85,7 +85,7 @@ async def log_sources(kube: KubeClient, resource: McpServer | McpProfile) -> lis
         raise NoPodError(
             f"The local runner has no pods: the output of {resource.name} is in that of `mcp-operator run`."
         )
-    if isinstance(resource, McpServer) and not resource.spec.url:
+    if isinstance(resource, McpServer) and not resource.spec.is_remote:
         sources = [LogSource(pod) for pod in await find_pods(kube, namespace, "server", resource.name)][:1]
     else:
         pods = [pod for each in profiles for pod in await find_pods(kube, namespace, "gateway", each.name)]

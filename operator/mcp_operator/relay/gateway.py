@@ -13,21 +13,24 @@ from aiohttp import web
 
 from mcp_operator.api.base import Body
 from mcp_operator.api.names import SEARCH_PATH, server_of_key
-from mcp_operator.contract.config import BridgeTarget, GatewayConfig, Upstream
+from mcp_operator.contract.config import BridgeTarget, GatewayConfig, HttpTarget, Upstream
 from mcp_operator.contract.report import Report
+from mcp_operator.contract.sharing import SHARES_PATH
 from mcp_operator.relay.downstream import resource_metadata, telemetry
 from mcp_operator.relay.downstream.audit import RejectionLog, record_call
 from mcp_operator.relay.downstream.auth import Unauthenticated
-from mcp_operator.relay.downstream.callers import Caller
+from mcp_operator.relay.downstream.callers import Caller, Principal
 from mcp_operator.relay.downstream.endpoint import Endpoint
 from mcp_operator.relay.downstream.issuers import Issuers
 from mcp_operator.relay.downstream.per_client import PerClientSessions
 from mcp_operator.relay.downstream.profiles import ServedProfile
 from mcp_operator.relay.downstream.rejection import Rejection
 from mcp_operator.relay.downstream.routes import Route
+from mcp_operator.relay.downstream.share_tunnel import ShareTunnels, admit_consumer, consumers_caller
 from mcp_operator.relay.downstream.validation import names_loopback
 from mcp_operator.relay.handover import Handovers
 from mcp_operator.relay.transports.dialer import is_loopback
+from mcp_operator.relay.upstream.borrowed import ShareSupervisor
 from mcp_operator.relay.upstream.bridged import BridgeSupervisor
 from mcp_operator.relay.upstream.runtime import RelayRuntime
 from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
@@ -46,6 +49,7 @@ class Gateway:
         self.logins = self._runtime.logins
         self._call_log = telemetry.CallLog()
         self._endpoint = Endpoint(self._runtime.dialer, [partial(record_call, self._call_log)])
+        self._consumers = ShareTunnels(self._endpoint)
         self._rejections = RejectionLog(self._call_log)
         self._issuers = Issuers(self._runtime)
         self._issuer_keys: dict[str, dict[str, Body]] = {}  # by scope
@@ -99,6 +103,7 @@ class Gateway:
             self._endpoint.server_requests.key = config.state_token
         self._per_client.sweep()
         self._end_streams_of_old_tokens()
+        self._review_consumers(scope)
 
     @property
     def open_calls(self) -> int:
@@ -111,6 +116,8 @@ class Gateway:
     def begin_draining(self) -> None:
         """From now on each reply closes its connection."""
         self._endpoint.outbox.closing = self.logins.closing = True
+        for tunnel in self._consumers.all():
+            tunnel.ask_to_reconnect()
         self._runtime.is_draining = True
         for servers in self._servers.values():
             for server in servers.values():
@@ -157,7 +164,7 @@ class Gateway:
         return changed
 
     def _apply(self, scope: str, key: str, upstream: Upstream, server: UpstreamSupervisor | None) -> UpstreamSupervisor:
-        kind = BridgeSupervisor if isinstance(upstream.target, BridgeTarget) else UpstreamSupervisor
+        kind = _supervisor_for(upstream)
         if server and type(server) is kind:
             server.update(upstream)
             return server
@@ -166,7 +173,10 @@ class Gateway:
         name = f"{scope}/{key}" if scope else key
         if server_of_key(key) != key:  # a promoted candidate keeps the lock of its name, so the next needs another
             name += f"-{secrets.token_hex(2)}"
-        return kind(name, upstream, self._runtime, partial(self._handovers.report, scope, key))
+        server = kind(name, upstream, self._runtime, partial(self._handovers.report, scope, key))
+        if isinstance(server, ShareSupervisor):
+            server.on_restart = self._per_client.sweep
+        return server
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         caller = None
@@ -174,6 +184,10 @@ class Gateway:
             self._check_origin(request)
             if page := self.pages.get(request.path):
                 return await page(request)
+            if SHARES_PATH in request.path and self._locate(request.path)[0] is None:
+                route, principal = self._admit_consumer(request)
+                caller = consumers_caller(principal, request)
+                return await self._consumers.serve(route, caller, request)
             try:
                 route, caller = self._admit(request)
             except Unauthenticated as error:
@@ -207,6 +221,20 @@ class Gateway:
         if not (route := profile.route(server_name)):
             raise Rejection(404, "This profile has no server of that serverName.", caller=caller)
         return route, caller
+
+    def _admit_consumer(self, request: web.BaseRequest) -> tuple[Route, Principal]:
+        """Raises Unauthenticated."""
+        prefix, _, server_name = request.path.rpartition(SHARES_PATH)
+        return admit_consumer(self._profiles.get(prefix), server_name, request)
+
+    def _review_consumers(self, scope: str) -> None:
+        """Closes the tunnels that would not be admitted any more."""
+        for tunnel in self._consumers.all():
+            if not scope or tunnel.request.path.startswith(f"/{scope}/"):
+                try:
+                    tunnel.review(self._admit_consumer(tunnel.request)[0])
+                except Unauthenticated:
+                    tunnel.close()
 
     async def _admit_with_new_keys(self, request: web.BaseRequest, error: Unauthenticated) -> tuple[Route, Caller]:
         if not (keys := error.fetch):
@@ -259,6 +287,8 @@ class Gateway:
     def _end_streams(self) -> None:
         for reply in list(self._endpoint.outbox.streams):
             reply.finish(None)
+        for tunnel in self._consumers.all():
+            tunnel.close()
 
     def _end_streams_of_old_tokens(self) -> None:
         for reply, (request, caller) in self._endpoint.streams.items():
@@ -276,6 +306,12 @@ class Gateway:
         self._issuers.refresh({issuer for each in self._profiles.values() for issuer in each.authenticator.issuers})
         self._per_client.sweep()
         self._end_streams_of_old_tokens()
+
+
+def _supervisor_for(upstream: Upstream) -> type[UpstreamSupervisor]:
+    if isinstance(upstream.target, HttpTarget) and upstream.target.is_share:
+        return ShareSupervisor
+    return BridgeSupervisor if isinstance(upstream.target, BridgeTarget) else UpstreamSupervisor
 
 
 def _allow_many_sockets() -> None:

@@ -8,6 +8,9 @@ CALLS_PER_BRIDGE = 4 * CALLS_PER_SERVER  # from all gateways
 POSTS_PER_SERVER = 2 * CALLS_PER_SERVER  # a server that floods the relay with pings stops getting answers
 SESSIONS = 10_000
 UPSTREAM_SESSIONS = 10_000  # clients' own sessions with servers
+SHARE_TUNNELS = 20_000  # from consumers' gateways, one for each client; one namespace gets half of them at most
+CALLS_PER_TUNNEL = CALLS_PER_SERVER  # a consumer's gateway sends no more
+TUNNEL_STREAMS = 8
 SESSION_TOOLS = 1000  # reported of one server, beyond those that its supervisor's session lists
 STREAMS = 10_000
 SUBSCRIPTIONS = 1024  # resources, for one client
@@ -30,6 +33,7 @@ PIPE_BACKLOG_BYTES = 64 * MIB  # on the way to one process or bridge
 # The memory budget: request bodies, and the results and notifications that clients have not read yet.
 MEMORY_BYTES = 128 * MIB
 MEMORY_OVERDRAWN_BYTES = 192 * MIB
+CONSUMER_BYTES = MEMORY_BYTES  # the same, of one namespace's tunnels to a shared server
 SMALL_BYTES = 128 * 1024  # a request or a result up to this size is not counted
 ROOM_WAIT_SECONDS = 120.0
 # Without progress for this long, a client loses its part of the budget to one that waits for it.

@@ -12,6 +12,8 @@ ISTIO_AMBIENT_PORT = 15008  # in ambient mode, all traffic arrives through a tun
 def network_policy(workload: Workload, settings: PodSettings) -> Body:
     owner = workload.owner
     peers = _its_gateways(owner) if isinstance(owner, McpServer) else _agents_and_operator(settings.network_policies)
+    if workload.consumers:
+        peers.append(_gateways_in(workload.consumers))
     ports = [workload.port, *([ISTIO_AMBIENT_PORT] if settings.istio else [])]
     return {
         "metadata": workload.metadata,
@@ -26,6 +28,13 @@ def network_policy(workload: Workload, settings: PodSettings) -> Body:
 def _its_gateways(server: McpServer) -> list[Body]:
     profiles = sorted(set(server.spec.profiles))
     return [{"podSelector": {"matchLabels": names.own_labels("gateway", profile)}} for profile in profiles]
+
+
+def _gateways_in(namespaces: tuple[str, ...]) -> Body:
+    """A selector has no globs, so this names the namespaces that use a share now."""
+    named = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": list(namespaces)}
+    gateways = {names.MANAGED_BY: names.MANAGER, names.COMPONENT: "gateway"}
+    return {"namespaceSelector": {"matchExpressions": [named]}, "podSelector": {"matchLabels": gateways}}
 
 
 def _agents_and_operator(settings: NetworkPolicies) -> list[Body]:

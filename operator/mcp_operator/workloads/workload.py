@@ -22,6 +22,7 @@ class Workload:
     port: int
     slot: str = SLOTS[0]
     headless: bool = False  # names a gateway's second Service
+    consumers: tuple[str, ...] = ()  # the namespaces whose gateways use a server that this gateway shares
 
     @classmethod
     def of_server(cls, server: McpServer, slot: str = SLOTS[0]) -> Self:

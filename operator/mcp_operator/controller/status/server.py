@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from mcp_operator.access.policy import rule_problems
 from mcp_operator.api.base import Condition
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.credentials import MASK, mask_url
@@ -42,7 +43,7 @@ def server_status(
 
     needed = [connection.condition(), _worst_rendered(admission, rendered)]
     ready = Condition.of(ConditionType.READY, True, *_ready_reason(connection, count))
-    summary = summarize([*needed, *unapproved], ready, stalled=connection.stalled)
+    summary = summarize([*needed, *unapproved, *_invalid_shares(server)], ready, stalled=connection.stalled)
     conditions = [
         summary[0],
         *needed,
@@ -113,6 +114,13 @@ def _withheld(server: McpServer, withheld: tuple[str, ...]) -> list[Condition]:
         return []
     message = f"Withheld from agents until approved: {name_some(withheld)}. {_how_to_approve(server)}"
     return [Condition.of(ConditionType.READY, False, Reason.TOOLS_WITHHELD, message)]
+
+
+def _invalid_shares(server: McpServer) -> list[Condition]:
+    """The server goes on serving, and so do its other rules."""
+    problems = "; ".join(f"spec.{problem}" for problem in rule_problems("share", server.spec.share))
+    message = f"A rule that doesn't compile grants nothing. Correct {problems}"
+    return [Condition.of(ConditionType.READY, False, Reason.INVALID_INPUT, message)] if problems else []
 
 
 def _awaits_approval(server: McpServer, changes: ToolChanges) -> list[Condition]:

@@ -32,7 +32,7 @@ def record_call(call_log: CallLog, call: Call, outcome: Outcome) -> None:
         "logger": log.name,
         "message": "call",
         "profile": caller.principal.profile,
-        "agent": caller.principal.agent or None,
+        "agent": caller.agent or None,
         "subject": caller.subject or None,
         "namespace": caller.namespace or caller.principal.namespace or None,
         "source": call.reply.source,

@@ -76,7 +76,7 @@ class Authenticator:
 
     def authenticate(self, authorization: str) -> Caller:
         """Raises Unauthenticated."""
-        token = _bearer(authorization)
+        token = bearer_token(authorization)
         digest, now = _digest(token), time.time()
         if (credential := self._tokens.get(digest)) and now < credential.expires_at:
             caller = credential.caller
@@ -134,10 +134,10 @@ class Authenticator:
 
 
 def bearer_matches(authorization: str, token: str) -> bool:
-    return bool(token) and hmac.compare_digest(_digest(_bearer(authorization)), _digest(token))
+    return bool(token) and hmac.compare_digest(_digest(bearer_token(authorization)), _digest(token))
 
 
-def _bearer(authorization: str) -> str:
+def bearer_token(authorization: str) -> str:
     scheme, _, token = authorization.partition(" ")
     return token.strip() if scheme.lower() == "bearer" else ""
 

@@ -24,6 +24,8 @@ from mcp_operator.relay.protocol.frames import Json, RpcError, member
 from mcp_operator.relay.transports.base import UpstreamError
 from mcp_operator.relay.upstream.session import UpstreamSession
 
+_OWNERS_TO_KNOW = "The shared server is unavailable. Its status and its gateway's log, in its own namespace, say why."
+
 ExitHook = Callable[["Call", Outcome], None]
 
 
@@ -198,6 +200,8 @@ class Call:
         if self.done:
             return
         self._context.deadlines.clear(self)
+        if outcome == "unavailable" and self.client.caller.principal.consumer:  # the cause may quote a command or a URL
+            reply = RpcError(frames.INTERNAL_ERROR, _OWNERS_TO_KNOW).frame()
         if self._relay and not self._relay.close(reply, outcome):
             return
         self.done = True

@@ -22,13 +22,17 @@ Grants = Callable[[str], Sequence[NamedGrant]]
 
 
 class Principal:
-    """A holder of rights and limits: an McpAgent, or a profile's shared token. It outlasts changes of configuration."""
+    """A holder of rights and limits: an McpAgent, a profile's shared token, or a consumer of a shared server.
+
+    It outlasts changes of configuration.
+    """
 
     def __init__(self, profile: str, agent: str = "", grants: Grants | None = None) -> None:
         """Without `grants` it may use everything."""
         self.profile = profile
         self.agent = agent  # empty for the shared token
         self.namespace = ""  # of its profile
+        self.consumer = ""  # the namespace, if it is one that a server is shared with
         self.restricted = grants is not None
         self.enabled = True
         self.version = 0  # counts changes of its access
@@ -87,6 +91,8 @@ class Principal:
             self.count_slot(slot, -1)
 
     def __str__(self) -> str:
+        if self.consumer:
+            return f"the namespace {self.consumer}"
         return f"the McpAgent {self.agent}" if self.agent else "this caller"
 
 
@@ -96,8 +102,9 @@ class Caller:
 
     principal: Principal
     subject: str = ""  # a JWT's `sub`
-    namespace: str = ""  # of a ServiceAccount
+    namespace: str = ""  # of a ServiceAccount, or of a consumer
     claims: Claims = field(default_factory=dict, compare=False, repr=False)
+    claimed_agent: str = ""  # a consumer's word for which of its McpAgents is calling
 
     @property
     def profile(self) -> str:
@@ -105,7 +112,7 @@ class Caller:
 
     @property
     def agent(self) -> str:
-        return self.principal.agent
+        return self.principal.agent or self.claimed_agent
 
     @property
     def name(self) -> tuple[str, ...]:

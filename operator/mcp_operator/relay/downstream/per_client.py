@@ -48,7 +48,8 @@ class PerClientSession(UpstreamSession):
         server_requests: PendingServerRequests,
         uris: Counter[str],
     ) -> None:
-        super().__init__(server.new_transport(client.id), server.redact, uris, self._pass_on)
+        transport = server.client_transport(client.id, client.caller.agent, client.caller.name)
+        super().__init__(transport, server.redact, uris, self._pass_on)
         self.server = server
         self.client = client  # for a caller's session, its first request
         self.owner = _owner(client)

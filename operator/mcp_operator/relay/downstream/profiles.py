@@ -11,6 +11,7 @@ from mcp_operator.relay.downstream.issuers import Issuers
 from mcp_operator.relay.downstream.per_client import PerClientSessions
 from mcp_operator.relay.downstream.routes import Route, ServerRoute
 from mcp_operator.relay.downstream.search_route import SearchRoute
+from mcp_operator.relay.downstream.shares import Shares
 from mcp_operator.relay.downstream.telemetry import Meter
 from mcp_operator.relay.downstream.tool_names import NamingRules
 from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
@@ -22,6 +23,7 @@ class ServedProfile:
     def __init__(self, config: ProfileConfig, per_client: PerClientSessions, issuers: Issuers) -> None:
         self.config = config
         self.authenticator = Authenticator(config.name, issuers)
+        self.shares = Shares(config.name)
         self._per_client = per_client
         self._servers: Mapping[str, UpstreamSupervisor] = {}
         self._backends: dict[str, Backend] = {}
@@ -43,7 +45,7 @@ class ServedProfile:
         """`key` signs task ids. Returns whether anyone's access has changed."""
         filters_changed = config.filters != self.config.filters
         self.config, self._servers = config, servers
-        changed = set(self.authenticator.update(config, key))
+        changed = {*self.authenticator.update(config, key), *self.shares.update(config, key)}
         for name, backend in list(self._backends.items()):
             backend.filters = config.filters.get(name, NO_FILTERS if self._has(name) else backend.filters)
             if not self._has(name) or (backend.server, backend.stopped) != self._state(name):
@@ -58,7 +60,9 @@ class ServedProfile:
         return bool(changed) or filters_changed
 
     def close(self) -> None:
-        self.authenticator.update(self.config.model_copy(update={"agents": {}}), b"")
+        emptied = self.config.model_copy(update={"agents": {}, "shares": {}})
+        self.authenticator.update(emptied, b"")
+        self.shares.update(emptied, b"")
         for route in self._routes.values():
             route.close()
         for backend in self._backends.values():

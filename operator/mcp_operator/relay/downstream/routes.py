@@ -154,7 +154,7 @@ class Route(ABC):
 
     def versions(self) -> list[str]:
         """A PerClient process needs sessions. Clients that know both eras fall back when the modern one is absent."""
-        if any(server.per_client and not server.is_http for server in _servers(self.backends)):
+        if any(server.needs_legacy_sessions for server in _servers(self.backends)):
             return list(frames.LEGACY_VERSIONS)
         return [frames.MODERN_VERSION]
 
@@ -182,7 +182,7 @@ class Route(ABC):
                 listed = self.list_tools(client)
                 if call.reply.to_gateway:  # which compares the digests of the server's own definitions
                     return listed | {"tools": list(self.backends[0].tools(client).values())}
-                if client.modern:
+                if client.modern or client.caller.principal.consumer:  # whose own gateway adapts them to the era
                     return listed
                 return listed | {"tools": list(map(eras.tool_for_legacy, listed["tools"]))}
             case "logging/setLevel":

@@ -114,7 +114,7 @@ class ClientSession:
             self.on_end.pop()()
 
 
-def _new_session_id(caller: Caller, capabilities: Json) -> str:
+def new_session_id(caller: Caller, capabilities: Json) -> str:
     letters = "".join(letter for letter, name in _LETTERS.items() if name in capabilities)
     stem = f"{secrets.token_hex(16)}-{letters}{'u' if 'url' in frames.member(capabilities, 'elicitation') else ''}"
     return f"{stem}.{_owner_digest(caller, stem)}"
@@ -151,7 +151,7 @@ class SessionStore:
 
     def create(self, route: Screen, caller: Caller, capabilities: Json) -> ClientSession:
         """For an `initialize`. Raises RpcError at the limit."""
-        client = self.find(route, caller, _new_session_id(caller, capabilities))
+        client = self.find(route, caller, new_session_id(caller, capabilities))
         assert client
         client.listed = None
         return client

@@ -1,6 +1,7 @@
-"""A bridge's end of a gateway's tunnel: the same calls and sessions as over HTTP, without a request for each."""
+"""The serving end of a gateway's tunnel: the same calls and sessions as over HTTP, without a request for each."""
 
 from collections.abc import Awaitable
+from typing import ClassVar
 
 from aiohttp import web
 
@@ -18,10 +19,10 @@ from mcp_operator.relay.transports import wire
 from mcp_operator.relay.upstream.handshake import ANY_AGENT
 
 
-class _TunnelReply(Reply):
+class TunnelReply(Reply):
     __slots__ = ("_origin", "_tunnel")
 
-    to_gateway = True
+    to_gateway: ClassVar = True
 
     def __init__(self, outbox: Outbox, tunnel: "Tunnel", origin: object, is_stream: bool) -> None:
         super().__init__(outbox, is_stream)
@@ -43,6 +44,10 @@ class _TunnelReply(Reply):
 
 
 class Tunnel:
+    """As a bridge has it, which trusts the gateway at the other end."""
+
+    _reply: ClassVar = TunnelReply
+
     def __init__(
         self, endpoint: Endpoint, route: Route, caller: Caller, socket: web.WebSocketResponse, modern: bool
     ) -> None:
@@ -85,15 +90,17 @@ class Tunnel:
 
     def _client(self, session: str | None, frame: Json) -> ClientSession:
         if self._modern:
-            meta = member(member(frame, "params"), "_meta")
-            return ClientSession(
-                self._caller, "", member(meta, frames.CAPABILITIES_KEY), True, meta.get(frames.LOG_LEVEL_KEY)
-            )
+            return self._modern_client(frame)
         if not session:
             return self._gateway if session is None else ClientSession(self._caller, "", ANY_AGENT)
         if client := self._endpoint.sessions.find(self._route, self._caller, session, vouched=True):
             return client
         raise RpcError(frames.INVALID_REQUEST, "The session has ended. Start a new one with `initialize`.")
+
+    def _modern_client(self, frame: Json) -> ClientSession:
+        meta = member(member(frame, "params"), "_meta")
+        capabilities = member(meta, frames.CAPABILITIES_KEY)
+        return ClientSession(self._caller, "", capabilities, True, meta.get(frames.LOG_LEVEL_KEY))
 
     def _call(self, client: ClientSession, frame: Json) -> None:
         # A gateway asks once, for the most verbose of its clients, and filters for each of them itself.
@@ -101,7 +108,7 @@ class Tunnel:
             self._level = member(frame, "params").get("level")
         elif self._level:
             client.level = self._level
-        reply = _TunnelReply(self._endpoint.outbox, self, frame["id"], frame["method"] == "subscriptions/listen")
+        reply = self._reply(self._endpoint.outbox, self, frame["id"], frame["method"] == "subscriptions/listen")
         call = self.calls[frame["id"]] = self._endpoint.pipeline.open_call(frame, client, reply)
         if rest := self._endpoint.pipeline.submit(self._route, call):
             self._tasks.start(self._finish(call, rest))
@@ -112,8 +119,8 @@ class Tunnel:
             call.client.unsubscribe_all()
 
     def _cancel(self, request_id: object) -> None:
-        if call := self.calls.get(request_id):
-            call.cancel()
+        if frames.is_id(request_id) and (call := self.calls.get(request_id)):
+            call.client.calls.get(request_id, call).cancel()  # an earlier call may have taken this request over
             if not call.client.id:
                 call.client.unsubscribe_all()
 
@@ -123,5 +130,5 @@ class Tunnel:
         elif frame["method"] != wire.LISTEN:
             self._route.notify(client, frame)
         elif not self._stream or self._stream.done:
-            self._stream = _TunnelReply(self._endpoint.outbox, self, None, True)
+            self._stream = self._reply(self._endpoint.outbox, self, None, True)
             Listener(self._route.listeners, client, self._stream)

@@ -1,4 +1,7 @@
-"""A gateway's link to a bridge. Told each agent's session, the bridge keeps agents apart whichever replica they use."""
+"""Transports over a tunnel, and the one from a gateway to a bridge."""
+
+from abc import abstractmethod
+from typing import ClassVar
 
 import aiohttp
 
@@ -11,30 +14,24 @@ from mcp_operator.relay.transports.base import Transport, UpstreamError, is_agen
 from mcp_operator.relay.transports.dialer import Dialer
 
 
-class TunnelTransport(Transport):
-    def __init__(self, target: BridgeTarget, dialer: Dialer, modern: bool, agent_session: str) -> None:
+class WireTransport(Transport):
+    """Frames to another relay, over one WebSocket."""
+
+    _peer: ClassVar[str]  # as messages name the other end
+    _lost: ClassVar[Reason]
+
+    def __init__(self, agent_session: str = "") -> None:
         """With `agent_session`, everything on the link is that agent's."""
-        self.speaks_modern = modern
-        self._target = target
-        self._dialer = dialer
         self._agent_session = agent_session
         self._wire: wire.Wire | None = None
         self._tasks = Tasks()
 
+    @abstractmethod
+    async def _connect(self) -> aiohttp.ClientWebSocketResponse:
+        """Raises UpstreamError."""
+
     async def open(self) -> None:
-        try:
-            socket = await self._dialer.http.ws_connect(
-                self._target.url + wire.PATH,
-                params={"era": "modern" if self.speaks_modern else "legacy"},
-                headers={"Authorization": f"Bearer {self._target.token}"},
-                timeout=aiohttp.ClientWSTimeout(ws_close=1),
-                heartbeat=wire.HEARTBEAT_SECONDS,
-            )
-        except (aiohttp.ClientError, OSError) as error:
-            raise UpstreamError(
-                Reason.POD_NOT_READY, f"The server's pod can't be reached ({type(error).__name__})."
-            ) from None
-        self._wire = wire.Wire(socket)
+        self._wire = wire.Wire(await self._connect())
         self._tasks.start(self._read(self._wire))
 
     def send(self, frame: Json, session: str | None = None) -> None:
@@ -42,25 +39,48 @@ class TunnelTransport(Transport):
         has_room = opened and not (opened.congested and is_agents_request(frame, session))
         sent = opened and has_room and opened.send(self._agent_session or session, frame)
         if not sent and "method" in frame and "id" in frame:
-            self.receiver.fail(
-                frame["id"], UpstreamError(Reason.TIMEOUT, "The server's pod can't take this request now.")
-            )
+            problem = f"{self._peer.capitalize()} can't take this request now."
+            self.receiver.fail(frame["id"], UpstreamError(Reason.TIMEOUT, problem))
 
     def listen(self) -> None:
         self.send(message(wire.LISTEN))
-
-    def end_session(self) -> None:
-        self.send(message(wire.END_SESSION))
 
     async def close(self) -> None:
         if self._wire:
             await self._wire.close()
         await self._tasks.cancel()
 
+    def _receive(self, origin: int | None, frame: Json) -> None:
+        self.receiver.receive(frame, origin)
+
     async def _read(self, opened: wire.Wire) -> None:
         try:
-            await opened.run(lambda origin, frame: self.receiver.receive(frame, origin))
+            await opened.run(self._receive)
         finally:
-            self.receiver.on_disconnect(
-                UpstreamError(Reason.POD_NOT_READY, "The connection to the server's pod was lost.")
-            )
+            self.receiver.on_disconnect(UpstreamError(self._lost, f"The connection to {self._peer} was lost."))
+
+
+class TunnelTransport(WireTransport):
+    """Told each agent's session, a bridge keeps agents apart whichever replica they use."""
+
+    _peer = "the server's pod"
+    _lost = Reason.POD_NOT_READY
+
+    def __init__(self, target: BridgeTarget, dialer: Dialer, modern: bool, agent_session: str) -> None:
+        super().__init__(agent_session)
+        self.speaks_modern = modern
+        self._target = target
+        self._dialer = dialer
+
+    async def _connect(self) -> aiohttp.ClientWebSocketResponse:
+        query = {"era": "modern" if self.speaks_modern else "legacy"}
+        headers = {"Authorization": f"Bearer {self._target.token}"}
+        try:
+            return await wire.connect(self._dialer.http, self._target.url + wire.PATH, query, headers)
+        except (aiohttp.ClientError, OSError) as error:
+            raise UpstreamError(
+                Reason.POD_NOT_READY, f"The server's pod can't be reached ({type(error).__name__})."
+            ) from None
+
+    def end_session(self) -> None:
+        self.send(message(wire.END_SESSION))

@@ -81,6 +81,11 @@ class UpstreamSupervisor:
         return self.upstream.sessions == "PerClient" or (self.upstream.sessions is None and self._keeps_sessions)
 
     @property
+    def needs_legacy_sessions(self) -> bool:
+        """Whether each client gets a process, which a client with no session can't have."""
+        return self.per_client and not self.is_http
+
+    @property
     def is_http(self) -> bool:
         return isinstance(self.upstream.target, HttpTarget)
 
@@ -156,6 +161,10 @@ class UpstreamSupervisor:
             self._credentials = ServerCredentials(self.key, self.upstream, self.runtime, self.redact, self.republish)
         remote = self._credentials.new_client()
         return SseTransport(remote) if target.kind == "sse" else StreamableHttpTransport(remote)
+
+    def client_transport(self, client_session: str, agent: str, caller: tuple[str, ...]) -> Transport:
+        """For a client's own session. Only another gateway is told who is calling."""
+        return self.new_transport(client_session)
 
     def _needs_restart(self, previous: Upstream) -> bool:
         return not previous.same_connection(self.upstream)

@@ -62,7 +62,7 @@ class GatewayWorkload:
         applier: WorkloadApplier,
         settings: PodSettings,
     ) -> Condition:
-        workload = self._workload = Workload.of_gateway(profile)
+        workload = self._workload = replace(Workload.of_gateway(profile), consumers=self._consumers(profile, routes))
         before = self._condition, self._left_out, self._without_access, self._is_changing
         self._members, refused = frozenset(upstreams), None
         joined, self._agents = routes.agents.keys() - self._agents, frozenset(routes.agents)
@@ -131,6 +131,11 @@ class GatewayWorkload:
         self._replicas.close()
         self._stopping.close()
         self._pacer.forget(self._workload)
+
+    def _consumers(self, profile: McpProfile, routes: ProfileConfig) -> tuple[str, ...]:
+        state = self._context.state
+        servers = state.servers.in_namespace(profile.namespace).values() if routes.shares else ()
+        return state.shares.consumers_of_gateway(profile.name, servers)
 
     async def _may_update(self, pod: Body) -> bool:
         workload = self._workload

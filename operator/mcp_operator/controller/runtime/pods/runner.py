@@ -63,7 +63,7 @@ class PodsRunner:
                 "tlsCaFile is a path on the operator's machine. In a cluster, put the CA in a ConfigMap and set tlsCa."
             )
             raise ReasonedError(Reason.INVALID_INPUT, message)
-        if spec.url:
+        if spec.is_remote:
             await self.stop_server(resolved.server, objects)  # it may have had a command before
             return Versions(resolved.upstream(resolved.http_target()))
         return await self._servers.run(resolved, objects)
@@ -84,7 +84,7 @@ class PodsRunner:
             gateway.close()
 
     def report(self, server: McpServer, profile: str, upstream: Upstream, key: str) -> Report | None:
-        if server.spec.url:
+        if server.spec.is_remote:
             return self._gateways.report(server.namespace, profile, key, upstream)
         return self._servers.report(server, profile, upstream, key)
 
