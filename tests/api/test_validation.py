@@ -107,6 +107,8 @@ INVALID = [
     (STDIO | IN_AGENT | {"podTemplate": {"metadata": {"labels": {"a": "b"}}}}, "podTemplate: .*runIn"),
     (STDIO | IN_AGENT | {"sessions": "PerClient"}, "sessions: .*runIn"),
     (STDIO | IN_AGENT | {"tools": {"deny": ["*"]}}, "tools: .*runIn"),
+    (STDIO | IN_AGENT | {"resources": {"deny": ["*"]}}, "resources: .*runIn"),
+    (STDIO | IN_AGENT | {"prompts": {"deny": ["*"]}}, "prompts: .*runIn"),
     (STDIO | {"env": {"__jsExpr": "1"}}, "env: .*__jsExpr"),
     (STDIO | {"env": {"A=B": "1"}}, "env: .*legal variable"),
     (STDIO | {"env": {"PORT": 8080}}, "env.PORT"),

@@ -41,6 +41,8 @@ class Handovers:
         old.update(old.upstream.but(idle=None))  # calls that wait for it to wake get no later configuration
         new.key, new.on_report = old.key, partial(self.report, scope, key)
         new.update(upstream)
+        if new.report and new.report.revision == upstream.revision:  # an unchanged report is not published again
+            new.on_report(new.report)
         new.uris = old.uris
         if new.connection:
             new.connection.take_subscriptions(old.uris)
