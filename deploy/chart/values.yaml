@@ -31,6 +31,9 @@ crds:
 rbac:
   # Gives the built-in roles view, edit and admin their rights on McpServers, McpProfiles and McpAgents.
   aggregate: true
+  # Who may read the operator's Lease, and nothing else. The panel and doctor tell from it whether the operator runs.
+  leaseReaders:
+    - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
 
 # The pods that the operator generates. A resource's own podTemplate goes over these.
 pods:
@@ -58,6 +61,8 @@ pods:
     enabled: true
     # NetworkPolicy peers that may reach gateways, besides the pods of their own namespace and the operator.
     gatewayPeers: []
+    # Those that may reach a gateway's port 9464, whose metrics tell which agent calls what: Prometheus.
+    metricsPeers: []
 
 # The web panel. It has no rights of its own: it acts with the Kubernetes token that each visitor gives it.
 panel:

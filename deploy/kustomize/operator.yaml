@@ -47,6 +47,7 @@ data:
     networkPolicies:
       enabled: true
       gatewayPeers: []
+      metricsPeers: []
       operatorLabels:
         app.kubernetes.io/component: operator
         app.kubernetes.io/instance: mcp-operator
@@ -84,7 +85,7 @@ spec:
         app.kubernetes.io/instance: mcp-operator
         app.kubernetes.io/component: operator
       annotations:
-        checksum/settings: 79f8b7d80cdf6436bd76fafdbdd2b00a5f81f6aaf571fdf0b21d63e9c893eed1
+        checksum/settings: c904acd388d2a77887ff936314d02200fab5b02fbc998933e632fb358f0a43fa
     spec:
       serviceAccountName: mcp-operator
       enableServiceLinks: false

@@ -9,10 +9,11 @@ import pytest
 
 from mcp_operator.demo.cluster import Cluster
 from mcp_operator.demo.toolchain import programs
-from mcp_operator.kube.client import KubeClient
+from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.config import load_cluster_config
+from mcp_operator.kube.kinds import LEASES
 from mcp_operator.manage.operator_state import operator_state
-from tests.deploy.chart import CHART, HELM
+from tests.deploy.chart import CHART, HELM, one, rendered
 from tests.support.conditions import wait_for
 from tests.support.kube import manifest
 from tests.support.operator import Operator
@@ -78,6 +79,21 @@ def test_a_caller_who_may_not_read_the_lease_is_told_unknown(verdict, lease, kub
     viewer = account("viewer", [READ | {"apiGroups": ["mcp-operator.dev"]}]).kubeconfig
     found = verdict("--kubeconfig", viewer)
     assert (found["level"], "may not read its Lease" in found["message"]) == ("unknown", True)
+
+
+def test_the_chart_lets_everyone_read_the_operators_lease_and_no_other(lease, kube, account):
+    lease(holderIdentity="pod", leaseDurationSeconds=600)
+    for kind in ("Role", "RoleBinding"):
+        kube.apply(one(rendered(namespace=kube.namespace), kind, "mcp-operator-lease-reader"))
+    viewer = account("viewer", [READ | {"apiGroups": ["mcp-operator.dev"]}])
+
+    async def read(work):
+        async with KubeClient(await load_cluster_config(str(viewer.kubeconfig))) as client:
+            return await work(client)
+
+    eventually(lambda: asyncio.run(read(lambda client: operator_state(client, kube.namespace, []))).state == "running")
+    with pytest.raises(ApiError, match="forbidden"):
+        asyncio.run(read(lambda client: client.list_all(LEASES, kube.namespace)))
 
 
 def test_a_real_leader_is_running_after_its_first_renewals_and_stopped_once_it_exits(verdict, start_operator, kube):

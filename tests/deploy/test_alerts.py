@@ -1,25 +1,12 @@
 """The example alerts, in a real Prometheus that scrapes a real operator."""
 
 import httpx2
-import yaml
 
-from mcp_operator.demo.processes import Child, free_port, listening
-from mcp_operator.demo.toolchain import programs
-from tests.deploy.chart import DEPLOY
+from mcp_operator.demo.processes import free_port, listening
+from tests.deploy.prometheus import start_prometheus
 from tests.support.conditions import wait_for
 from tests.support.servers import stdio
 from tests.support.waiting import eventually
-
-
-def start_prometheus(folder, port, target):
-    settings = {
-        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-        "rule_files": [str(DEPLOY / "prometheus" / "alerts.yaml")],
-        "scrape_configs": [{"job_name": "operator", "static_configs": [{"targets": [target]}]}],
-    }
-    (folder / "prometheus.yml").write_text(yaml.safe_dump(settings))
-    command = [programs("prometheus 2.*") / "prometheus", f"--web.listen-address=127.0.0.1:{port}"]
-    return Child(command, folder / "prometheus.log", None, folder)
 
 
 def test_each_fault_raises_its_alert_and_a_healthy_server_none(kube, start_operator, tmp_path):

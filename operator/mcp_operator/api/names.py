@@ -14,6 +14,7 @@ DEFAULT_CREDENTIALS = "mcp-credentials"
 AGGREGATE_SERVER_NAME = "gateway"
 SEARCH_PATH = "/search"  # under a gateway's URL, and followed by /mcp
 TOKEN_VARIABLE = "MCP_GATEWAY_TOKEN"
+USAGE_TOKEN_KEY = "token"
 URL_VARIABLE = "MCP_GATEWAY_URL"
 
 # Labels and annotations that users set.
@@ -83,6 +84,10 @@ def env_secret(profile: str) -> str:
 
 def retired_tokens_secret(profile: str) -> str:
     return generated_name(profile, "mcp-retired-tokens")
+
+
+def usage_secret(profile: str) -> str:
+    return generated_name(profile, "mcp-usage")
 
 
 def agent_secret(agent: str) -> str:

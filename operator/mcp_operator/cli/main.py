@@ -23,6 +23,7 @@ SECTIONS = {
         "search": "search:search",
         "call": "call:call",
         "can-i": "can_i:can_i",
+        "usage": "usage:usage",
         "ui": "ui:ui",
     },
     "Troubleshooting": {

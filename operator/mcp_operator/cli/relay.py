@@ -32,8 +32,11 @@ _log_level = click.option(
     type=click.FloatRange(0),
     help="Seconds to go on serving after SIGTERM, while a Service catches up.  [default: 5; 0 with --host]",
 )
+@click.option("--metrics-port", type=click.IntRange(1, 65535), help="Also serve the metrics by agent and tool, here.")
 @_log_level
-def gateway(config: Path | None, host: str, port: int, linger: float | None, log_level: str) -> None:
+def gateway(
+    config: Path | None, host: str, port: int, linger: float | None, metrics_port: int | None, log_level: str
+) -> None:
     """Serve a profile's MCP servers to its agents."""
     if config is None:
         raise click.UsageError("Give the folder of the configuration with --config.")
@@ -42,7 +45,13 @@ def gateway(config: Path | None, host: str, port: int, linger: float | None, log
 
     program = Program()
     poll = config_poller(config, GatewayConfig, program.load)
-    _run(program.run(host, port, (0 if host else 5) if linger is None else linger, poll), port, log_level)
+    seconds = (0 if host else 5) if linger is None else linger
+
+    async def serve() -> None:
+        program.export_spans()
+        await program.run(host, port, seconds, poll, metrics_port or 0)
+
+    _run(serve(), port, log_level)
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

@@ -216,6 +216,7 @@ class ProfileConfig(Config):
     agents: dict[str, AgentConfig] = {}  # by the McpAgent's metadata.name
     namespace: str = ""  # for the log
     external_url: str = ""
+    usage_token: str = ""  # opens the counts of every agent's calls; agents don't have it
     filters: dict[str, ServerFilters] = {}  # by serverName
     shares: dict[str, ShareConfig] = {}  # by serverName
     prefix_all_tools: bool = True  # on /mcp. False prefixes only the names that several servers use

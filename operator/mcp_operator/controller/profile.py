@@ -19,7 +19,7 @@ from mcp_operator.controller.result import WAITING_FOR_PLAN, Done, Requeue, Resu
 from mcp_operator.controller.runtime.runner import Runner
 from mcp_operator.controller.state import LoadedLayer
 from mcp_operator.controller.status.profile import profile_status
-from mcp_operator.controller.tokens import provide_tokens, read_tokens, share_credentials
+from mcp_operator.controller.tokens import provide_tokens, provide_usage_token, read_tokens, share_credentials
 from mcp_operator.kube.client import ApiError
 from mcp_operator.kube.kinds import SECRETS
 from mcp_operator.kube.reference_cache import NamespacedObjects
@@ -176,6 +176,7 @@ class ProfileReconciler(Reconciler[McpProfile]):
             agents=agents,
             namespace=profile.namespace,
             filters={each.server_name: found for each in plan.members if (found := server_filters(each)).restricts},
+            usage_token=await provide_usage_token(profile, objects),
             external_url=profile.spec.gateway.external_url.rstrip("/"),
             shares=self._state.shares.configs(profile.name, plan.members),
             prefix_all_tools=profile.spec.tool_names.prefix == "Always",

@@ -19,6 +19,7 @@ from mcp_operator.contract.config import Token
 from mcp_operator.controller.heal.receipts import has_receipt, with_receipt
 from mcp_operator.controller.ownership import annotations_of, owned_by
 from mcp_operator.controller.state import LoadedLayer
+from mcp_operator.kube.client import ApiError
 from mcp_operator.kube.data import encode_data, is_own, secret_data
 from mcp_operator.kube.events import EventRecorder
 from mcp_operator.kube.kinds import SECRETS
@@ -55,6 +56,24 @@ async def provide_agent_secret(
         data.pop(names.TOKEN_VARIABLE, None)
     data |= _url(found, gateway_url) | await _values(credentials, objects)
     await _save_env(agent, found, data, objects)
+
+
+async def provide_usage_token(profile: McpProfile, objects: NamespacedObjects) -> str:
+    """The token that shows every agent's calls. It has a Secret of its own, which no agent loads."""
+    name = names.usage_secret(profile.name)
+    found = await objects.get(SECRETS, name)
+    if token := secret_data(found).get(names.USAGE_TOKEN_KEY, b"").decode(errors="replace").strip():
+        return token
+    if found and not is_own(found):
+        return ""
+    data = encode_data({names.USAGE_TOKEN_KEY: (token := _new_token()).encode()})
+    try:
+        await objects.save(SECRETS, found, {"metadata": owned_by(profile, name, "usage", found), "data": data})
+    except ApiError as error:
+        if error.status != 403:  # such as a full quota, which must not keep the gateway from its configuration
+            raise
+        return ""
+    return token
 
 
 async def read_tokens(owner: TokenOwner, objects: NamespacedObjects, events: EventRecorder) -> tuple[Token, ...]:

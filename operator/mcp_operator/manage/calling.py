@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -19,13 +18,11 @@ from mcp_operator.api.conditions import ConditionType
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
 from mcp_operator.kube.client import ApiError, KubeClient
-from mcp_operator.kube.data import secret_data
-from mcp_operator.kube.kinds import SECRETS, SERVICE_ACCOUNTS
+from mcp_operator.kube.kinds import SERVICE_ACCOUNTS
 from mcp_operator.manage.errors import ManageError
-from mcp_operator.manage.pods import find_pods, gateway_url, runs_in_pods
-from mcp_operator.manage.portforward import forward
+from mcp_operator.manage.gateways import connect_to_gateway, stored_token
+from mcp_operator.manage.pods import gateway_url, runs_in_pods
 from mcp_operator.manage.resources import headline, read_profile
-from mcp_operator.workloads.workload import RELAY_PORT
 
 SHORTEST_TOKEN_SECONDS = 600  # that the API server issues
 TIMEOUT_MARGIN_SECONDS = 30  # added to the server's timeout, so that the gateway's own error arrives first
@@ -72,7 +69,7 @@ async def _client(
     try:
         async with (
             asyncio.timeout(seconds),
-            _connect_to_gateway(kube, profile) as url,
+            connect_to_gateway(kube, profile) as url,
             httpx2.AsyncClient(
                 headers=headers, timeout=None, trust_env=False, event_hooks={"response": [check_admitted]}
             ) as http,
@@ -103,7 +100,7 @@ def callable_profile(server: McpServer, wanted: str = "") -> str:
 async def _shared_token(kube: KubeClient, profile: McpProfile) -> str:
     if not profile.spec.shared_token:
         raise ManageError(f"Profile {profile.name} has sharedToken: false. Call as an McpAgent, with --as NAME.")
-    return await _stored_token(kube, profile.namespace, names.env_secret(profile.name))
+    return await stored_token(kube, profile.namespace, names.env_secret(profile.name))
 
 
 async def _agent_token(kube: KubeClient, agent: McpAgent) -> str:
@@ -114,32 +111,10 @@ async def _agent_token(kube: KubeClient, agent: McpAgent) -> str:
             f"To see what its rules grant, run: kubectl mcp can-i --as {agent.name} SERVER TOOL"
         )
     if not agent.spec.service_account:
-        return await _stored_token(kube, agent.namespace, names.agent_secret(agent.name))
+        return await stored_token(kube, agent.namespace, names.agent_secret(agent.name))
     path = SERVICE_ACCOUNTS.path(agent.namespace, agent.spec.service_account, "token")
     wanted = {"audiences": [agent.audience], "expirationSeconds": SHORTEST_TOKEN_SECONDS}
     return str((await kube.request("POST", path, {"spec": wanted}))["status"]["token"])
-
-
-async def _stored_token(kube: KubeClient, namespace: str, name: str) -> str:
-    token = secret_data(await kube.get(SECRETS, namespace, name)).get(names.TOKEN_VARIABLE, b"").strip()
-    if not token:
-        raise ManageError(f"The Secret {name} holds no gateway token yet. To see why, run: kubectl mcp doctor")
-    if not re.fullmatch(rb"[ -~]+", token):  # the HTTP client's own error would quote it
-        raise ManageError(f"The gateway token in the Secret {name} has a character that HTTP can't send.")
-    return token.decode()
-
-
-@asynccontextmanager
-async def _connect_to_gateway(kube: KubeClient, profile: McpProfile) -> AsyncIterator[str]:
-    """The gateway's URL as seen from this machine."""
-    if not runs_in_pods(profile):
-        yield gateway_url(profile)
-        return
-    pod = next((pod for pod in await find_pods(kube, profile.namespace, "gateway", profile.name) if pod.ready), None)
-    if pod is None:
-        raise ManageError(f"No gateway pod of profile {profile.name} is ready. To see why, run: kubectl mcp doctor")
-    async with forward(kube.cluster_config, pod.namespace, pod.name, RELAY_PORT) as port:
-        yield f"http://127.0.0.1:{port}"
 
 
 def _as_manage_error(error: BaseException, profile: McpProfile, action: str) -> ManageError:

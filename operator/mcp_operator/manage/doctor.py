@@ -44,11 +44,11 @@ _RIGHTS = (
     ("patch", names.GROUP, PROFILES.plural, "heal"),
     ("get", "", "configmaps", "tools, diff"),
     ("create", "", "secrets", "add with a credential"),
-    ("get", "", "secrets", "call"),
+    ("get", "", "secrets", "call, usage"),
     ("create", "", "serviceaccounts/token", "--as, for an agent with a ServiceAccount"),
-    ("list", "", "pods", "call, logs"),
-    ("get", "", "pods/portforward", "call"),
-    ("create", "", "pods/portforward", "call"),
+    ("list", "", "pods", "call, logs, usage"),
+    ("get", "", "pods/portforward", "call, usage"),
+    ("create", "", "pods/portforward", "call, usage"),
     ("get", "", "pods/log", "logs"),
 )
 

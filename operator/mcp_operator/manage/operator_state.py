@@ -18,6 +18,7 @@ from mcp_operator.manage.pods import gateway_url, runs_in_pods
 
 CONNECT_SECONDS = 3
 POLL_SECONDS = 0.5
+USUAL_NAMESPACE = names.MANAGER  # of an install, where the chart lets everyone read the Lease
 
 _OUTDATED = "Statuses may be out of date."
 
@@ -75,7 +76,7 @@ async def _held(kube: KubeClient, leases: list[Body]) -> list[Body]:
 async def _read_leases(kube: KubeClient, namespace: str) -> tuple[list[Body], bool]:
     """The operators' Leases that the caller may read, and whether it may read those of every namespace."""
     leases: list[Body] = []
-    for where in dict.fromkeys([ALL, namespace, kube.cluster_config.namespace]):
+    for where in dict.fromkeys([ALL, namespace, kube.cluster_config.namespace, USUAL_NAMESPACE]):
         try:
             found = await kube.list_all(LEASES, where, fields=f"metadata.name={names.MANAGER}")
         except ApiError as error:

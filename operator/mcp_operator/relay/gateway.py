@@ -13,12 +13,13 @@ from aiohttp import web
 
 from mcp_operator.api.base import Body
 from mcp_operator.api.names import SEARCH_PATH, server_of_key
+from mcp_operator.contract import usage
 from mcp_operator.contract.config import BridgeTarget, GatewayConfig, HttpTarget, Upstream
 from mcp_operator.contract.report import Report
 from mcp_operator.contract.sharing import SHARES_PATH
 from mcp_operator.relay.downstream import resource_metadata, telemetry
 from mcp_operator.relay.downstream.audit import RejectionLog, record_call
-from mcp_operator.relay.downstream.auth import Unauthenticated
+from mcp_operator.relay.downstream.auth import Unauthenticated, bearer_matches
 from mcp_operator.relay.downstream.callers import Caller, Principal
 from mcp_operator.relay.downstream.endpoint import Endpoint
 from mcp_operator.relay.downstream.issuers import Issuers
@@ -27,6 +28,9 @@ from mcp_operator.relay.downstream.profiles import ServedProfile
 from mcp_operator.relay.downstream.rejection import Rejection
 from mcp_operator.relay.downstream.routes import Route
 from mcp_operator.relay.downstream.share_tunnel import ShareTunnels, admit_consumer, consumers_caller
+from mcp_operator.relay.downstream.spans import end_span, start_span
+from mcp_operator.relay.downstream.usage import usage_report
+from mcp_operator.relay.downstream.usage_metrics import UsageCollector
 from mcp_operator.relay.downstream.validation import names_loopback
 from mcp_operator.relay.handover import Handovers
 from mcp_operator.relay.transports.dialer import is_loopback
@@ -34,6 +38,7 @@ from mcp_operator.relay.upstream.borrowed import ShareSupervisor
 from mcp_operator.relay.upstream.bridged import BridgeSupervisor
 from mcp_operator.relay.upstream.runtime import RelayRuntime
 from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
+from mcp_operator.tracing import SpanExporter
 
 Page = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -59,6 +64,8 @@ class Gateway:
         self._servers: dict[str, dict[str, UpstreamSupervisor]] = {}  # by scope and key
         self._prefixes: dict[str, set[str]] = {}  # by scope
         self._profiles: dict[str, ServedProfile] = {}  # by prefix
+        self.usage_metrics = UsageCollector(self._profiles.values())
+        self._spans: SpanExporter | None = None
         self._on_loopback = True
         self._http: web.Server | None = None
         self._listener: asyncio.Server | None = None
@@ -78,6 +85,12 @@ class Gateway:
         telemetry.OPEN_CALLS.set_function(lambda: self.open_calls)
         telemetry.SESSIONS.set_function(lambda: len(self._endpoint.sessions))
         self._tick()
+
+    def export_spans(self) -> None:
+        """Traces each call from now on, if the environment names an OTLP endpoint."""
+        if spans := SpanExporter.from_environment():
+            self._spans, self._endpoint.pipeline.on_open = spans, partial(start_span, spans)
+            self._endpoint.pipeline.add_exit_hook(partial(end_span, spans))
 
     def configure(self, scope: str, config: GatewayConfig) -> None:
         """Replaces what `scope` had. Servers that didn't change keep their connections and their calls."""
@@ -142,6 +155,8 @@ class Gateway:
         if self._http:
             await self._http.shutdown(timeout=1)
         self._call_log.flush()
+        if self._spans:
+            await asyncio.to_thread(self._spans.close)
 
     def _set_issuer_keys(self, scope: str, keys: dict[str, Body]) -> None:
         before = self._issuer_keys.pop(scope, {})
@@ -194,7 +209,8 @@ class Gateway:
                 route, caller = await self._admit_with_new_keys(request, error)
             response = await self._endpoint.serve(route, caller, request)
         except Rejection as rejection:
-            response = self._describe_resource(request) or self._reject(request, rejection, caller)
+            other = self._describe_resource(request) or (rejection.status == 404 and self._report_usage(request))
+            response = other or self._reject(request, rejection, caller)
         if self.closing:
             response.force_close()
         return response
@@ -264,6 +280,17 @@ class Gateway:
             if issuers and (document := resource_metadata.document(profile.config, issuers, described)):
                 return web.json_response(document)
         return None
+
+    def _report_usage(self, request: web.BaseRequest) -> web.Response | None:
+        """For a request that no route has taken."""
+        prefix, found, rest = request.path.rpartition(usage.PATH)
+        if request.method != "GET" or not found or rest or not (profile := self._profiles.get(prefix)):
+            return None
+        if not bearer_matches(request.headers.get("Authorization", ""), profile.config.usage_token):
+            problem = "This needs the token in the Secret <profile>-mcp-usage. An agent's token does not open it."
+            return self._reject(request, Rejection(401, problem), None)
+        report = usage_report(profile.since, profile.principals(), profile.server_usage)
+        return web.json_response(text=report.model_dump_json())
 
     def _oidc_issuers(self, profile: ServedProfile) -> list[str]:
         issuers = profile.authenticator.issuers if profile.config.external_url else []

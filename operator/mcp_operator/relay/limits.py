@@ -21,6 +21,9 @@ VERIFIED_TOKENS = 10_000  # JWTs that one profile remembers
 ISSUER_DOCUMENT_BYTES = MIB
 REJECTIONS_LOGGED_PER_MINUTE = 60  # HTTP requests of one agent, or from one address
 REJECTED_SOURCES_LOGGED = 100  # in a minute
+TALLIES = 1000  # kinds of call that are counted apart, for one caller or one server
+RECENT_CALLS = 50  # of one caller
+RECENT_CALLS_REPORTED = 500
 
 INSTRUCTIONS_LENGTH = 32_000  # of one server, on /mcp
 LIST_PAGES = 1000

@@ -65,10 +65,11 @@ class Program(Gateway):
             if (loaded := Report(revision=agent.revision, reason=Reason.CONNECTED)) != self._feed.reports.get(key):
                 self._feed.publish(key, loaded)
 
-    async def run(self, host: str, port: int, linger: float, poll: Callable[[], None]) -> None:
+    async def run(self, host: str, port: int, linger: float, poll: Callable[[], None], metrics_port: int = 0) -> None:
         """`linger` is how long a Service may go on sending clients here after SIGTERM."""
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self.begin_draining)
+        metrics = await self._serve_all_metrics(host, metrics_port) if metrics_port else None
         await self.start(host, port)
         log.info("Listening on %s:%d", host or "*", self.port)
         try:
@@ -80,6 +81,8 @@ class Program(Gateway):
             await asyncio.sleep(linger)
         finally:
             await self.close(_DRAIN_SECONDS)
+            if metrics:
+                await metrics.cleanup()
 
     def _end_streams(self) -> None:
         super()._end_streams()
@@ -103,12 +106,27 @@ class Program(Gateway):
         ready = self._is_ready() and not self.closing
         return web.Response(text="ok\n") if ready else web.Response(status=503, text="starting or stopping\n")
 
-    async def _metrics(self, request: web.BaseRequest) -> web.Response:
+    async def _metrics(self, request: web.BaseRequest, more: bytes = b"") -> web.Response:
         telemetry.SERVERS.clear()
         servers = (report for key, report in self._feed.reports.items() if not key.startswith(AGENT_PREFIX))
         for reason, count in Counter(report.reason for report in servers).items():
             telemetry.SERVERS.labels(reason).set(count)
-        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        return web.Response(body=generate_latest() + more, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def _serve_all_metrics(self, host: str, port: int) -> web.BaseRunner:
+        """Serves every metric, with those by agent and by tool, on a port that agents need not reach."""
+
+        async def answer(request: web.BaseRequest) -> web.Response:
+            if request.path != "/metrics":
+                return web.Response(status=404, text="This port serves only /metrics.\n")
+            return await self._metrics(request, generate_latest(self.usage_metrics))
+
+        await (runner := web.ServerRunner(web.Server(answer, access_log=None), shutdown_timeout=0.5)).setup()
+        try:
+            await web.TCPSite(runner, host or None, port).start()
+        except OSError as error:  # a sidecar may have the port, and calls matter more than their metrics
+            log.error("No metrics are served on port %d: %s", port, error.strerror)
+        return runner
 
     async def _state(self, request: web.BaseRequest) -> web.StreamResponse:
         self._admit_operator(request)

@@ -4,7 +4,7 @@ from mcp_operator.api import names
 from mcp_operator.api.base import Body
 from mcp_operator.api.server import McpServer
 from mcp_operator.workloads.settings import NetworkPolicies, PodSettings
-from mcp_operator.workloads.workload import Workload
+from mcp_operator.workloads.workload import METRICS_PORT, Workload
 
 ISTIO_AMBIENT_PORT = 15008  # in ambient mode, all traffic arrives through a tunnel to this port
 
@@ -14,13 +14,16 @@ def network_policy(workload: Workload, settings: PodSettings) -> Body:
     peers = _its_gateways(owner) if isinstance(owner, McpServer) else _agents_and_operator(settings.network_policies)
     if workload.consumers:
         peers.append(_gateways_in(workload.consumers))
-    ports = [workload.port, *([ISTIO_AMBIENT_PORT] if settings.istio else [])]
+    tunnel = [{"port": ISTIO_AMBIENT_PORT}] if settings.istio else []
+    ingress = [{"from": peers, "ports": [{"port": workload.port}, *tunnel]}]
+    if workload.component == "gateway" and (scrapers := settings.network_policies.metrics_peers):
+        ingress.append({"from": list(scrapers), "ports": [{"port": METRICS_PORT}, *tunnel]})
     return {
         "metadata": workload.metadata,
         "spec": {
             "podSelector": {"matchLabels": workload.labels},
             "policyTypes": ["Ingress"],
-            "ingress": [{"from": peers, "ports": [{"port": port} for port in ports]}],
+            "ingress": ingress,
         },
     }
 

@@ -18,7 +18,8 @@ class NetworkPolicies(Spec):
     enabled: bool = True
     operator_namespace: str = Field(default_factory=lambda: os.environ.get("MCP_OPERATOR_NAMESPACE", "mcp-operator"))
     operator_labels: dict[str, str] = {"app.kubernetes.io/name": "mcp-operator"}
-    gateway_peers: tuple[Body, ...] = ()  # who else may reach gateways, such as Prometheus
+    gateway_peers: tuple[Body, ...] = ()  # who else may reach gateways, such as agents of other namespaces
+    metrics_peers: tuple[Body, ...] = ()  # who may read their metrics by agent and tool, such as Prometheus
 
 
 class PodSettings(Spec):

@@ -9,6 +9,7 @@ from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.server import McpServer
 
 RELAY_PORT = 8080
+METRICS_PORT = 9464  # a gateway's, for the metrics that agents must not read
 
 Component = Literal["server", "gateway"]  # also the name of the pod's main container
 # A server's next version starts in the slot that its serving version doesn't use. A gateway has only the first.

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
+from prometheus_client import REGISTRY
 from yarl import URL
 
 from mcp_operator.api.agent import McpAgent
@@ -49,7 +50,9 @@ class LocalRunner:
         self._issuer_keys: dict[str, dict[str, Body]] = {}  # by namespace, as last configured
 
     async def start(self) -> None:
+        self._gateway.export_spans()
         await self._gateway.start(self._host, self._port)
+        REGISTRY.register(self._gateway.usage_metrics)
 
     async def close(self) -> None:
         await self._gateway.close()

@@ -10,6 +10,7 @@ from mcp_operator.relay.downstream.call import Call
 from mcp_operator.relay.downstream.callers import Caller
 from mcp_operator.relay.downstream.rejection import Rejection
 from mcp_operator.relay.downstream.telemetry import CallLog, Outcome, log
+from mcp_operator.relay.downstream.usage import count_call
 
 _MAX_NAME_LENGTH = 128
 
@@ -20,6 +21,7 @@ def record_call(call_log: CallLog, call: Call, outcome: Outcome) -> None:
     if target is None and outcome in ("ok", "cancelled"):
         return
     seconds = time.monotonic() - request.received_at
+    count_call(call, outcome, seconds)
     if target:
         target.backend.meter.record(seconds, outcome)
     if not log.isEnabledFor(logging.INFO):

@@ -8,6 +8,7 @@ from mcp_operator.contract.config import NO_FILTERS
 from mcp_operator.relay import limits
 from mcp_operator.relay.downstream.per_client import PerClientSessions, needs_own_session
 from mcp_operator.relay.downstream.sessions import ClientSession
+from mcp_operator.relay.downstream.tallies import ServerUsage
 from mcp_operator.relay.downstream.telemetry import Meter
 from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.frames import Json, RpcError
@@ -36,6 +37,7 @@ class Backend:
         self.server = server
         self.stopped = stopped
         self.meter = meter
+        self.usage = ServerUsage()
         self.filters = NO_FILTERS
         self._per_client = per_client
 

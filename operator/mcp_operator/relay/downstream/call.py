@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mcp_operator.relay.downstream import eras
 from mcp_operator.relay.downstream.backend import Backend
@@ -88,6 +88,7 @@ class Call:
         "request",
         "session",
         "slot",
+        "span",
         "target",
     )
 
@@ -106,6 +107,7 @@ class Call:
         self.slot: Hashable | None = None  # what it counts against in its principal's `slots`
         self.lease: Lease | None = None  # of a large request, once the call has outlasted its HTTP response
         self.on_result: Callable[[Call, Json], None] | None = None  # sees the server's result before the client does
+        self.span: Any = None  # OpenTelemetry's, if calls are traced
         self.done = False
         self._context = context
         self._progress_token = meta.get("progressToken")

@@ -13,6 +13,7 @@ from mcp_operator.access.policy import NamedGrant, ServerAccess
 from mcp_operator.api.access import AccessRule, Grant
 from mcp_operator.api.base import Body
 from mcp_operator.api.globs import matches
+from mcp_operator.relay.downstream.tallies import CallerUsage
 
 log = logging.getLogger("mcp_operator.relay")
 
@@ -43,6 +44,7 @@ class Principal:
         self.open_calls = 0
         self.slots: dict[Hashable, int] = {}  # its open calls, by upstream session or by the server that they wait for
         self.streams = 0
+        self.usage = CallerUsage()
         self._grants = grants or _everything
         self._access: dict[str, ServerAccess] = {}
         self._refusals = (0, 0)  # a second of time.monotonic, and how many of its calls were past a limit in it
@@ -89,6 +91,11 @@ class Principal:
             yield
         finally:
             self.count_slot(slot, -1)
+
+    @property
+    def usage_name(self) -> str:
+        """In usage and metrics. A consumer's word for its agent could be anything, so it counts as one."""
+        return f"namespace/{self.consumer}" if self.consumer else self.agent
 
     def __str__(self) -> str:
         if self.consumer:

@@ -34,9 +34,16 @@ class Pipeline:
     def __init__(self, server_requests: PendingServerRequests, exit_hooks: Sequence[ExitHook]) -> None:
         """Each hook is called once for each call, however that ends."""
         self._context = CallContext(server_requests, Deadlines(), [*exit_hooks, _end_request], set())
+        self.on_open: Callable[[Call], None] | None = None
 
     def open_call(self, frame: Json, client: ClientSession, reply: Reply) -> Call:
-        return Call(frame, client, reply, self._context)
+        call = Call(frame, client, reply, self._context)
+        if self.on_open:
+            self.on_open(call)
+        return call
+
+    def add_exit_hook(self, hook: ExitHook) -> None:
+        self._context = self._context._replace(exit_hooks=[*self._context.exit_hooks, hook])
 
     def submit(self, route: Route, call: Call) -> Coroutine[Any, Any, None] | None:
         """None if the call is answered or with its server. Otherwise, the rest of the work, for the caller to await."""

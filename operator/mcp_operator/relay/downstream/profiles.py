@@ -1,5 +1,6 @@
 """One McpProfile's callers and routes. A route is made on first use, as most of thousands are never used."""
 
+import time
 from collections.abc import Callable, Iterable, Mapping
 
 from mcp_operator.api.names import SEARCH_PATH
@@ -7,11 +8,13 @@ from mcp_operator.contract.config import NO_FILTERS, ProfileConfig
 from mcp_operator.relay.downstream.aggregate import AggregateRoute
 from mcp_operator.relay.downstream.auth import Authenticator
 from mcp_operator.relay.downstream.backend import Backend
+from mcp_operator.relay.downstream.callers import Principal
 from mcp_operator.relay.downstream.issuers import Issuers
 from mcp_operator.relay.downstream.per_client import PerClientSessions
 from mcp_operator.relay.downstream.routes import Route, ServerRoute
 from mcp_operator.relay.downstream.search_route import SearchRoute
 from mcp_operator.relay.downstream.shares import Shares
+from mcp_operator.relay.downstream.tallies import ServerUsage
 from mcp_operator.relay.downstream.telemetry import Meter
 from mcp_operator.relay.downstream.tool_names import NamingRules
 from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
@@ -24,6 +27,8 @@ class ServedProfile:
         self.config = config
         self.authenticator = Authenticator(config.name, issuers)
         self.shares = Shares(config.name)
+        self.since = time.time()
+        self.server_usage: dict[str, ServerUsage] = {}  # outlasts a Backend, which is replaced when its server is
         self._per_client = per_client
         self._servers: Mapping[str, UpstreamSupervisor] = {}
         self._backends: dict[str, Backend] = {}
@@ -41,6 +46,9 @@ class ServedProfile:
     def routes(self) -> Iterable[Route]:
         return self._routes.values()
 
+    def principals(self) -> list[Principal]:
+        return [self.authenticator.shared.principal, *self.authenticator.agents.values(), *self.shares.principals()]
+
     def update(self, config: ProfileConfig, servers: Mapping[str, UpstreamSupervisor], key: bytes) -> bool:
         """`key` signs task ids. Returns whether anyone's access has changed."""
         filters_changed = config.filters != self.config.filters
@@ -50,6 +58,7 @@ class ServedProfile:
             backend.filters = config.filters.get(name, NO_FILTERS if self._has(name) else backend.filters)
             if not self._has(name) or (backend.server, backend.stopped) != self._state(name):
                 self._backends.pop(name).meter.retire()
+        self._drop_usage_of_removed_servers()
         for server_name, route in list(self._routes.items()):
             if self._serves(server_name):
                 self._bind(server_name, route)
@@ -71,6 +80,13 @@ class ServedProfile:
     def _serves(self, server_name: str | None) -> bool:
         return server_name in _OF_ALL_SERVERS or self._has(server_name or "")
 
+    def _drop_usage_of_removed_servers(self) -> None:
+        kept = {name: usage for name, usage in self.server_usage.items() if self._has(name)}
+        if len(kept) < len(self.server_usage):
+            self.server_usage = kept
+            for principal in self.principals():
+                principal.usage.keep_servers(kept)
+
     def _has(self, name: str) -> bool:
         return name in self.config.servers or name in self.config.stopped
 
@@ -86,5 +102,6 @@ class ServedProfile:
             if name not in self._backends:
                 meter = Meter(self.config.name, name)
                 self._backends[name] = Backend(name, *self._state(name), meter, self._per_client)
+                self._backends[name].usage = self.server_usage.setdefault(name, self._backends[name].usage)
                 self._backends[name].filters = self.config.filters.get(name, NO_FILTERS)
         route.bind([self._backends[name] for name in names])

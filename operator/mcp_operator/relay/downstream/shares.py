@@ -36,6 +36,9 @@ class Shares:
         self._consumers = {key: known for key, known in self._consumers.items() if key[0] in config.shares}
         return changed
 
+    def principals(self) -> list[Principal]:
+        return [principal for principal, _ in self._consumers.values()]
+
     def authenticate(self, server_name: str, authorization: str) -> Principal:
         """Raises Unauthenticated, with the same words whether the server is missing or not shared."""
         share = self._configs.get(server_name)
