@@ -10,6 +10,7 @@ from mcp_operator.cli.options import cluster_options, repeated_flags
 from mcp_operator.cli.output import output_option, say, say_data
 from mcp_operator.cli.session import Failure, in_cluster
 from mcp_operator.cli.tool_arguments import json_object, tool_arguments
+from mcp_operator.manage.tool_values import content_text
 
 if TYPE_CHECKING:
     from mcp_operator.kube.client import KubeClient
@@ -67,7 +68,7 @@ def call(
         say_data(result["structuredContent"], "json")
     else:
         for part in result["content"]:
-            say(_text(part).removesuffix("\n"), err=bool(result.get("isError")))
+            say(content_text(part).removesuffix("\n"), err=bool(result.get("isError")))
     if result.get("isError"):
         raise SystemExit(1)
 
@@ -82,11 +83,3 @@ def _find(review: "Review", name: str) -> "Tool":
     if tool.state == "withheld":
         raise Failure(f"{name} is withheld until it is approved. To review it, run: {command} --diff")
     return tool
-
-
-def _text(part: dict[str, Any]) -> str:
-    inner = part.get("resource", part)
-    if "text" in inner:
-        return str(inner["text"])
-    about = ", ".join(filter(None, [part["type"], inner.get("mimeType"), inner.get("uri")]))
-    return f"[{about}: use -o json for its data]"

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from mcp_operator.manage.tool_values import schema_types
+
 
 def tool_arguments(words: tuple[str, ...], parameters: Mapping[str, object]) -> dict[str, Any]:
     """`parameters` has the schema of each argument, as far as that is known."""
@@ -15,7 +17,7 @@ def tool_arguments(words: tuple[str, ...], parameters: Mapping[str, object]) -> 
         if word.lstrip().startswith("{"):
             arguments |= json_object(word)
         elif key and equals:
-            arguments[key] = _value(key, text, _types(parameters.get(key)))
+            arguments[key] = _value(key, text, schema_types(parameters.get(key)))
         else:
             raise click.UsageError("Write each argument as KEY=VALUE, or all of them as one JSON object.")
     return arguments
@@ -30,14 +32,6 @@ def _value(key: str, text: str, types: set[str]) -> object:
         if types:
             raise click.UsageError(f"{key} takes {' or '.join(sorted(types))}: write it as JSON.") from None
         return text
-
-
-def _types(schema: object) -> set[str]:
-    if isinstance(schema, list):
-        return {name for each in schema for name in _types(each)}
-    if isinstance(schema, dict):
-        return _types([schema.get(keyword) for keyword in ("type", "anyOf", "oneOf")])
-    return {schema} if isinstance(schema, str) else set()
 
 
 def json_object(text: str | bytes, what: str = "arguments") -> dict[str, Any]:

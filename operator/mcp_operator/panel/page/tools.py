@@ -4,9 +4,11 @@ import json
 
 from aiohttp import web
 
+from mcp_operator.access.policy import is_read_only
 from mcp_operator.api.base import Body
 from mcp_operator.manage.review import Tool, accept_tools, review_tools
 from mcp_operator.manage.text import visible
+from mcp_operator.manage.tool_values import schema_types
 from mcp_operator.panel.exchange import HEAL_SECONDS, KUBE, editor_for, json_body, reply
 from mcp_operator.panel.page.editing import ServerRequest
 
@@ -46,4 +48,25 @@ def _tool(tool: Tool) -> Body:
         "description": seen(str(tool.definition.get("description") or "")),
         "schema": seen(json.dumps(schemas, indent=2, ensure_ascii=False)),
         "withheld": tool.state == "withheld",
+        "id": tool.name,
+        "readOnly": is_read_only(tool.definition),
+        "parameters": [_parameter(name, schema, name in tool.required) for name, schema in tool.parameters.items()],
+    }
+
+
+def _parameter(name: str, schema: object, required: bool) -> Body:
+    about, types = schema if isinstance(schema, dict) else {}, schema_types(schema)
+    values = [True, False] if types - {"null"} == {"boolean"} else about.get("enum")
+    options = (
+        [(json.dumps(v), visible(v) if isinstance(v, str) else json.dumps(v)) for v in values]
+        if isinstance(values, list)
+        else []
+    )
+    description = visible(" ".join(str(about.get("description") or "").split()))
+    return {
+        "name": name,
+        "description": description,
+        "required": required,
+        "takesText": "string" in types,
+        "options": options,
     }

@@ -21,6 +21,10 @@ export const button = (label, onclick, style = "", properties = {}) =>
 
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
+export const duration = (seconds) => (seconds < 1 ? `${(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)} ms` : `${seconds.toFixed(1)} s`);
+
+export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
 export const notice = (tone, title, ...body) => h(`div.notice.${tone}`, title && h("strong", title), body);
 
 /** A node that says that it is loading, and then shows `draw(answer)` or the error. */

@@ -4,14 +4,14 @@ import { hasToken, read, signIn, signOut, takeTokenFromAddress } from "./api.js"
 import { openBackups } from "./backups.js";
 import { showBanners } from "./banners.js";
 import { closeDialogs } from "./dialog.js";
-import { byId, count, erase, h, notice, redraw } from "./dom.js";
+import { byId, count, erase, h, notice, pause, redraw } from "./dom.js";
 import { openEditor } from "./editor.js";
 import { openImporter } from "./importer.js";
 import { clearServers, showServers } from "./list.js";
 import { forgetScope, loadScope, scopeInAddress, showScope } from "./scope.js";
+import { clearViews, showViews } from "./views.js";
 
 const RETRY_MS = 3000;
-const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 let following;
 
@@ -35,6 +35,7 @@ function show(overview) {
   showScope(profiles);
   showBanners(overview);
   showServers(overview);
+  showViews(overview);
 }
 
 /** Removes the profile's data from the document, and doesn't only hide it. */
@@ -43,6 +44,7 @@ function clear() {
   byId("profile").hidden = true;
   for (const id of ["summary", "health", "banners"]) erase(byId(id));
   clearServers();
+  clearViews();
 }
 
 function signInForm(error) {

@@ -3,18 +3,21 @@
 import { post, read } from "./api.js";
 import { openDialog } from "./dialog.js";
 import { diff } from "./diff.js";
-import { count, fill, h, loading, notice, toast } from "./dom.js";
+import { button, count, fill, h, loading, notice, toast } from "./dom.js";
+import { tryTool } from "./trying.js";
 
-function tool({ name, description, schema, withheld }) {
+function tool(row, definition) {
+  const { name, description, schema, withheld } = definition;
+  const canCall = !withheld && row.state === "ok";
   const summary = h("summary", h("code", name), withheld && h("span.badge.warn", "Withheld"), h("span.quiet", description));
-  const node = h("details.tool", summary);
+  const node = h("details.tool", summary, canCall && button("Try it", () => tryTool(row, definition), ".small"));
   // Schemas are most of the text, so each is drawn when it is first opened.
   node.addEventListener("toggle", () => node.append(h("pre.code", { tabIndex: 0 }, schema)), { once: true });
   return node;
 }
 
 export function toolList(row) {
-  const draw = ({ tools }) => (tools.length ? tools.map(tool) : h("p.quiet", "It offers no tools."));
+  const draw = ({ tools }) => (tools.length ? tools.map((each) => tool(row, each)) : h("p.quiet", "It offers no tools."));
   return loading(read(row.scope, "tools", { server: row.resource }), draw, "div.tools");
 }
 

@@ -14,11 +14,12 @@ from mcp_operator.contract.usage import (
     UsageReport,
 )
 from mcp_operator.relay import limits
-from mcp_operator.relay.downstream.access import LISTS, TASK_METHODS
+from mcp_operator.relay.downstream.access import TASK_METHODS
 from mcp_operator.relay.downstream.call import Call
 from mcp_operator.relay.downstream.callers import Principal
 from mcp_operator.relay.downstream.tallies import ServerUsage, TallyKey
 from mcp_operator.relay.downstream.telemetry import Outcome
+from mcp_operator.relay.upstream.pagination import LISTS
 
 _KNOWN_METHODS = frozenset(
     (*GRANTED_BY, *LISTS, *TASK_METHODS, "initialize", "server/discover", "ping", "tools/list", "logging/setLevel")
