@@ -23,6 +23,12 @@ def test_all_examples_apply_side_by_side(kube, kubectl):
         assert stored.get("spec", {}).items() >= document.get("spec", {}).items()
 
 
+def test_the_job_for_python_agents_loads_the_secret_of_its_mcpagent(operator, kube, kubectl):
+    kubectl("apply", "-f", EXAMPLES / "agents" / "python-job.yaml")
+    secret = kubectl("get", "job/reporter", "-o=jsonpath={..containers[*].envFrom[0].secretRef.name}").stdout
+    assert wait_for(kube, "reporter", kind="McpAgent")["status"]["secretName"] == secret
+
+
 def test_all_examples_get_their_rows():
     command = [CLI, "render", "--profile=default", *EXAMPLES.glob("*.yaml")]
     done = subprocess.run(command, capture_output=True, text=True, check=False)

@@ -1,17 +1,14 @@
 """Each client that its makers publish on npm loads its rendered file and connects through a real gateway."""
 
 import json
-import os
 import re
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from mcp_operator.demo.toolchain import path_with
+from tests.render.isolated import run_client
 from tests.render.rendering import HOSTILE, in_agent, render, server
-from tests.support.installs import node, npm_command, npm_project
+from tests.support.installs import npm_command, npm_project
 from tests.support.servers import SIMPLE
 
 # Writes down what it was started with, and becomes the fixture server.
@@ -25,22 +22,6 @@ os.execv(sys.executable, {SIMPLE})
 def native(pattern):
     """Installation runs no scripts, so nothing has linked the platform's binary into place."""
     return [str(min((npm_project("clients") / "node_modules").glob(pattern)))]
-
-
-def run_client(home, file, text, command, **env):
-    (home / file).parent.mkdir(parents=True, exist_ok=True)
-    (home / file).write_text(text)
-    unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
-    done = subprocess.run(
-        [*unshare, sys.executable, "-m", "tests.render.isolated", home, home / file, *command],
-        env={"PATH": path_with(node().parent), "HOME": str(home), "GIVEN": "given", **env},
-        cwd=Path(__file__).parents[2],
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done
 
 
 def holds(format_, text):

@@ -1,12 +1,9 @@
 """The real DeepSeek Harness, with a loopback stand-in for its model that shows which tools the agent was given."""
 
-import json
 import subprocess
-import threading
 import uuid
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import httpx2
@@ -14,56 +11,15 @@ import httpx2
 from mcp_operator.demo.processes import Child, free_port
 from mcp_operator.demo.toolchain import path_with
 from tests.support.installs import node, npm_command
+from tests.support.model import ScriptedModel
 
 PATCH_FILE = "cordis.patch.yml"
 
 
-class ModelHandler(BaseHTTPRequestHandler):
-    """Streaming chat completions: asks for each planned call in turn, and then ends the turn."""
-
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        request = json.loads(body) if self.path.endswith("/chat/completions") else {}
-        delta, reason = self.server.step(request) if request.get("tools") else ({"content": "ok"}, "stop")
-        self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
-        self.end_headers()
-        for choice in ({"delta": {"role": "assistant", **delta}}, {"delta": {}, "finish_reason": reason}):
-            self.wfile.write(f"data: {json.dumps({'choices': [{'index': 0, **choice}]})}\n\n".encode())
-        self.wfile.write(b"data: [DONE]\n\n")
-
-    def log_message(self, *_):
-        pass
-
-
-class Model(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), ModelHandler)
-        self.plan([])
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
-
-    def plan(self, calls):
-        self.calls, self.tools, self.results = list(calls), [], []
-        self.finished = threading.Event()
-
-    def step(self, request):
-        names = (tool["function"]["name"] for tool in request["tools"])
-        self.tools = sorted(name for name in names if name.startswith("mcp__"))
-        self.results = [message["content"] for message in request["messages"] if message["role"] == "tool"]
-        if len(self.results) == len(self.calls):
-            self.finished.set()
-            return {"content": "done"}, "stop"
-        name, arguments = self.calls[len(self.results)]
-        function = {"name": name, "arguments": json.dumps(arguments)}
-        call = {"index": 0, "id": f"call_{len(self.results)}", "type": "function", "function": function}
-        return {"tool_calls": [call]}, "tool_calls"
+class Model(ScriptedModel):
+    @property
+    def tools(self):
+        return [name for name in self.offered if name.startswith("mcp__")]
 
     def env(self, home):
         """Everything that DSH would dial leads here."""
