@@ -66,9 +66,14 @@ def _say_totals(found: "Usage", counts: list["CallCount"], by: tuple[str, ...], 
 
     rows = totals(counts, by)
     if output:
-        items = [
-            row.group
-            | {"calls": row.calls, "outcomes": dict(row.outcomes), "meanMs": row.mean_ms, "last": timestamp(row.last)}
+        items: list[dict[str, object]] = [
+            {
+                **row.group,
+                "calls": row.calls,
+                "outcomes": dict(row.outcomes),
+                "meanMs": row.mean_ms,
+                "last": timestamp(row.last),
+            }
             for row in rows
         ]
         say_data({"since": timestamp(found.since), "missing": list(found.missing), "items": items}, output)
