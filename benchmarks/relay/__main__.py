@@ -19,11 +19,12 @@ from typing import NamedTuple
 import uvloop
 
 from benchmarks import report
-from benchmarks.relay import access
+from benchmarks.relay import access, share
 from benchmarks.relay.contenders import NODE_PEERS, PARTS, PROGRAMS, started
 from benchmarks.relay.load import PAYLOADS
 from benchmarks.report import MB, progress
 
+OWN_PARTS = {"access": access.measure, "share": share.measure}
 ONE_HOP = ("bridge", "gateway")
 STDIO_PEERS = (*NODE_PEERS, "mcp-proxy-pypi")
 SMALL = PAYLOADS["small"]
@@ -162,8 +163,8 @@ def main():
     targets = []
     for part in flags.parts:
         with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-            if part == "access":
-                targets += uvloop.run(access.measure(Path(folder), flags)) if names_in(part, flags) else []
+            if part in OWN_PARTS:
+                targets += uvloop.run(OWN_PARTS[part](Path(folder), flags)) if names_in(part, flags) else []
                 continue
             starting = (started(part, name, Path(folder), flags.baseline) for name in names_in(part, flags))
             if contenders := list(map(stack.enter_context, starting)):

@@ -34,6 +34,7 @@ PARTS = {
     "remote": ["gateway", "baseline", "nginx", "bare-aiohttp", "mcp-proxy-pypi", "fastmcp"],
     "memory": ["bridge", "gateway"],
     "access": ["gateway"],
+    "share": ["gateway"],
 }
 _NGINX = """
 daemon off; master_process off; pid {folder}/nginx.pid; events {{}}

@@ -5,10 +5,10 @@ import sys
 
 from benchmarks import report
 from benchmarks.report import MB, progress
-from benchmarks.scale import trials
+from benchmarks.scale import sharing, trials
 from benchmarks.scale.fleet import fleet_of
 
-PARTS = ["edits", "rest", "restart", "bystanders", "large", "takeover"]
+PARTS = ["edits", "rest", "restart", "bystanders", "large", "takeover", "sharing"]
 
 
 def parse_flags():
@@ -19,6 +19,7 @@ def parse_flags():
     flag("--only", nargs="*", choices=PARTS, default=PARTS, help="what to run after the floor and the first start")
     flag("--rest", type=float, default=35, metavar="SECONDS", help="the default outlasts every periodic check")
     flag("--bystanders", type=int, default=5000, help="how many unrelated objects")
+    flag("--namespaces", type=int, default=200, help="that share one server. Alone, that part needs no floor")
     return parser.parse_args()
 
 
@@ -62,6 +63,9 @@ def row(name, cost):
 def main():
     flags = parse_flags()
     report.machine()
+    shared = list(sharing.trials(flags.namespaces, flags.rest)) if "sharing" in flags.only else []
+    if flags.only == ["sharing"]:
+        return report.targets(shared)
     floors, starts = [], []
     for turn in range(1, flags.rounds + 1):
         with fleet_of(flags.servers) as fleet:
@@ -74,7 +78,7 @@ def main():
                 later = list(run_trials(fleet, operator, flags))
     floor, small = median(floors), median(starts)
     rows = [row("the floor", floor), row("the operator, one profile", small)]
-    targets = [*start_targets(small, floor), *later]
+    targets = [*start_targets(small, floor), *later, *shared]
     if "large" in flags.only:
         with fleet_of(10 * flags.servers, profiles=20) as fleet:
             large = fleet.run_operator(fleet.operator())

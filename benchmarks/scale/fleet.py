@@ -62,19 +62,19 @@ class Fleet:
             for _ in threads.map(self.kube.create, manifests):
                 pass
 
-    def operator(self, *flags, **options):
-        operator = Operator(self.cluster, *flags, namespaces=[NAMESPACE], **options)
+    def operator(self, *flags, namespaces=(NAMESPACE,), **options):
+        operator = Operator(self.cluster, *flags, namespaces=namespaces, **options)
         self.stack.callback(operator.close)
         return operator
 
     @contextmanager
-    def clock(self, kind, reached, count=1):
+    def clock(self, kind, reached, count=1, namespace=NAMESPACE):
         """Yields a function that waits until `count` objects have been seen `reached`, and returns that moment."""
         names, moments, done = set(), [], threading.Event()
 
         def note(resource, deleted):
             if not deleted and reached(resource):
-                names.add(resource["metadata"]["name"])
+                names.add(resource["metadata"]["uid"])
                 if len(names) >= count:
                     moments.append(time.monotonic())
                     done.set()
@@ -83,7 +83,7 @@ class Fleet:
             child.wait_until(done.is_set, f"{count} of {kind} to change", timeout=600)
             return moments[0]
 
-        with Watch(self.kube, kind, note):
+        with Watch(self.kube.within(namespace), kind, note):
             yield wait
 
     def run_floor(self):

@@ -38,6 +38,14 @@ def _pairs(given: tuple[str, ...], pattern: str, form: str) -> dict[str, str]:
     return pairs
 
 
+def _server_ref(_: click.Context, __: click.Parameter, given: str | None) -> dict[str, str] | None:
+    if given is None:
+        return None
+    if not (match := re.fullmatch(r"([^/]+)/([^/]+)", given)):
+        raise click.BadParameter("write it as NAMESPACE/NAME. To see what is offered, run: kubectl mcp list --shared")
+    return {"namespace": match[1], "name": match[2]}
+
+
 class _CommandAfterDashes(click.Command):
     """Without `--`, the `-e` of `docker run -e NAME=VALUE` would be taken for ours, without a word."""
 
@@ -57,6 +65,7 @@ class _CommandAfterDashes(click.Command):
 @click.command(cls=_CommandAfterDashes)
 @click.argument("name")
 @click.argument("words", nargs=-1, metavar="[URL | -- COMMAND [ARG]...]")
+@click.option("--from", "server_ref", callback=_server_ref, metavar="NAMESPACE/NAME", help="A server that is shared.")
 @click.option("-e", "--env", multiple=True, callback=_variables, metavar="NAME=VALUE", help="A variable. Repeatable.")
 @click.option("-H", "--header", "headers", multiple=True, callback=_headers, help="'Name: value'. Repeatable.")
 @click.option("-p", "--profile", "profiles", multiple=True, metavar="NAME", help="A profile to join. Repeatable.")
@@ -85,6 +94,7 @@ def add(name: str, dry_run: bool, output: str | None, wait: bool, timeout: float
     \b
       kubectl mcp add time -- uvx mcp-server-time
       kubectl mcp add docs https://mcp.example.com/mcp -H "Authorization: Bearer $TOKEN"
+      kubectl mcp add github --from platform/github
     """
     from mcp_operator.manage.servers import add_server
 
@@ -127,8 +137,8 @@ def _spec(words: tuple[str, ...], disabled: bool, **fields: Any) -> dict[str, An
         if " " in words[0] and credentials_in_args(words[0].split()):  # only an argument can become a reference
             raise click.UsageError("The command holds a credential. Give it and its arguments as separate words.")
         spec |= {"command": words[0], "args": words[1:]}
-    elif not fields["image"]:
-        raise click.UsageError("Give the server's URL, or its command after --, or --image.")
+    elif not fields["image"] and not fields["server_ref"]:
+        raise click.UsageError("Give the server's URL, or its command after --, or --image, or --from.")
     return spec | {"enabled": not disabled, "tools": tools}
 
 

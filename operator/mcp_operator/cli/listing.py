@@ -9,6 +9,7 @@ from mcp_operator.cli.arguments import PROFILE, Named, all_namespaces_option
 from mcp_operator.cli.options import cluster_options, repeated_flags
 from mcp_operator.cli.output import first_line, say, say_objects, say_table, warn
 from mcp_operator.cli.session import in_cluster
+from mcp_operator.cli.shared import list_shared
 
 if TYPE_CHECKING:
     from mcp_operator.kube.client import KubeClient
@@ -20,9 +21,19 @@ if TYPE_CHECKING:
 @click.option("-p", "--profile", type=PROFILE, help="Only this profile, or its servers or agents.")
 @click.option("-l", "--selector", default="", metavar="LABELS", help="Only those with these labels.")
 @click.option("-o", "--output", type=click.Choice(["wide", "name", "json", "yaml"]), help="Print in this format.")
+@click.option("--shared", is_flag=True, help="The servers that other namespaces share with this one.")
+@click.option("--from", "owners", multiple=True, metavar="NAMESPACE", help="With --shared, where to look. Repeatable.")
 @all_namespaces_option
 @cluster_options
-def list_resources(kind: str, profile: Named | None, selector: str, output: str | None, all_namespaces: bool) -> None:
+def list_resources(
+    kind: str,
+    profile: Named | None,
+    selector: str,
+    output: str | None,
+    all_namespaces: bool,
+    shared: bool,
+    owners: tuple[str, ...],
+) -> None:
     """List servers, profiles or agents, and their state."""
     from mcp_operator.api.agent import McpAgent
     from mcp_operator.api.conditions import ConditionType
@@ -31,6 +42,12 @@ def list_resources(kind: str, profile: Named | None, selector: str, output: str 
     from mcp_operator.api.server import McpServer
     from mcp_operator.kube.kinds import AGENTS, PROFILES, SERVERS
     from mcp_operator.manage.resources import list_bodies
+
+    if shared or owners:
+        if not shared or kind != "servers" or profile or all_namespaces:
+            raise click.UsageError("--shared lists servers for one namespace, without -p or -A. --from goes with it.")
+        list_shared(owners, selector, output)
+        return
 
     async def read(kube: "KubeClient", namespace: str) -> tuple[str, list[dict[str, Any]]]:
         scope = "" if all_namespaces else namespace
@@ -78,7 +95,10 @@ def _row(resource: "Managed", *, wide: bool, qualified: bool) -> dict[str, str]:
         row |= {"PROFILES": ",".join(spec.profiles)}
         if wide:
             row |= {"SERVER-NAME": resource.server_name, "TRANSPORT": spec.effective_transport}
-            row |= {"PROTOCOL": status.protocol_version or "-", "ENDPOINT": status.endpoint or "-"}
+            row |= {
+                "PROTOCOL": status.protocol_version or "-",
+                "ENDPOINT": str(spec.server_ref or status.endpoint or "-"),
+            }
     elif isinstance(resource, McpAgent):
         globs = dict.fromkeys(glob for rule in resource.spec.access for glob in rule.servers)
         row |= {"PROFILE": resource.spec.profile, "AUTHENTICATION": resource.spec.authentication}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from mcp_operator.access.policy import rule_problems
+from mcp_operator.access.policy import is_shared_with, rule_problems
 from mcp_operator.api import names
 from mcp_operator.api.base import Metadata
 from mcp_operator.api.conditions import Reason, ReasonedError
@@ -51,6 +51,7 @@ def render_manifests(manifests: Manifests, formats: Sequence[Format] = (), gatew
         for name, profile_plan in plan.profiles.items():
             result.files[namespace, name] = _render_profile(manifests, profile_plan, layers[name], result)
     _check_agents(manifests, result)
+    _check_shares(manifests, result)
     return result
 
 
@@ -70,6 +71,18 @@ def _check_agents(manifests: Manifests, result: Rendering) -> None:
             for position, rule in enumerate(agent.spec.access)
             if not any(matches(server.server_name, rule.servers) for server in servers)
         ]
+
+
+def _check_shares(manifests: Manifests, result: Rendering) -> None:
+    """The two sides are usually in different repositories, so a serverRef is checked only if its owner is here."""
+    servers = {(server.namespace, server.name): server for server in manifests.servers}
+    for server in manifests.servers:
+        place, ref = manifests.place(server), server.spec.server_ref
+        result.faults += [f"{place}: {problem}" for problem in rule_problems("spec.share", server.spec.share)]
+        owner = servers.get((ref.namespace, ref.name)) if ref and server.spec.enabled else None
+        if owner and not is_shared_with(owner.spec.share, server.namespace):
+            problem = f"spec.share of {ref} has no rule for the namespace {server.namespace}"
+            result.faults.append(f"{place}: {Reason.NOT_SHARED}: {problem}.")
 
 
 def _render_profile(manifests: Manifests, plan: ProfilePlan, layer: Layer, result: Rendering) -> dict[str, str]:

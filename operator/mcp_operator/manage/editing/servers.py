@@ -106,7 +106,7 @@ def _faults(old_spec: Body, changes: Body) -> Iterator[Fault]:
         yield Fault("serverName", "use 1 to 32 letters, digits, _ or -")
     yield from command_faults(changes)
     needed = "command" if new["transport"] == "stdio" else "url"
-    if not (new[needed] or new["image"] or new["port"]):
+    if not (new[needed] or new["image"] or new["port"] or any((spec.get("serverRef") or {}).values())):
         yield Fault(needed, f"a {new['transport']} server needs a {needed}")
         return
     try:

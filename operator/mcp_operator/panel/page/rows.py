@@ -6,6 +6,7 @@ from mcp_operator.api import names
 from mcp_operator.api.base import Body, Model
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.profile import ExternalRow
+from mcp_operator.api.sharing import SharedWith
 from mcp_operator.contract.login import login_advice
 from mcp_operator.manage.editing.errors import Code
 from mcp_operator.manage.editing.overrides import override_of
@@ -13,6 +14,7 @@ from mcp_operator.manage.editing.snapshot import Snapshot, Stored
 from mcp_operator.manage.files import StoredFiles
 from mcp_operator.manage.heal import queued_heal
 from mcp_operator.manage.resources import gitops_manager, is_current, previous_version_note
+from mcp_operator.manage.shares import describe_rule
 from mcp_operator.panel.health import NOT_APPLIED, Health, external_health, server_health
 from mcp_operator.panel.page.form import BLANK, RowForm
 
@@ -52,6 +54,9 @@ class PageRow(Model):
     tools_digest: str = ""
     tool_drift: str = ""
     needs_login: bool = False
+    borrowed_from: str = ""  # NAMESPACE/NAME
+    shares: tuple[str, ...] = ()  # its `share` rules, in words
+    shared_with: SharedWith | None = None
     previous_version: str = ""
 
 
@@ -92,6 +97,9 @@ def _managed_row(snapshot: Snapshot, stored: Stored, named: list[set[bytes]] | N
         import_notes="" if server.spec.enabled else server.metadata.annotations.get(names.IMPORT_NOTES, ""),
         queued_heal=queued_heal(server),
         needs_login=login_advice(server.name) in status.message and "--scope" not in status.message,
+        borrowed_from=str(server.spec.server_ref or ""),
+        shares=tuple(f"{', '.join(rule.namespaces)}: {describe_rule(rule)}" for rule in server.spec.share),
+        shared_with=status.shared_with if server.spec.share else None,
         seen=is_current(server),
         resource=server.name,
         other_profiles=tuple(each for each in server.spec.profiles if each != snapshot.profile.name),

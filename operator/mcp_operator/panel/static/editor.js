@@ -4,7 +4,7 @@ import { report } from "./actions.js";
 import { post } from "./api.js";
 import { conflictChoices } from "./conflicts.js";
 import { gitOpsWarning, openDialog, problemWith } from "./dialog.js";
-import { button, h } from "./dom.js";
+import { button, count, h } from "./dom.js";
 import { serverForm } from "./form.js";
 
 /** The form of a server that someone has deleted becomes that of a new one. Its stored credentials went with it. */
@@ -57,6 +57,7 @@ export function openEditor(overview, row, draft) {
       gitOpsWarning(row),
       handWritten && h("p.quiet", "What you change is kept in the McpProfile as an override. The hand-written file isn't touched."),
       row?.otherProfiles.length > 0 && h("p.quiet", `The change also reaches ${row.otherProfiles.join(", ")}.`),
+      row?.sharedWith?.count > 0 && h("p.quiet", `The change also reaches ${count(row.sharedWith.count, "namespace")} through its share.`),
       form.nodes,
     ],
     label: "Save",

@@ -18,6 +18,7 @@ const UNFITTING = {
   hosted: ["url", "tlsCaFile", "tlsInsecure"],
 };
 const MANAGED_ONLY = ["image", "port", "tlsCaFile", "tlsInsecure", "reconnectEnabled", "reconnectMaxAttempts"];
+const OWNERS_TO_SET = [...MANAGED_ONLY, ...REMOTE_UNFITTING, "transport", "url", "headers", "failOnStartupError"];
 
 const kindOf = ({ port, transport }) => (port ? "hosted" : (transport ?? "stdio"));
 
@@ -42,12 +43,14 @@ function fieldsOf(defaults, handWritten, isHidden) {
   };
 }
 
-function layOut(fields) {
+function layOut(fields, borrowedFrom) {
   const nodes = (...names) => names.map((name) => fields[name].node);
   return [
     h("div.columns", nodes("serverName", "transport")),
     nodes("command", "args", "env", "url", "headers"),
-    h("p.hint", "A value that is marked as secret, or looks like a credential, is saved in a Secret."),
+    borrowedFrom
+      ? h("p.hint", `This is ${borrowedFrom}. Its owner decides how it runs and what it may do.`)
+      : h("p.hint", "A value that is marked as secret, or looks like a credential, is saved in a Secret."),
     h("div.columns", nodes("image", "port")),
     h(
       "details",
@@ -71,6 +74,7 @@ export function serverForm(defaults, row) {
   function showFittingFields() {
     for (const [name, { node }] of Object.entries(fields)) {
       node.hidden = UNFITTING[fields.transport.value()].includes(name) || (handWritten && MANAGED_ONLY.includes(name));
+      node.hidden ||= Boolean(row?.borrowedFrom) && OWNERS_TO_SET.includes(name);
     }
   }
 
@@ -109,5 +113,5 @@ export function serverForm(defaults, row) {
   fields.transport.control.onchange = showFittingFields;
   showFittingFields();
   const marked = () => shown().flatMap(([name, field]) => (field.marked?.() ?? []).map((key) => name + key));
-  return { nodes: layOut(fields), fields, base, edited, marked, faults, placeErrors, showFittingFields };
+  return { nodes: layOut(fields, row?.borrowedFrom), fields, base, edited, marked, faults, placeErrors, showFittingFields };
 }

@@ -32,6 +32,8 @@ function badges(row) {
   return [
     row.origin === "external" && h("span.badge", "Hand-written"),
     row.overridden && h("span.badge.accent", "Overridden"),
+    row.borrowedFrom && h("span.badge", "Borrowed"),
+    row.shares.length > 0 && h("span.badge", "Shared"),
     row.queuedHeal && h("span.badge.accent", `Queued: ${row.queuedHeal}`),
     row.managedBy && h("span.badge", row.managedBy),
   ];
@@ -48,7 +50,7 @@ function headline(row, view) {
       badges(row),
     ),
     state(row, view),
-    h("code.target", row.target),
+    h("code.target", row.borrowedFrom || row.target),
     h("span.tool-count", row.state === "ok" && row.toolCount !== null && count(row.toolCount, "tool")),
     h(
       "div.controls",
@@ -84,15 +86,23 @@ function problems(row, view) {
   ];
 }
 
+function borrowers({ count: all, namespaces }) {
+  const more = all > namespaces.length ? ` and ${all - namespaces.length} more` : "";
+  return all ? namespaces.join(", ") + more : "No namespace";
+}
+
 function details(row, view) {
   const managed = row.origin === "managed";
   const locked = { disabled: !view.writable };
   const facts = {
     [managed ? "Resource" : "Row"]: row.resource || row.id,
-    Transport: row.fields.transport,
+    Transport: !row.borrowedFrom && row.fields.transport,
+    "Borrowed from": row.borrowedFrom,
     Server: row.serverInfo,
     Protocol: row.protocolVersion,
     "Also in": row.otherProfiles.join(", "),
+    "Offered to": row.shares.join("; "),
+    "Borrowed by": row.sharedWith && borrowers(row.sharedWith),
   };
   const fact = ([name, value]) => value && h("div", h("dt", name), h("dd", value));
   const actions = managed
