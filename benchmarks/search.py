@@ -9,6 +9,7 @@ import argparse
 import asyncio
 import csv
 import gc
+import itertools
 import json
 import math
 import random
@@ -16,18 +17,24 @@ import re
 import sqlite3
 import statistics
 import sys
+import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
 
+import httpx2
 import psutil
 
 from benchmarks import report
 from mcp_operator.search.index import ToolIndex
+from tests.support.relays import gateway_process, stdio_upstream
+from tests.support.servers import stdio, write_tools
+from tests.support.waiting import eventually
 
 RANKS = 5
 MANY = 10_000
 PER_SERVER = 20
+LISTED = 500
 
 
 def read(folder):
@@ -119,6 +126,42 @@ def at_scale(tools, answers):
     return index, {"p50": p50, "p95": p95, "size": size, "built": built, "change": change * 1000, "stall": stall * 1000}
 
 
+def bytes_for_an_agent(tools, answers):
+    """The response bodies of a real gateway with 500 tools: the list on /mcp, the list on /search/mcp, and searches."""
+    shuffled = random.Random(0).sample(tools, len(tools))
+    served = [
+        {"inputSchema": {"type": "object"}} | tool | {"name": f"{tool['name']}_{number}"}
+        for number, tool in zip(range(LISTED), itertools.cycle(shuffled))
+    ]
+    for tool in served:
+        tool.pop("server", None)
+    with tempfile.TemporaryDirectory() as folder:
+        server = stdio_upstream(**stdio("--tools", write_tools(Path(folder, "tools.json"), *served)))
+        with gateway_process(Path(folder), all=server) as (_, gateway), httpx2.Client(trust_env=False) as http:
+
+            def post(path, method, **params):
+                request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+                headers = {"Authorization": f"Bearer {gateway.token}", "Accept": "application/json"}
+                response = http.post(gateway.url + path, json=request, headers=headers, timeout=60)
+                assert not response.json()["result"].get("isError"), response.text
+                return response
+
+            eventually(lambda: len(post("/mcp", "tools/list").json()["result"]["tools"]) == LISTED)
+            full, listing = (len(post(path, "tools/list").content) for path in ("/mcp", "/search/mcp"))
+            searches = [
+                len(post("/search/mcp", "tools/call", name="find_tools", arguments={"query": query}).content)
+                for query in list(answers)[:300]
+            ]
+    shares = [100 * (listing + search) / full for search in searches]
+    return {
+        "full": full,
+        "listing": listing,
+        "search": statistics.median_low(searches),
+        "share": round(statistics.median(shares), 1),
+        "largest": round(max(shares), 1),
+    }
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="+", type=Path)
@@ -142,6 +185,13 @@ def main():
         ["", "p50 ms", "p95 ms", "Index MB", "First index s", "A server's change ms", "Longest stall ms"],
         [(name, *(f"{value:.1f}" for value in measured.values())) for name, measured in figures.items()],
     )
+    sizes = {name: bytes_for_an_agent(*data) for name, data in sets.items()}
+    report.table(
+        f"Bytes with {LISTED} tools:",
+        ["", "Full list", "Search's list", "A search, median", "Both, median %", "Both, largest %"],
+        [(name, *(f"{value:,}" for value in measured.values())) for name, measured in sizes.items()],
+    )
+    share = max(each["share"] for each in sizes.values())
     first, (score, _) = next(iter(scores.items()))
     slowest, largest, stall = (max(each[key] for each in figures.values()) for key in ("p50", "size", "stall"))
     return report.targets(
@@ -150,6 +200,7 @@ def main():
             ("A search under 10 ms (median)", f"{slowest:.1f} ms", slowest < 10),
             ("The index under 50 MB", f"{largest:.0f} MB", largest < 50),
             ("A server's change holds calls up for under 10 ms", f"{stall:.1f} ms", stall < 10),
+            ("The listing and one search under 5% of the full list's bytes (median)", f"{share}%", share < 5),
         ]
     )
 
