@@ -9,11 +9,15 @@ from tests.support.servers import stdio, write_tools
 
 def test_search_ranks_tools_by_their_descriptions(page, kube, operator, tmp_path):
     tools = [tool("shut", "Closes a ticket"), tool("new", "Reports a <b>bug</b> in a ticket"), tool("drop", "A bug")]
-    kube.server("desk", **stdio("--tools", write_tools(tmp_path / "tools.json", *tools)), tools={"deny": ["drop"]})
+    policy = {"deny": ["drop"], "overrides": {"shut": {"name": "finish"}}}
+    kube.server("desk", **stdio("--tools", write_tools(tmp_path / "tools.json", *tools)), tools=policy)
     wait_for(kube, "desk")
 
     page.get_by_role("searchbox").fill("ticket about bugs")
-    expect(page.locator(".ranked code")).to_have_text(["new", "shut"])
+    expect(page.locator(".ranked code")).to_have_text(["new", "finish"])
     expect(page.locator(".ranked li").first).to_contain_text("of deskReports a <b>bug</b>")
+    expect(page.get_by_text("No server in this profile matches")).to_be_hidden()
+    page.get_by_role("searchbox").fill("mcp__desk__finish")
+    expect(page.locator(".server .found")).to_have_text("finish")
     page.get_by_role("searchbox").fill("")
     expect(page.locator(".ranked")).to_be_hidden()

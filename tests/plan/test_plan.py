@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -102,9 +103,10 @@ def test_the_hand_written_layer_keeps_its_names_and_ids():
     assert refusals(result) == {"a": "DuplicateServerName", "b": "IdConflict"}
 
 
-def test_an_aggregate_profile_has_one_row_beside_those_that_agents_open_themselves():
-    result = plan([server("a"), server("b"), server("own", runIn="Agent")], [site(rows="Aggregate")])
+@pytest.mark.parametrize(("rows", "route"), [("Aggregate", "/mcp"), ("Search", "/search/mcp")])
+def test_an_aggregate_profile_has_one_row_beside_those_that_agents_open_themselves(rows, route):
+    result = plan([server("a"), server("b"), server("own", runIn="Agent")], [site(rows=rows)])
     assert [(row.server_name, row.url) for row in result.profiles["default"].rows] == [
-        ("gateway", ("http://gateway/mcp",)),
+        ("gateway", (f"http://gateway{route}",)),
         ("own", ()),
     ]

@@ -70,6 +70,9 @@ async def test_a_search_sees_only_what_its_caller_may_use(stage, desk):
     result = (await reader.call("find_tools", query="ticket"))["result"]
     assert result["structuredContent"]["tools"] == [READ | {"name": "a__issues_read"}]
 
+    stage.admit({"reader": agent_config("reader", {"servers": ["a"], "tools": ["close"]})})
+    assert await found(reader, "ticket") == ["a__close"]
+
 
 async def test_the_inner_call_is_judged_counted_and_logged_once(stage, desk, audit):
     rule = {"servers": ["a"], "tools": ["close"], "when": "args.number == 7"}

@@ -51,11 +51,13 @@ def _lists_all_tools(server: McpServer) -> bool:
 
 
 def _entry(server: McpServer, recorded: list[str] | None) -> Body:
+    own_names = dict.fromkeys([*server.status.tools, *(recorded or ())])
+    new_names = [new for own, new in server.spec.tools.new_names.items() if own in own_names]
     return {
         "id": server.metadata.uid,
         "serverName": server.server_name,
         "profiles": server.spec.profiles,
-        "tools": list(dict.fromkeys([*server.status.tools, *(recorded or ())])),
+        "tools": list(dict.fromkeys([*own_names, *new_names])),
         "complete": recorded is not None or _lists_all_tools(server),
     }
 

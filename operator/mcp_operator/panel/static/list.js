@@ -102,8 +102,8 @@ function draw() {
   drawFilters();
   drawRows(rows.slice(0, limit), matches);
   redraw(byId("after-list"), [rows.length, limit, overview.servers.length, overview.writeEnabled, notes, searching, ranked], () => [
+    (rows.length > 0 || !ranked?.tools.length) && ending(rows.length, searching),
     ranked && drawRankedTools(ranked),
-    ending(rows.length, searching),
     notes && drawSearchNotes(overview.scope, notes),
   ]);
 }

@@ -12,7 +12,7 @@ export function rankedTools({ scope, revision }, query, onLoad) {
   const key = JSON.stringify([scope, query]);
   if (ranking.key !== key || (ranking.revision !== revision && !ranking.loading)) {
     clearTimeout(ranking.timer);
-    const asked = (ranking = { key, revision, loading: Boolean(query), answer: ranking.key === key && ranking.answer });
+    const asked = (ranking = { key, revision, loading: Boolean(query), answer: ranking.key === key ? ranking.answer : null });
     const ask = () =>
       read(scope, "search-tools", { query })
         .catch((error) => ({ tools: [], error: error.message }))

@@ -99,8 +99,7 @@ class AggregateRoute(Route):
         return super().find_target(call)
 
     def find_tool(self, client: ClientSession, name: str) -> Target | None:
-        is_current = self._named_version == self.version and not self._has_own_tools(client)
-        if found := (self._names if is_current else self._name_tools(client)).find(name):
+        if found := self._name_table(client).find(name):
             return Target(self._by_name[found[0]], found[1])
         backend, shown = self._by_prefix(name) or (None, None)
         return Target(backend, backend.own_tool_name(client, shown or "")) if backend else None
@@ -204,6 +203,10 @@ class AggregateRoute(Route):
             each.server and each.server.lists_differ and each.catalog(client) is not each.catalog(None)
             for each in self.backends
         )
+
+    def _name_table(self, client: ClientSession) -> NameTable:
+        is_current = self._named_version == self.version and not self._has_own_tools(client)
+        return self._names if is_current else self._name_tools(client)
 
     def _name_tools(self, client: ClientSession) -> NameTable:
         """Names every served tool, whoever may use it, so that all callers have the same name for a tool."""

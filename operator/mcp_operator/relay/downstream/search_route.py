@@ -4,7 +4,10 @@
 counted, logged and relayed once, exactly as on `/mcp`.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from mcp_operator.api.names import AGGREGATE_SERVER_NAME
 from mcp_operator.api.tools import name_some
@@ -12,13 +15,13 @@ from mcp_operator.relay.downstream import visibility
 from mcp_operator.relay.downstream.aggregate import AggregateRoute
 from mcp_operator.relay.downstream.backend import settle
 from mcp_operator.relay.downstream.call import Call, Denied, Target
-from mcp_operator.relay.downstream.callers import Caller
+from mcp_operator.relay.downstream.callers import Caller, Principal
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.protocol import frames, headers
 from mcp_operator.relay.protocol.codec import is_object
 from mcp_operator.relay.protocol.frames import Json, RpcError, member
 from mcp_operator.relay.upstream.handshake import ServerDescription
-from mcp_operator.search.query import DEFAULT_LIMIT, MAX_QUERY, QueryTooLongError
+from mcp_operator.search.query import DEFAULT_LIMIT, MAX_QUERY, Match, QueryTooLongError
 from mcp_operator.search.worker import SearchWorker
 
 _MAX_LIMIT = 50
@@ -67,10 +70,22 @@ class BadArguments(Denied):
     """A mistake in a call of one of the two tools. The model is shown it, and can try again."""
 
 
+class _Scope(NamedTuple):
+    """What one caller's search covers, by serverName."""
+
+    version: int
+    tools: dict[str, tuple[Json, ...]]
+    filters: dict[str, Callable[[str], bool]]
+
+    def shows(self, match: Match) -> bool:
+        return self.filters[match.server](match.tool["name"])
+
+
 class SearchRoute(AggregateRoute):
     def __init__(self) -> None:
         super().__init__()
         self._worker = SearchWorker()
+        self._scopes: WeakKeyDictionary[Principal, _Scope] = WeakKeyDictionary()
 
     def description(self, caller: Caller) -> ServerDescription:
         """Names some of the servers. Their own instructions may be as long as their tool lists, and are left out."""
@@ -113,23 +128,39 @@ class SearchRoute(AggregateRoute):
             raise RpcError(frames.INVALID_PARAMS, "This route has only the tools find_tools and call_tool.")
 
     async def _find(self, client: ClientSession, query: str, limit: int) -> list[Json]:
-        await super().settle_tools(client)
-        tools = {each.name: each.shown_tools(client).in_order for each in self.backends}
-        sees = {each.name: visibility.tool_filter(client, each) for each in self.backends}
+        scope = await self._scope(client)
         try:
-            matches = await self._worker.search(
-                tools, query, limit, lambda match: sees[match.server](match.tool["name"])
-            )
+            matches = await self._worker.search(scope.tools, query, limit, scope.shows)
         except QueryTooLongError as error:
             raise BadArguments(str(error)) from None
         # Tools and access may have changed meanwhile, so what is returned is looked up again.
-        names = self._name_tools(client)
+        names = self._name_table(client)
         best = [(match.server, match.tool["name"]) for match in matches]
         if exact := names.find(query.strip().removeprefix(_CLIENTS_PREFIX)):
             server, own = exact
             best[:0] = [(server, name) for name, tool in names.tools[server].items() if tool == own]
-        found = ((server, self._definition(client, server, name)) for server, name in dict.fromkeys(best))
+        found = (
+            (server, self._definition(client, server, name))
+            for server, name in dict.fromkeys(best)
+            if name in names.tools.get(server, ())
+        )
         return [tool | {"name": names.listed(server, tool["name"])} for server, tool in found if tool][:limit]
+
+    async def _scope(self, client: ClientSession) -> _Scope:
+        """Kept until tools or access change, since going through hundreds of servers takes as long as the search."""
+        caller = client.caller
+        is_shared = not any(each.server and each.server.lists_differ for each in self.backends)
+        if is_shared and (kept := self._scopes.get(caller.principal)) and kept.version == self.version_for(caller):
+            return kept
+        await super().settle_tools(client)
+        scope = _Scope(
+            self.version_for(caller),
+            {each.name: each.shown_tools(client).in_order for each in self.backends},
+            {each.name: visibility.tool_filter(client, each) for each in self.backends},
+        )
+        if not self._has_own_tools(client):
+            self._scopes[caller.principal] = scope
+        return scope
 
     def _definition(self, client: ClientSession, server: str, name: str) -> Json | None:
         backend = self._named(server)

@@ -29,8 +29,8 @@ def visible_tools(client: ClientSession, backend: Backend) -> dict[str, Json]:
 def tool_filter(client: ClientSession, backend: Backend) -> Callable[[str], bool]:
     """Whether the client sees the tool that is shown under a name. It keeps to this moment, so a thread may call it."""
     access = client.caller.principal.on(backend.name)
-    if not access.grants_tools:
-        return lambda _: False
+    if access.whole or not access.grants_tools:
+        return lambda _: bool(access.whole)
     own, judged = backend.shown_tools(client).own_names, backend.tools(client)
     return lambda name: name in own and access.lists_tool(own[name], judged[own[name]])
 

@@ -46,7 +46,7 @@ class Catalog:
             self.tools.setdefault(tool["name"], tool)  # a second of that name must not share the first one's approval
         self._policy: ToolPolicy | None = None
         self._served: dict[str, Json] = {}
-        self._shown: tuple[ToolPolicy, ShownTools] | None = None
+        self._shown: ShownTools | None = None
         self._mirrors: dict[str, Mirrors] = {}
 
     @cached_property
@@ -62,8 +62,9 @@ class Catalog:
         return self._mended[name].definition if name in self._mended else self.tools[name]
 
     def served(self, policy: ToolPolicy) -> dict[str, Json]:
-        if policy is not self._policy:
-            self._policy = policy
+        earlier, self._policy = self._policy, policy
+        if policy is not earlier and policy != earlier:  # each new configuration brings an equal copy
+            self._shown = None
             self._served = {
                 name: tool
                 for name, tool in self.tools.items()
@@ -72,13 +73,14 @@ class Catalog:
         return self._served
 
     def shown(self, policy: ToolPolicy) -> ShownTools:
-        if not self._shown or self._shown[0] is not policy:
-            shown_names = ((policy.shown_name(name, self.tools), name) for name in self.served(policy))
+        served = self.served(policy)
+        if self._shown is None:
+            shown_names = ((policy.shown_name(name, self.tools), name) for name in served)
             own_names = {shown: name for shown, name in shown_names if shown is not None}
             mended = ((shown, self.for_clients(name)) for shown, name in own_names.items())
             definitions = {shown: policy.overridden(tool) for shown, tool in mended if tool}
-            self._shown = policy, ShownTools(own_names, definitions, tuple(definitions.values()))
-        return self._shown[1]
+            self._shown = ShownTools(own_names, definitions, tuple(definitions.values()))
+        return self._shown
 
     def mirrors(self, name: str) -> Mirrors:
         if name not in self._mirrors and name in self.tools:
