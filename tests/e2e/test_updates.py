@@ -7,6 +7,7 @@ import httpx2
 import pytest
 
 from mcp_operator.api import names
+from mcp_operator.demo.processes import listening
 from tests.e2e.installation import (
     NAMESPACE,
     OPERATOR_PODS,
@@ -65,8 +66,9 @@ def restart_operator(cluster_admin):
     system.delete("Pod", old["metadata"]["name"])
 
     def leads():
-        [new] = pods(system, OPERATOR_PODS)
-        return system.get("Lease", "mcp-operator")["spec"]["holderIdentity"].startswith(new["metadata"]["name"]) and new
+        holder = system.get("Lease", "mcp-operator")["spec"].get("holderIdentity", "")
+        leaders = (pod for pod in pods(system, OPERATOR_PODS) if holder.startswith(pod["metadata"]["name"]))
+        return next((pod for pod in leaders if "podIP" in pod["status"]), None)
 
     return eventually(leads, 120)
 
@@ -94,14 +96,17 @@ def test_a_node_selector_that_matches_nothing_pauses_at_one_workload(cluster, cl
     upgrade(cluster, pods=with_variable("ADDED") | {"server": UNSCHEDULABLE})
     [event] = eventually(lambda: kube.events(reason="UpdatesPaused"), 120)
     first = event["involvedObject"]["name"]
+    assert first != "single", "a server that can overlap goes first"
     assert f"Paused: a change to the install's image or pod settings failed on mcpserver/{first}" in " ".join(
         mcp(cluster, kube, "doctor").split()
     )
 
-    metrics = f"http://{restart_operator(cluster_admin)['status']['podIP']}:8081/metrics"
+    address = restart_operator(cluster_admin)["status"]["podIP"]
+    metrics = f"http://{address}:8081/metrics"
+    eventually(lambda: listening(8081, address))
     eventually(lambda: "mcp_operator_updates_paused 1.0" in httpx2.get(metrics, trust_env=False).text)
     consistently(lambda: [pod["metadata"]["labels"][names.OWNER] for pod in unscheduled()] == [first], 4, 0.5)
-    for name in ("tool", "web"):
+    for name in ("tool", "web", "single"):
         wait_for(kube, name, "Serving", reason="Previous" if name == first else "Current")
 
     upgrade(cluster, pods=with_variable("ADDED"))

@@ -6,6 +6,7 @@ is a label on its Deployments, so a pause outlasts a restart of the operator.
 """
 
 from dataclasses import dataclass
+from time import monotonic
 
 from mcp_operator.api import names
 from mcp_operator.api.names import UpdateState
@@ -18,6 +19,7 @@ from mcp_operator.workloads.settings import PodSettings
 from mcp_operator.workloads.workload import SLOTS, Workload
 
 RECHECK_SECONDS = 30  # for a turn that is freed with no reconcile, as by a deletion
+HEAD_START_SECONDS = 10  # for a workload that can overlap to be the first, before one whose failure is an outage
 
 _Key = tuple[
     str, str, str
@@ -38,8 +40,9 @@ class UpdatePacer:
         self._limit = settings.max_concurrent_updates
         self._install = install_fingerprint(settings)
         self._updates: dict[_Key, _Update] = {}  # in progress or failed
-        self._waiting: dict[_Key, Workload] = {}
+        self._waiting: dict[_Key, tuple[Workload, bool]] = {}  # with whether it can overlap
         self._proven: set[str] = set()  # the components on which these settings have worked
+        self._turn_freed_at = 0.0
 
     def load(self) -> None:
         """Reads the progress that an earlier operator stored. Call it once the Deployments are listed."""
@@ -53,12 +56,13 @@ class UpdatePacer:
                 update.deployments.add(deployment.name)
                 if state == UpdateState.FAILED and is_current:
                     update.state = UpdateState.FAILED
+        self._turn_freed_at = monotonic()
         metrics.UPDATES_PAUSED.set_function(lambda: self._is_paused)
 
     def is_updating(self, workload: Workload) -> bool:
         return _key(workload) in self._updates
 
-    async def admit(self, workload: Workload, works: bool) -> bool:
+    async def admit(self, workload: Workload, works: bool, overlaps: bool = True) -> bool:
         """Whether the workload may take the change now. If not, its owner is reconciled again when it may.
 
         One that doesn't work takes no turn, because the change may be its cure and its failure would prove nothing.
@@ -69,10 +73,15 @@ class UpdatePacer:
         running = len(self._existing_updates())
         is_safe = not self._is_paused and (workload.component in self._proven or not running)
         if not is_safe or (works and running >= self._limit):
-            self._waiting[key] = workload
+            self._waiting[key] = workload, overlaps
             self._workloads.recheck(workload, RECHECK_SECONDS)
             return False
         self._waiting.pop(key, None)
+        head_start = self._turn_freed_at + HEAD_START_SECONDS - monotonic()
+        if works and not overlaps and workload.component not in self._proven and head_start > 0:
+            self._waiting[key] = workload, overlaps
+            self._workloads.recheck(workload, head_start)
+            return False
         if works:
             self._updates[key] = _Update(UpdateState.IN_PROGRESS, _deployment_names(workload))
             try:
@@ -103,9 +112,11 @@ class UpdatePacer:
     def forget(self, workload: Workload) -> None:
         self._waiting.pop(_key(workload), None)
         if self._updates.pop(_key(workload), None):
+            self._turn_freed_at = monotonic()
+            overlapping_first = sorted(self._waiting, key=lambda key: not self._waiting[key][1])
             for component in ("gateway", "server"):
-                for key in [key for key in self._waiting if key[1] == component][: self._limit]:
-                    self._workloads.recheck(self._waiting.pop(key), 0)
+                for key in [key for key in overlapping_first if key[1] == component][: self._limit]:
+                    self._workloads.recheck(self._waiting.pop(key)[0], 0)
 
     @property
     def _is_paused(self) -> bool:

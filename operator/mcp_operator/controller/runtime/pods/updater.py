@@ -103,10 +103,14 @@ class ServerUpdater:
             change = Change.between(running, serving, version, self._settings)
             verify_process = change.process and strategy == "Verified"
             paced = change.from_install and not verify_process
-            if paced and not has_candidate and (draining or not await self._take_turn(here, works, report)):
+            may_overlap = works and (strategy == "Verified" or (strategy == "Auto" and can_overlap(version.pod)))
+            if (
+                paced
+                and not has_candidate
+                and (draining or not await self._take_turn(here, report, works, may_overlap))
+            ):
                 return Versions(await self._hold(version, resolved, objects))
 
-            may_overlap = works and (strategy == "Verified" or (strategy == "Auto" and can_overlap(version.pod)))
             if may_overlap and (change.pod or verify_process):
                 if paced:  # a rotated Secret doesn't wait for the install's change
                     serving = await self._hold(version, resolved, objects)
@@ -126,10 +130,10 @@ class ServerUpdater:
                 raise
             return Versions(Refusal(error.reason, error.message), self._previous(resolved, serving))
 
-    async def _take_turn(self, slot: Workload, works: bool, report: Report | None) -> bool:
+    async def _take_turn(self, slot: Workload, report: Report | None, works: bool, overlaps: bool) -> bool:
         """A server on which its gateways have no report waits, as it could neither prove the change nor fail it."""
         is_known = not works or (report and report.reason == Reason.CONNECTED)
-        return bool(is_known or self._pacer.is_updating(slot)) and await self._pacer.admit(slot, works)
+        return bool(is_known or self._pacer.is_updating(slot)) and await self._pacer.admit(slot, works, overlaps)
 
     async def _replace(self, version: ServerVersion, resolved: ResolvedServer, objects: NamespacedObjects) -> Versions:
         """In place. The other slot is emptied first, so that it can't take the room that the old pod frees."""
