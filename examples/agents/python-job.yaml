@@ -23,7 +23,7 @@ spec:
       containers:
         - name: agent
           image: your-agent-image # Python, the program and its packages
-          command: [python, pydantic_ai_agent.py, What time is it in Oslo?]
+          command: [python, pydantic_ai_agent.py, "What time is it in Oslo?"]
           envFrom:
             - secretRef: {name: reporter-mcp-agent} # MCP_GATEWAY_URL and MCP_GATEWAY_TOKEN, written by the operator
             - secretRef: {name: model} # yours, with MODEL, OPENAI_API_KEY and, for another provider, OPENAI_BASE_URL

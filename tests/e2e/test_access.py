@@ -75,6 +75,13 @@ def test_the_cli_calls_as_a_service_account_through_a_port_forward(cluster, kube
     assert run(CLI, "call", "local", "echo", "text=forwarded", *flags).strip() == "forwarded"
 
 
+def test_usage_tells_the_two_apart_through_a_port_forward(cluster, kube, agents):
+    flags = [f"--kubeconfig={cluster.kubeconfig}", f"--namespace={kube.namespace}", "--output=json"]
+    items = json.loads(run(CLI, "usage", *flags))["items"]
+    answered = {(each["agent"], each["tool"] == "echo") for each in items if "ok" in each["outcomes"]}
+    assert answered == {("generated", False), ("projected", True)}
+
+
 def test_disabling_one_ends_its_open_call_and_fails_no_call_of_the_other(kube, agents):
     assert not events(kube, "generated", "failed")
     disabled_at = time.time()

@@ -24,6 +24,7 @@ def test_all_examples_apply_side_by_side(kube, kubectl):
 
 
 def test_the_job_for_python_agents_loads_the_secret_of_its_mcpagent(operator, kube, kubectl):
+    kube.profile()
     kubectl("apply", "-f", EXAMPLES / "agents" / "python-job.yaml")
     secret = kubectl("get", "job/reporter", "-o=jsonpath={..containers[*].envFrom[0].secretRef.name}").stdout
     assert wait_for(kube, "reporter", kind="McpAgent")["status"]["secretName"] == secret

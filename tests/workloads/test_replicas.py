@@ -3,12 +3,16 @@
 import base64
 import select
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
 import pytest
+from click.testing import CliRunner
 
+from mcp_operator.cli.main import main
 from mcp_operator.contract.config import CONFIG_FILE, GatewayConfig
+from mcp_operator.manage import usage
 from tests.support.conditions import condition, wait_for
+from tests.support.gateway import Gateway
 from tests.support.replicas import Replica
 from tests.support.waiting import consistently, eventually
 
@@ -45,6 +49,29 @@ def test_a_replica_that_the_operator_cannot_follow_proves_nothing(kube, replicas
     assert "NetworkPolicy" in condition(profile, "GatewayReady")["message"]
     kube.delete("Pod", replicas[1].name)
     wait_for(kube, "a")
+
+
+def test_usage_adds_up_the_replicas_and_names_one_that_is_silent(cluster, kube, replicas, monkeypatch):
+    urls = {each.name: f"http://{each.address}:8080" for each in replicas}
+    # A port-forward needs a kubelet, and these pods' addresses can be reached without one.
+    monkeypatch.setattr(usage, "connect_to_pod", lambda _, pod: nullcontext(urls[pod.name]))
+    token = kube.secret_values("default-mcp-env")["MCP_GATEWAY_TOKEN"]
+    for url in urls.values():
+        Gateway(url, token).text("a", "echo")
+
+    def run(*args):
+        flags = [f"--kubeconfig={cluster.kubeconfig}", f"--namespace={kube.namespace}"]
+        return CliRunner().invoke(main, ["usage", *flags, *args], catch_exceptions=False)
+
+    assert run("--by=tool").stdout.splitlines()[1].split()[:2] == ["echo", "2"]
+    assert "by 2 of 2 gateway replicas" in run("--suggest").stdout
+    replicas[1].child.kill()
+    partial = run("--by=tool")
+    assert partial.stdout.splitlines()[1].split()[:2] == ["echo", "1"]
+    assert "The calls to pod two are not known" in partial.stderr
+    assert "Nothing is suggested" in run("--suggest").stderr
+    monkeypatch.undo()
+    assert "can't forward a port" in run().stderr
 
 
 def test_the_operator_itself_never_dials_a_users_url(kube, pods_operator):

@@ -12,6 +12,7 @@ from mcp_operator.manage.usage import Usage, read_usage, subject_of
 from mcp_operator.panel.exchange import editor_for, reply
 
 RECENT_CALLS = 500
+FEWEST_MINUTES = 10  # in a plot
 _SERIES = ("calls", "errors", "refused", "seconds")
 
 routes = web.RouteTableDef()
@@ -33,12 +34,14 @@ async def calls(request: web.Request) -> web.Response:
 
 
 def _last_hour(usage: Usage) -> Body:
-    """For each server with calls, one number of each series for each minute from `start` on."""
-    start = (int(max(report.now for report in usage.reports)) // 60 - MINUTES_KEPT + 1) * 60
+    """For each server with calls, one number of each series for each minute from `start` until now."""
+    current = int(max(report.now for report in usage.reports)) // 60
+    length = min(max(current - int(usage.since) // 60 + 1, FEWEST_MINUTES), MINUTES_KEPT)
+    start = (current - length + 1) * 60
     servers: dict[str, dict[str, list[float]]] = {}
     for minute in (each for report in usage.reports for each in report.minutes):
-        if 0 <= (position := (minute.start - start) // 60) < MINUTES_KEPT:
-            series = servers.setdefault(minute.server, {key: [0] * MINUTES_KEPT for key in _SERIES})
+        if 0 <= (position := (minute.start - start) // 60) < length:
+            series = servers.setdefault(minute.server, {key: [0] * length for key in _SERIES})
             for key in _SERIES:
                 series[key][position] += getattr(minute, key)
     return {"start": start, "since": usage.since, "servers": [{"name": n} | servers[n] for n in sorted(servers)]}

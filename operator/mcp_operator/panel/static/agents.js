@@ -12,7 +12,7 @@ function rule({ servers, tools, resources, prompts, whole, readOnly, when }) {
   const named = (noun, globs) => globs.length > 0 && (globs.includes("*") ? [`all ${noun}`] : [`the ${noun} `, codes(globs)]);
   const ofTools = named(kind, tools);
   const parts = [ofTools && [ofTools, when && [" when ", h("code", when)]], named("resources", resources), named("prompts", prompts)];
-  const granted = whole ? "everything" : parts.filter(Boolean).map((part, position) => [position > 0 && "; ", part]);
+  const granted = whole ? "all tools, resources and prompts" : parts.filter(Boolean).map((part, position) => [position > 0 && "; ", part]);
   return h("div", h("dt", codes(servers)), h("dd", granted));
 }
 

@@ -83,7 +83,7 @@ export function drawCalls({ period, missing, recent, servers, start, since }, _,
   return [
     h("p.quiet", period),
     missing.map((problem) => notice("warn", "", h("p", problem))),
-    servers.length > 0 && [h("h2", "The last hour"), h("ul.cards", servers.map((server) => serverCard(server, { start, since })))],
+    servers.length > 0 && [h("h2", `The last ${servers[0].calls.length} minutes`), h("ul.cards", servers.map((server) => serverCard(server, { start, since })))],
     h("div.toolbar", h("h2", "Recent calls"), h("div.filters", filter("All", false), filter("Failed or refused", true))),
     shown.length
       ? h("div.servers.scrolling", h("table.calls", h("thead", head), h("tbody", shown.map(callRow))))

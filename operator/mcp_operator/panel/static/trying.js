@@ -37,7 +37,7 @@ export async function tryTool(row, tool) {
   const usable = agents.filter((agent) => agent.hasToken).map(({ name }) => [name, `McpAgent ${name}`]);
   const caller = choice("Call as", Object.fromEntries([...(sharedToken ? [["", "The shared token"]] : []), ...usable]));
   if (sharedToken) caller.set("");
-  const parameters = tool.parameters.map(parameter);
+  const parameters = tool.parameters.toSorted((a, b) => b.required - a.required).map(parameter);
   const answer = h("div", { role: "status" });
 
   async function call() {
