@@ -23,6 +23,17 @@ def test_a_team_finds_an_offer_and_borrows_it(cli, operator, kube, new_namespace
     assert "NotShared" in cli("add", "private", "--from", f"{owner.namespace}/private", code=1).output
 
 
+def test_the_other_commands_take_a_borrowed_server(cli, operator, kube, new_namespace):
+    owner = new_namespace()
+    owner.server("github", **stdio(), share=[{"namespaces": [kube.namespace], "tools": ["echo"]}])
+    cli("add", "github", "--from", f"{owner.namespace}/github")
+    assert cli("call", "github", "echo", "text=borrowed").stdout.strip() == "borrowed"
+    assert "echo" in (listed := cli("tools", "github").stdout) and "pid" not in listed
+    cli("heal", "github", "reconnect")
+    cli("disable", "github")
+    cli("remove", "github")
+
+
 def test_someone_who_may_read_only_their_namespace_is_told_so(offline, kube, account, new_namespace):
     owner = new_namespace()
     owner.server("github", **stdio(), share=[{"namespaces": [kube.namespace]}])

@@ -1,4 +1,4 @@
-"""The same exchanges give the same results directly and through the gateway, on both of its routes."""
+"""The same exchanges give the same results directly, on both routes of the gateway, and through a share."""
 
 import os
 import sys
@@ -7,13 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from mcp_operator.contract.config import GatewayConfig, HttpTarget, ProfileConfig, Token, Upstream
+from mcp_operator.contract.config import GatewayConfig, HttpTarget, ProfileConfig, ShareConfig, Token, Upstream
+from mcp_operator.contract.sharing import share_token
 from mcp_operator.demo.processes import Child, free_port, listening
 from tests.conformance import clients
 from tests.servers import complete
 from tests.support.gateway import Gateway
 from tests.support.installs import everything_server, npm_command, python_command, time_server
-from tests.support.relays import TOKEN, relay_process, stdio_upstream
+from tests.support.relays import TOKEN, gateway_process, relay_process, stdio_upstream
 from tests.support.waiting import eventually
 
 
@@ -75,7 +76,7 @@ OF_AN_ERA = ("resultType", "ttlMs", "cacheScope", "_meta", "execution")
 
 @pytest.fixture(scope="module")
 def servers(tmp_path_factory):
-    """How each server is reached directly, and a gateway in front of them all."""
+    """How each server is reached directly, a gateway in front of them all, and one that borrows them from it."""
     folder = tmp_path_factory.mktemp("differential")
     with ExitStack() as stack:
 
@@ -106,20 +107,31 @@ def servers(tmp_path_factory):
         }
         # A profile for each, as two servers on one `/mcp` would compete for their resources' URIs.
         upstreams = {name: upstream_of(target) for name, target in targets.items()}
+        shares = {"s": ShareConfig(key="key", rules=[{"namespaces": ["team-a"]}])}
         profiles = {
-            f"/{name}": ProfileConfig(name=name, tokens=[Token(value=TOKEN)], servers={"s": name}) for name in targets
+            f"/{name}": ProfileConfig(name=name, tokens=[Token(value=TOKEN)], servers={"s": name}, shares=shares)
+            for name in targets
         }
         config = GatewayConfig(upstreams=upstreams, profiles=profiles)
         _, origin = stack.enter_context(relay_process(folder, "gateway", config=config))
         gateways = {name: Gateway(f"{origin}/{name}", TOKEN) for name in targets}
         eventually(lambda: all(each.tool_names("s") for each in gateways.values()), timeout=180)
-        yield {name: (targets[name], gateways[name]) for name in targets}
+        borrowed = {name: share_of(gateway) for name, gateway in gateways.items()}
+        _, consumer = stack.enter_context(gateway_process(folder, **borrowed))
+        eventually(lambda: all(map(consumer.tool_names, targets)))
+        yield {name: (targets[name], gateways[name], consumer) for name in targets}
 
 
 def upstream_of(target):
     if "command" in target:
         return stdio_upstream(target["command"], target["args"])
     return Upstream(target=HttpTarget(kind="sse" if target["sse"] else "streamable-http", url=target["url"]))
+
+
+def share_of(gateway):
+    headers = {"Authorization": f"Bearer {share_token('key', 'team-a')}"}
+    target = HttpTarget(kind="streamable-http", url=f"{gateway.url}/shares/s", headers=headers, is_share=True)
+    return Upstream(target=target)
 
 
 def prefixed(step):
@@ -142,7 +154,7 @@ def comparable(result):
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
 @pytest.mark.parametrize("client", [clients.python, clients.typescript])
 def test_a_client_gets_through_the_gateway_what_it_gets_directly(servers, client, mode, server):
-    direct, gateway = servers[server]
+    direct, gateway, consumer = servers[server]
     steps = [*STEPS[server], ("tools/list", {})]
     # A shared process is promised every capability, so only a client that has them all sees what it sees directly.
     for able in [True] if "command" in direct else [True, False]:
@@ -150,9 +162,10 @@ def test_a_client_gets_through_the_gateway_what_it_gets_directly(servers, client
             (direct, steps),
             ({"url": gateway.route("s"), "token": TOKEN}, steps),
             ({"url": gateway.route(), "token": TOKEN}, list(map(prefixed, steps))),
+            ({"url": consumer.route(server), "token": TOKEN}, steps),
         ]
         transcripts = client(mode, [{"target": target, "able": able, "steps": sent} for target, sent in routes])
-        expected, own_route, aggregate = (list(map(comparable, each)) for each in transcripts)
+        expected, *relayed = (list(map(comparable, each)) for each in transcripts)
         assert expected[-1]["tools"]
-        for step, wanted, *got in zip(steps, expected, own_route, aggregate, strict=True):
-            assert got == [wanted, wanted], (step, able)
+        for step, wanted, *got in zip(steps, expected, *relayed, strict=True):
+            assert got == [wanted] * 3, (step, able)

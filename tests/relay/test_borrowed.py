@@ -1,6 +1,7 @@
 """A server that is shared with another namespace, as the agents behind the consumer's gateway see it."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,7 +11,8 @@ from mcp_operator.relay.upstream import borrowed as borrowed_module
 from tests.relay.agents import until
 from tests.relay.borrowing import WHOLE, borrowed, lend, list_tools, refusal, share
 from tests.relay.puppet import LEGACY, MODERN
-from tests.relay.stage import agent_config, alive
+from tests.relay.stage import Stage, agent_config, alive
+from tests.support.proxy import TcpProxy
 from tests.support.relays import stdio_upstream
 
 ERAS = [LEGACY, MODERN]
@@ -154,13 +156,23 @@ async def test_no_command_crosses_and_a_server_that_is_down_lists_nothing_as_its
     assert all(each.tools is None or len(each.tools) == 2 for each in replica.reports["a"])
 
 
-async def test_open_calls_finish_when_the_owners_replica_stops(stage, replica):
-    await lend(stage, replica)
-    agent, (wait, release) = await replica.agent(), stage.latch()
-    waiting = asyncio.create_task(agent.play(wait))
-    await until(lambda: stage.journal("tools/call"))
-    closing = asyncio.create_task(stage.gateway.close(drain_seconds=30))
-    await replica.report(reason="Unreachable")  # it has stopped using that replica, and there is no other
-    release()
-    assert "pid" in (await waiting)["result"]
-    await closing
+async def test_when_an_owners_replica_stops_its_calls_finish_and_new_ones_go_to_another(stage, replica, tmp_path):
+    (folder := tmp_path / "next").mkdir()
+    successor = Stage(stage.http, folder)
+    await successor.gateway.start("127.0.0.1", 0)
+    for owner in (stage, successor):
+        await owner.serve(a=owner.puppet())
+        share(owner, WHOLE)
+    with TcpProxy(stage.gateway.port) as service:
+        await replica.serve(a=borrowed(SimpleNamespace(origin=f"http://127.0.0.1:{service.port}")))
+        agent, (wait, release) = await replica.agent(), stage.latch()
+        waiting = asyncio.create_task(agent.play(wait))
+        await until(lambda: stage.journal("tools/call"))
+        service.target_port = successor.gateway.port
+        closing = asyncio.create_task(stage.gateway.close(drain_seconds=30))
+        while not successor.journal("tools/call"):
+            assert "result" in await agent.play()
+        release()
+        assert "pid" in (await waiting)["result"]
+        await closing
+        await successor.gateway.close(drain_seconds=0)
