@@ -193,7 +193,9 @@ def test_no_heal_is_repeated(takeover):
     for name in ("served", "edited", "forgotten", "reverted"):
         assert takeover.after[name].heals == takeover.before[name].heals > 0
     eventually(lambda: settled(takeover.crashed)["status"]["lastHandledHeal"] == "rotate-token@1")
-    assert state_of(takeover.crashed).secrets == takeover.before["crashed"].secrets
+    secrets = state_of(takeover.crashed).secrets
+    del secrets["default-mcp-usage"]  # the one Secret that an upgrade adds
+    assert secrets == takeover.before["crashed"].secrets
     assert backups(takeover.served) == [EDIT]
 
 
