@@ -8,7 +8,7 @@ from collections import defaultdict
 import psutil
 
 from mcp_operator.contract.config import AgentConfig, GatewayConfig, HttpTarget, ProfileConfig, Token, Upstream
-from mcp_operator.relay.gateway import Gateway
+from mcp_operator.relay.gateway import Relay
 from tests.relay import puppet
 from tests.relay.agents import ABLE, Agent, until
 from tests.relay.puppet import LEGACY
@@ -49,7 +49,7 @@ class Stage:
     def __init__(self, http, folder):
         self.http, self.folder = http, folder
         self.reports = defaultdict(list)
-        self.gateway = Gateway(lambda _, key, report: self.reports[key].append(report), {"PATH": os.environ["PATH"]})
+        self.gateway = Relay(lambda _, key, report: self.reports[key].append(report), {"PATH": os.environ["PATH"]})
         self.upstreams = {}
 
     @property

@@ -8,7 +8,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from mcp_operator.contract.config import GatewayConfig, ProfileConfig, Token
-from mcp_operator.relay.gateway import Gateway
+from mcp_operator.relay.gateway import Relay
 from tests.relay.agents import Agent, until
 from tests.relay.stage import simple
 from tests.support.relays import TOKEN
@@ -89,7 +89,7 @@ async def test_a_session_from_elsewhere_is_adopted_and_an_ended_one_is_not(stage
 
 async def test_a_port_that_is_taken_is_an_error(stage):
     with pytest.raises(OSError, match="in use"):
-        await Gateway(print, {}).start("127.0.0.1", stage.gateway.port)
+        await Relay(print, {}).start("127.0.0.1", stage.gateway.port)
 
 
 async def test_a_call_is_logged_and_counted_without_its_arguments(stage, caplog, capsys):

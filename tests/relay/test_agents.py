@@ -99,7 +99,7 @@ async def test_limits_say_when_to_retry_and_keep_the_session(stage, audit):
 
 
 async def test_an_agent_that_ignores_its_limit_is_answered_late_and_others_are_not(stage, monkeypatch):
-    monkeypatch.setattr(limits, "PROMPT_REFUSALS_PER_SECOND", 0)
+    monkeypatch.setattr(limits, "IMMEDIATE_REFUSALS_PER_SECOND", 0)
     monkeypatch.setattr(limits, "LATE_REFUSAL_SECONDS", 600)
     await stage.serve(a=stage.puppet())
     stage.admit({"one": agent_config("one", ALL, calls_per_minute=1)})

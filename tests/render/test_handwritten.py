@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from mcp_operator.api.conditions import Reason, ReasonedError
 from mcp_operator.api.profile import Override
 from mcp_operator.api.references import Credential
-from mcp_operator.render.handwritten import Expression, Layer, external_rows, override_credentials, read_layer
+from mcp_operator.render.handwritten import JsExpression, Layer, external_rows, override_credentials, read_layer
 from tests.render.rendering import SEEDED, TEXTS, plan, render, server
 from tests.support.dsh import run_dsh
 from tests.support.servers import stdio
@@ -68,7 +68,7 @@ def test_a_bom_and_crlf_make_no_difference():
 
 def test_an_expression_is_kept_apart_from_text():
     assert read_layer(SAMPLE.encode()).row("mcp-files").config["env"] == {
-        "FILES_TOKEN": Expression("process.env.FILES_TOKEN")
+        "FILES_TOKEN": JsExpression("process.env.FILES_TOKEN")
     }
 
 

@@ -48,7 +48,7 @@ class Named:
             raise NotFoundError(f"{error}{hint}") from None
 
 
-class Resource(click.ParamType[Named]):
+class ResourceArgument(click.ParamType[Named]):
     """`NAME` of the first of these kinds, or `KIND/NAME`, so that `kubectl get -o name` can be passed on."""
 
     name = "name"
@@ -69,7 +69,7 @@ class Resource(click.ParamType[Named]):
         return complete_names(ctx, self.kinds, incomplete)
 
 
-class AgentName(Resource):
+class AgentName(ResourceArgument):
     """The value of `--as`, which in kubectl is a user to impersonate."""
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> Named:
@@ -90,9 +90,9 @@ class Duration(click.ParamType[float]):
         return sum(int(count) * _SECONDS[unit] for count, unit in re.findall(r"(\d+)(.)", text))
 
 
-SERVER = Resource("server")
-PROFILE = Resource("profile")
-SERVER_OR_PROFILE = Resource("server", "profile")
+SERVER = ResourceArgument("server")
+PROFILE = ResourceArgument("profile")
+SERVER_OR_PROFILE = ResourceArgument("server", "profile")
 AGENT = AgentName("agent")
 
 all_namespaces_option = click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from mcp_operator.api.heal import Heal, HealMode
-from mcp_operator.cli.arguments import Named, Resource, timeout_option, wait_option
+from mcp_operator.cli.arguments import Named, ResourceArgument, timeout_option, wait_option
 from mcp_operator.cli.options import cluster_options, repeated_flags
 from mcp_operator.cli.outcome import say_state
 from mcp_operator.cli.output import output_option, say, say_data, say_diff, warn
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("named", type=Resource("profile", "server"), required=False, metavar="[PROFILE|server/NAME]")
+@click.argument("named", type=ResourceArgument("profile", "server"), required=False, metavar="[PROFILE|server/NAME]")
 @click.option("--show-secrets", is_flag=True, help="Don't hide values that may be credentials.")
 @output_option
 @cluster_options
@@ -68,7 +68,7 @@ def _say_files(found: "ProfileDiff") -> None:
 
 
 @click.command()
-@click.argument("named", type=Resource("server", "profile", "agent"), metavar="NAME|profile/NAME|agent/NAME")
+@click.argument("named", type=ResourceArgument("server", "profile", "agent"), metavar="NAME|profile/NAME|agent/NAME")
 @click.argument("mode", type=click.Choice([mode.value for mode in HealMode], case_sensitive=False), metavar="MODE")
 @wait_option
 @timeout_option

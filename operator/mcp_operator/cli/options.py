@@ -14,7 +14,7 @@ _SYNONYMS = {"--wait=true": "--wait", "--wait=false": "--no-wait", "--dry-run=cl
 
 
 @dataclass(frozen=True)
-class Target:
+class ClusterFlags:
     """The values of --kubeconfig, --context and --namespace. None means that the flag was not given."""
 
     kubeconfig: str | None = None
@@ -22,9 +22,9 @@ class Target:
     namespace: str | None = None
 
 
-def target(ctx: click.Context | None = None) -> Target:
+def target(ctx: click.Context | None = None) -> ClusterFlags:
     """What the flags chose, whether they stood before the command's name or after it."""
-    chosen: Target = (ctx or click.get_current_context()).meta.get(__name__, Target())
+    chosen: ClusterFlags = (ctx or click.get_current_context()).meta.get(__name__, ClusterFlags())
     return chosen
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mcp_operator.cli.arguments import PROFILE, SERVER, Named, Resource, timeout_option, wait_option
+from mcp_operator.cli.arguments import PROFILE, SERVER, Named, ResourceArgument, timeout_option, wait_option
 from mcp_operator.cli.login import sign_out
 from mcp_operator.cli.options import cluster_options
 from mcp_operator.cli.outcome import await_ready, warn_of_gitops
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 servers_argument = click.argument("servers", type=SERVER, nargs=-1, required=True, metavar="NAME...")
 switched_argument = click.argument(
-    "named", type=Resource("server", "agent"), nargs=-1, required=True, metavar="NAME|agent/NAME..."
+    "named", type=ResourceArgument("server", "agent"), nargs=-1, required=True, metavar="NAME|agent/NAME..."
 )
 
 

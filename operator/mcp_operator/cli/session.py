@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import click
 
-from mcp_operator.cli.options import Target, target
+from mcp_operator.cli.options import ClusterFlags, target
 from mcp_operator.manage.errors import ManageError
 from mcp_operator.manage.text import harmless
 
@@ -33,14 +33,14 @@ class Failure(click.ClickException):
         self.exit_code = exit_code  # type: ignore[misc]
 
 
-def in_cluster(work: Work[T], *, chosen: Target | None = None, exit_code: int = 1) -> T:
+def in_cluster(work: Work[T], *, chosen: ClusterFlags | None = None, exit_code: int = 1) -> T:
     """Connects to the chosen cluster, and returns the result of `await work(kube, namespace)`."""
     import asyncio
 
     from mcp_operator.kube.client import ApiError, KubeClient
     from mcp_operator.kube.config import ClusterConfigError, load_cluster_config
 
-    async def connect_and_run(where: Target) -> T:
+    async def connect_and_run(where: ClusterFlags) -> T:
         cluster_config = await load_cluster_config(where.kubeconfig, where.context)
         async with KubeClient(cluster_config, manager=FIELD_MANAGER) as kube:
             return await work(kube, where.namespace or cluster_config.namespace)

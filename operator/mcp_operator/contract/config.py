@@ -34,6 +34,8 @@ _IN_PLACE = ("access_token", "idle", "tools", "watch_tools", "tool_call_timeout_
 
 
 class Config(BaseModel):
+    """The base of what is sent to a relay. It is immutable, and a validation error quotes none of it."""
+
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
 
     def pack(self) -> bytes:
@@ -86,6 +88,8 @@ class LoginConfig(Config):
 
 
 class AccessToken(Config):
+    """The token of a person's login, which a gateway sends to the server."""
+
     value: str
     serial: int = 1  # grows with each refresh
     issued_at: float  # seconds since the epoch
@@ -156,6 +160,8 @@ class Upstream(Config):
 
 
 class Token(Config):
+    """A bearer token that a gateway accepts from its clients."""
+
     value: str
     expires_at: float | None = None  # seconds since the epoch
 
@@ -169,6 +175,8 @@ class JwtIdentity(Config):
 
 
 class AgentConfig(Config):
+    """One McpAgent: how it is authenticated, what it may use, and its limits."""
+
     enabled: bool = True
     tokens: tuple[Token, ...] = ()
     jwt: JwtIdentity | None = None
@@ -184,6 +192,8 @@ class AgentConfig(Config):
 
 
 class ShareConfig(Config):
+    """One McpServer's `share`, for the owner's gateway."""
+
     key: str  # consumers' tokens are made from it
     rules: tuple[Body, ...] = ()  # as in the manifest, and validated like AgentConfig.access
 
@@ -208,6 +218,8 @@ NO_FILTERS = ServerFilters()
 
 
 class ProfileConfig(Config):
+    """One McpProfile: its callers, and the servers that it routes to."""
+
     name: str
     tokens: tuple[Token, ...]
     servers: dict[str, str] = {}  # serverName -> its key in GatewayConfig.upstreams
@@ -241,6 +253,8 @@ class ProfileConfig(Config):
 
 
 class GatewayConfig(Config):
+    """The whole configuration of a gateway."""
+
     upstreams: dict[str, Upstream] = {}  # by the McpServer's metadata.name
     profiles: dict[str, ProfileConfig] = {}  # by path prefix: "" in a cluster, "/<namespace>/<profile>" locally
     state_token: str = ""  # opens the stream of reports; agents don't have it
@@ -248,5 +262,7 @@ class GatewayConfig(Config):
 
 
 class BridgeConfig(Config):
+    """The whole configuration of a bridge: its one server, and the token that gateways present."""
+
     upstream: Upstream
     token: str

@@ -47,6 +47,8 @@ class LoginClient(Config):
 
 
 class Login(Config):
+    """The contents of a server's login Secret."""
+
     id: str
     spec: LoginSpec
     client: LoginClient

@@ -18,6 +18,8 @@ MAX_PAUSE_SECONDS = 2.0
 
 
 class Dispatcher:
+    """Runs the work queue's workers. A failed reconcile is retried with a backoff."""
+
     def __init__(
         self, context: ControllerContext, reconcilers: Mapping[KeyKind, Callable[[Key], Awaitable[Result]]]
     ) -> None:

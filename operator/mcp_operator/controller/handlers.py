@@ -48,7 +48,7 @@ def watch_resources(registry: kopf.OperatorRegistry, deliver: Deliver) -> None:
 
 
 def watch_agents(registry: kopf.OperatorRegistry, deliver: Deliver) -> None:
-    """Apart from the others, because an upgrade may leave this CRD uninstalled."""
+    """Separate from the others, because an upgrade may leave this CRD uninstalled."""
 
     @kopf.on.event(GROUP, VERSION, "mcpagents", registry=registry)
     async def on_agent(event: kopf.RawEvent, **_: Any) -> None:

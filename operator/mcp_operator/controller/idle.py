@@ -58,7 +58,7 @@ class IdleStatus:
 
 
 class IdleScaler:
-    """Runs servers through the runner, and stops those that every gateway has let go of."""
+    """Runs servers through the runner, and stops those from which every gateway has disconnected."""
 
     def __init__(self, context: ControllerContext, runner: Runner) -> None:
         self._state = context.state

@@ -35,6 +35,8 @@ RESYNC_QUEUE = "audit"  # its label in the metrics
 
 
 class Manager:
+    """Owns the informers, their watches and resyncs, and the reconcilers."""
+
     def __init__(self, context: ControllerContext, runner: Runner, disk: DiskPaths) -> None:
         self.started = False
         self._context = context
@@ -74,7 +76,9 @@ class Manager:
                 "issuer": IssuerReconciler(context),
             },
         )
-        REGISTRY.register(metrics.Conditions(context.state.servers, context.state.profiles, context.state.agents))
+        REGISTRY.register(
+            metrics.ConditionCollector(context.state.servers, context.state.profiles, context.state.agents)
+        )
 
         # Nothing is decided before everything is known: a restart would render half a file.
         await _until_done(context.reference_cache.start)
@@ -125,7 +129,7 @@ class Manager:
 
 
 class NotInstalled(Exception):
-    pass
+    """The CRDs are missing from the cluster."""
 
 
 async def _until_done(request: Callable[[], Awaitable[None]]) -> None:

@@ -18,7 +18,9 @@ RECONCILE_ERRORS = Counter("mcp_operator_reconcile_errors", "Reconciles that fai
 UPDATES_PAUSED = Gauge("mcp_operator_updates_paused", "Whether a change from the install failed and is paused")
 
 
-class Conditions(Collector):
+class ConditionCollector(Collector):
+    """Exports the resources' conditions as gauges."""
+
     def __init__(
         self, servers: Iterable[McpServer], profiles: Iterable[McpProfile], agents: Iterable[McpAgent]
     ) -> None:

@@ -24,6 +24,8 @@ from mcp_operator.kube.spec_values import SpecValues, read_certificates, unresol
 
 @dataclass(frozen=True, repr=False)
 class ResolvedServer:
+    """An McpServer with its references replaced by their values, which include secrets."""
+
     server: McpServer
     args: tuple[str, ...]
     env: dict[str, str]  # with envFrom under it

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from mcp_operator.api.names import DEFAULT_CREDENTIALS
 from mcp_operator.api.references import VARIABLE_NAME, Credential, Reference, Template, Variable, parse_value
 from mcp_operator.importing.draft import PLACEHOLDER, Draft, joined
-from mcp_operator.render.cordis import Expression
+from mcp_operator.render.cordis import JsExpression
 
-Text = str | Expression
+Text = str | JsExpression
 
 _BRACED = re.compile(r"\$\{([^${}]+)\}")
 _BRACED_OR_BARE = re.compile(rf"\$\{{([^${{}}]+)\}}|\$({VARIABLE_NAME})")
@@ -74,7 +74,7 @@ def opencode(draft: Draft, where: str, text: Text) -> Template:
 
 def continue_dev(draft: Draft, where: str, text: Text) -> Template:
     """`${{ secrets.NAME }}`, and a block's `${{ inputs.NAME }}`."""
-    if isinstance(text, Expression):
+    if isinstance(text, JsExpression):
         return literal(draft, where, text)
     return substituted(_CONTINUE, text, lambda match: (input_variable(match[1]),))
 
@@ -101,7 +101,7 @@ def variable(draft: Draft, name: str, default: str | None = None) -> Variable:
 
 
 def _expanded(pattern: re.Pattern[str], draft: Draft, where: str, text: Text) -> Template:
-    if isinstance(text, Expression):
+    if isinstance(text, JsExpression):
         return literal(draft, where, text)
     return substituted(pattern, text, lambda match: (_meaning(draft, where, match[1] or match[2]) or match[0],))
 

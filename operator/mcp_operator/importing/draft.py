@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mcp_operator.api.references import Reference, Template
-from mcp_operator.render.cordis import Expression
+from mcp_operator.render.cordis import JsExpression
 
 PLACEHOLDER = "REPLACE-ME"
 
@@ -66,7 +66,7 @@ class Found:
 
 
 # Finds a client's variables in the text of one of the draft's fields.
-Dialect = Callable[[Draft, str, str | Expression], Template]
+Dialect = Callable[[Draft, str, str | JsExpression], Template]
 
 
 class Entry:
@@ -129,7 +129,7 @@ class Entry:
         elif len(text) > LONGEST_TEXT:
             self.draft.block(f"{where} passes {LONGEST_TEXT} characters. Put a reference in place of {PLACEHOLDER}.")
         else:
-            return self._dialect(self.draft, where, value if isinstance(value, Expression) else text)
+            return self._dialect(self.draft, where, value if isinstance(value, JsExpression) else text)
         return (PLACEHOLDER,)
 
     def templates(self, *keys: str) -> dict[str, Template]:

@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 from yarl import URL
 
-from mcp_operator.kube.credentials import Credential, CredentialCache, CredentialError, bearer, read_credential
+from mcp_operator.kube.credentials import ClusterCredential, CredentialCache, CredentialError, bearer, read_credential
 from mcp_operator.kube.exec_plugin import run_exec_plugin
 from mcp_operator.kube.kubeconfig import ClusterConfigError as ClusterConfigError
 from mcp_operator.kube.kubeconfig import ClusterEntry, UserEntry, find_entry, read_kubeconfig, unusable
@@ -42,7 +42,7 @@ class ClusterConfig:
         proxy = self.cluster.proxy_url or Dialer().proxy_for(URL(self.server))
         return URL(proxy) if proxy else None
 
-    def tls(self, credential: Credential) -> ssl.SSLContext:
+    def tls(self, credential: ClusterCredential) -> ssl.SSLContext:
         try:
             return _tls_context(self.ca, self.cluster.insecure_skip_tls_verify, credential.certificate)
         except (ssl.SSLError, ValueError):
@@ -51,7 +51,7 @@ class ClusterConfig:
 
     def as_bearer(self, token: str) -> "ClusterConfig":
         """The same API server, with `token` in place of these credentials and their impersonation."""
-        credentials = CredentialCache(lambda: Credential(f"Bearer {token}"))
+        credentials = CredentialCache(lambda: ClusterCredential(f"Bearer {token}"))
         return replace(self, credentials=credentials, impersonation=())
 
 
@@ -123,9 +123,9 @@ def _check_cluster(config: ClusterConfig) -> None:
 
 def _credential_source(
     cluster: ClusterEntry, user: UserEntry, reread_user: Callable[[], UserEntry]
-) -> Callable[[], Credential]:
+) -> Callable[[], ClusterCredential]:
     if cluster.server.lower().startswith("http://"):  # kubectl sends no credentials without TLS
-        return Credential
+        return ClusterCredential
     if user.token and user.username:
         raise unusable("the user has both a token and a username")
     if (user.client_certificate and user.client_certificate_data) or (user.client_key and user.client_key_data):
@@ -142,7 +142,7 @@ def _credential_source(
     return partial(read_credential, user)
 
 
-def _oidc_credential(user: UserEntry) -> Credential:
+def _oidc_credential(user: UserEntry) -> ClusterCredential:
     """The id-token that kubectl has stored. Refreshing it here could use up the refresh token that kubectl holds."""
     token = user.auth_provider.config.get("id-token", "") if user.auth_provider else ""
     try:

@@ -23,7 +23,9 @@ class CredentialError(ClusterConfigError, aiohttp.ClientConnectionError):
 
 
 @dataclass(frozen=True, repr=False)
-class Credential:
+class ClusterCredential:
+    """What authenticates requests to the API server, until it expires."""
+
     authorization: str = ""  # the header's value
     certificate: bytes = b""  # a client certificate and its key, in PEM
     expires: float = math.inf  # Unix time
@@ -36,13 +38,13 @@ def bearer(token: str, source: str) -> str:
     return f"Bearer {token.strip()}"
 
 
-def read_credential(user: UserEntry) -> Credential:
+def read_credential(user: UserEntry) -> ClusterCredential:
     """The credential that a kubeconfig's user holds, itself or in the files that it names."""
     try:
         certificate = user.client_certificate.read_bytes() if user.client_certificate else user.client_certificate_data
         key = user.client_key.read_bytes() if user.client_key else user.client_key_data
         pem = certificate and certificate + b"\n" + key
-        return Credential(_read_authorization(user), pem, time.time() + REREAD_SECONDS)
+        return ClusterCredential(_read_authorization(user), pem, time.time() + REREAD_SECONDS)
     except OSError as error:
         raise CredentialError(f"Can't read the credential in {error.filename}: {error.strerror}.") from None
 
@@ -63,13 +65,13 @@ class CredentialCache:
     `fetch` runs in a thread, once for all waiting requests. A request that times out doesn't interrupt a sign-in.
     """
 
-    def __init__(self, fetch: Callable[[], Credential]) -> None:
+    def __init__(self, fetch: Callable[[], ClusterCredential]) -> None:
         self._fetch = fetch
         self._lock = threading.Lock()
-        self._latest: Future[Credential] | None = None
+        self._latest: Future[ClusterCredential] | None = None
         self._valid_until = 0.0
 
-    async def get(self, rejected: Credential | None = None) -> Credential:
+    async def get(self, rejected: ClusterCredential | None = None) -> ClusterCredential:
         """`rejected` is a credential that got a 401. It is fetched again, unless another request has done so."""
         with self._lock:
             if self._latest is None or self._is_stale(self._latest, rejected):
@@ -79,12 +81,12 @@ class CredentialCache:
             latest = self._latest
         return latest.result() if latest.done() else await asyncio.wrap_future(latest)
 
-    def _is_stale(self, latest: Future[Credential], rejected: Credential | None) -> bool:
+    def _is_stale(self, latest: Future[ClusterCredential], rejected: ClusterCredential | None) -> bool:
         if not latest.done():
             return False
         return time.time() >= self._valid_until or (not latest.exception() and latest.result() is rejected)
 
-    def _renew(self, future: Future[Credential]) -> None:
+    def _renew(self, future: Future[ClusterCredential]) -> None:
         try:
             credential = self._fetch()
         except Exception as error:  # noqa: BLE001 - every waiter raises it

@@ -10,7 +10,7 @@ import subprocess
 from pydantic import AwareDatetime, ValidationError
 
 from mcp_operator.api.base import Body, Model, explain
-from mcp_operator.kube.credentials import Credential, CredentialError, bearer
+from mcp_operator.kube.credentials import ClusterCredential, CredentialError, bearer
 from mcp_operator.kube.kubeconfig import ClusterEntry, ExecConfig
 
 CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"
@@ -29,7 +29,7 @@ class ExecCredential(Model):
     status: ExecCredentialStatus
 
 
-def run_exec_plugin(plugin: ExecConfig, cluster: ClusterEntry) -> Credential:
+def run_exec_plugin(plugin: ExecConfig, cluster: ClusterEntry) -> ClusterCredential:
     """Blocks until the plugin exits. Its stderr is ours, so that the user sees its sign-in prompt."""
     interactive = plugin.interactive_mode != "Never" and os.isatty(0)
     if plugin.interactive_mode == "Always" and not interactive:
@@ -65,7 +65,7 @@ def _wait_for_output(plugin: ExecConfig, process: subprocess.Popen[bytes]) -> by
     return output
 
 
-def _parse(plugin: ExecConfig, output: bytes) -> Credential:
+def _parse(plugin: ExecConfig, output: bytes) -> ClusterCredential:
     try:
         reply = ExecCredential.model_validate_json(output)
     except ValidationError as error:
@@ -76,7 +76,7 @@ def _parse(plugin: ExecConfig, output: bytes) -> Credential:
     pair = [each for each in (status.client_certificate_data, status.client_key_data) if each]
     if len(pair) == 1 or not (pair or status.token):
         raise _failure(plugin, "must return a token, or a certificate with its key")
-    return Credential(
+    return ClusterCredential(
         bearer(status.token, plugin.command) if status.token else "",
         "\n".join(pair).encode(),
         status.expiration_timestamp.timestamp() if status.expiration_timestamp else math.inf,

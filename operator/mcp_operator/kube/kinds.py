@@ -8,6 +8,8 @@ from mcp_operator.api.names import API_VERSION
 
 @dataclass(frozen=True)
 class Kind:
+    """A Kubernetes kind, and the URL paths of its objects."""
+
     api_version: str
     name: str
     plural: str

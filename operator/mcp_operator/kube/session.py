@@ -8,7 +8,7 @@ from aiohttp_socks import ProxyConnectionError, ProxyConnector, ProxyError, Prox
 from yarl import URL
 
 from mcp_operator.kube.config import SOCKS_SCHEMES, ClusterConfig
-from mcp_operator.kube.credentials import Credential
+from mcp_operator.kube.credentials import ClusterCredential
 
 READ_BUFFER_BYTES = 2**22  # a watch event is one line, and holds a whole object
 
@@ -20,7 +20,7 @@ def open_session(
     server = URL(config.server)
 
     async def send_as(
-        credential: Credential, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+        credential: ClusterCredential, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
         request.headers.popall(hdrs.AUTHORIZATION, None)
         if credential.authorization:

@@ -25,6 +25,8 @@ _UNCONDITIONAL = (False, "")
 
 @dataclass(frozen=True)
 class Suggestion:
+    """Access rules for an McpAgent, derived from the calls that were counted."""
+
     access: list[Body]
     notes: list[str]  # what was left out, or could not be narrowed
 

@@ -62,6 +62,8 @@ class ToolDiff:
 
 @dataclass(frozen=True)
 class Review:
+    """A server's tools, and how they differ from the approved ones."""
+
     server: McpServer
     digest: str  # names exactly this list of tools, for `accept_tools`
     tools: tuple[Tool, ...]

@@ -1,1 +1,1 @@
-"""The browser panel and its two HTTP interfaces."""
+"""The browser panel: the routes of its page, and the two HTTP interfaces of DSH's plugins."""

@@ -18,6 +18,8 @@ _BEARER = re.compile(r"bearer +([!-~]+) *", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Access:
+    """Who may use the panel, and under which host names."""
+
     cluster_config: ClusterConfig
     token: str | None  # None in a cluster, where each caller brings a Kubernetes token
     allowed_hosts: tuple[str, ...] = ()  # each a name, for any port, or name:port

@@ -22,6 +22,8 @@ _PROBLEMS: dict[str, str] = {
 
 @dataclass(frozen=True)
 class Health:
+    """The state of a row's connection, as the panel shows it."""
+
     state: str  # an McpServer's, or `unknown` for a hand-written row that agents may have
     message: str = ""
     reason: str = ""

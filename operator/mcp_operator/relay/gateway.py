@@ -45,7 +45,9 @@ Page = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 _TICK_SECONDS = 7.0
 
 
-class Gateway:
+class Relay:
+    """The core of a gateway and of a bridge. The local runner embeds one, and `programs` runs one as a process."""
+
     def __init__(self, on_report: Callable[[str, str, Report], None], environment: Mapping[str, str]) -> None:
         """`environment` is all that stdio servers inherit."""
         self.port = 0
@@ -197,6 +199,7 @@ class Gateway:
         caller = None
         try:
             self._check_origin(request)
+            self._learn_own_address(request)
             if page := self.pages.get(request.path):
                 return await page(request)
             if SHARES_PATH in request.path and self._locate(request.path)[0] is None:
@@ -221,9 +224,11 @@ class Gateway:
             raise Rejection(403, "Requests from a web page of another origin are refused.")
         if self._on_loopback and not names_loopback(sent.get("Host", "localhost")):
             raise Rejection(403, "On loopback the Host must be localhost or a loopback address.")
+
+    def _learn_own_address(self, request: web.BaseRequest) -> None:
+        """The address at which a client reached this replica is one at which other replicas can reach it."""
         server_requests = self._endpoint.server_requests
         if server_requests.key and not server_requests.address and request.transport:
-            # The address at which it was reached is one at which other replicas can reach it.
             host = request.transport.get_extra_info("sockname")[0].removeprefix("::ffff:")
             if self._on_loopback or not is_loopback(host):
                 server_requests.address = f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"

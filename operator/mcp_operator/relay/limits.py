@@ -43,7 +43,7 @@ ROOM_WAIT_SECONDS = 120.0
 STALLED_READER_SECONDS = 2.0
 STALLED_UPLOAD_SECONDS = 10.0
 
-PROMPT_REFUSALS_PER_SECOND = 20  # of an agent's calls past its limits; further refusals are sent late
+IMMEDIATE_REFUSALS_PER_SECOND = 20  # of an agent's calls past its limits; further refusals are sent late
 LATE_REFUSAL_SECONDS = 1.0
 
 SILENCE_SECONDS = 60.0  # a client that neither sends nor reads the rest of a message is disconnected

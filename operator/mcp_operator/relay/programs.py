@@ -28,7 +28,7 @@ from mcp_operator.contract.report import AGENT_PREFIX, Report
 from mcp_operator.relay.downstream import telemetry
 from mcp_operator.relay.downstream.auth import bearer_matches
 from mcp_operator.relay.downstream.rejection import Rejection
-from mcp_operator.relay.gateway import Gateway
+from mcp_operator.relay.gateway import Relay
 from mcp_operator.relay.report_stream import ReportFeed
 from mcp_operator.relay.transports.stdio import subreapers
 
@@ -41,8 +41,8 @@ _READY_WAIT_SECONDS = 5.0
 _DRAIN_SECONDS = 20.0
 
 
-class Program(Gateway):
-    """A Gateway with probes, metrics, a stream of reports, and an orderly end."""
+class Program(Relay):
+    """A Relay with probes, metrics, a stream of reports, and an orderly end."""
 
     def __init__(self) -> None:
         super().__init__(self._reported, os.environ)

@@ -1,1 +1,1 @@
-"""Pure: from rows to file text, and the judgement of a file that is already there."""
+"""Pure: from rows to file text, and the check of an existing file for drift."""

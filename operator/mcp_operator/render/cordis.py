@@ -24,13 +24,13 @@ _PASTED = (("```", "a Markdown fence"), ("\u00a0", "a no-break space"), ("\u201c
 
 
 @dataclass(frozen=True)
-class Expression:
+class JsExpression:
     """JavaScript that DSH evaluates when it loads the row. The operator never does."""
 
     source: str
 
 
-Value: TypeAlias = "str | int | float | bool | Expression | Sequence[Value] | Mapping[str, Value] | None"
+Value: TypeAlias = "str | int | float | bool | JsExpression | Sequence[Value] | Mapping[str, Value] | None"
 Position = tuple[int, int]  # line and column, from 1
 
 
@@ -137,13 +137,13 @@ class _Reader:
         found.position = position
         for event in self._until(yaml.MappingEndEvent):
             key = self._node(event, depth + 1)
-            if isinstance(key, list | dict | Expression):
+            if isinstance(key, list | dict | JsExpression):
                 raise fault(_position(event.start_mark), "a key must be text; put quotes around it")
             name = key if isinstance(key, str) else json.dumps(key)
             if name in found:
                 raise fault(_position(event.start_mark), "this key stands twice; remove one")
             found[name] = self._node(next(self._events), depth + 1)
-        return Expression(str(found[EXPRESSION_KEY])) if EXPRESSION_KEY in found else found
+        return JsExpression(str(found[EXPRESSION_KEY])) if EXPRESSION_KEY in found else found
 
     def _until(self, end: type[yaml.Event]) -> Iterator[yaml.Event]:
         while not isinstance(event := next(self._events), end):
@@ -160,7 +160,7 @@ class _Reader:
 
 def _typed(event: yaml.ScalarEvent, types: _Types) -> Value:
     if event.tag == f"{_TAG}js":
-        return Expression(event.value)
+        return JsExpression(event.value)
     if event.tag in (None, "!", f"{_TAG}str") and (event.tag or event.style):
         return event.value
     for name, pattern, build in types:
@@ -201,7 +201,7 @@ def _scalar(value: Value) -> str:
         if _PLAIN.fullmatch(value):
             return value
         return f"'{value}'" if value.isprintable() and "'" not in value else _quoted(value)
-    if isinstance(value, Expression):
+    if isinstance(value, JsExpression):
         return f"!!js {_quoted(value.source)}"
     if isinstance(value, float) and not math.isfinite(value):
         return str(value).replace("inf", ".inf").replace("nan", ".nan")

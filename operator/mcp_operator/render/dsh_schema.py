@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 
 from mcp_operator.api.server import SERVER_NAME
-from mcp_operator.render.cordis import EXPRESSION_KEY, Expression, Value
+from mcp_operator.render.cordis import EXPRESSION_KEY, JsExpression, Value
 
 Check = tuple[str, Callable[[Value], object]]
 
@@ -16,7 +16,7 @@ class InvalidConfigError(Exception):
 
 
 def _is_text(value: Value) -> bool:
-    return isinstance(value, str | Expression)
+    return isinstance(value, str | JsExpression)
 
 
 def _is_text_map(value: Value) -> bool:
@@ -79,5 +79,5 @@ def check_config(config: Mapping[str, Value]) -> None:
 def _check(prefix: str, settings: Mapping[str, Value], checks: Mapping[str, Check]) -> None:
     for key, (wanted, holds) in checks.items():
         value = settings.get(key)
-        if value is not None and not isinstance(value, Expression) and not holds(value):
+        if value is not None and not isinstance(value, JsExpression) and not holds(value):
             raise InvalidConfigError(f"{prefix}{key} must be {wanted}")

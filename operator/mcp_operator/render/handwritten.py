@@ -7,13 +7,13 @@ from mcp_operator.api.conditions import Reason, ReasonedError
 from mcp_operator.api.credentials import mask_args, mask_url
 from mcp_operator.api.profile import ExternalRow, Override
 from mcp_operator.api.references import Credential
-from mcp_operator.render.cordis import Expression
+from mcp_operator.render.cordis import JsExpression
 from mcp_operator.render.layer import HandWrittenRow, Layer, read_layer
 from mcp_operator.render.overrides import Outcome, apply_overrides
 
 __all__ = [
-    "Expression",
     "HandWrittenRow",
+    "JsExpression",
     "Layer",
     "effective_rows",
     "external_rows",
@@ -65,7 +65,7 @@ def _masked(outcome: Outcome) -> ExternalRow:
     row = outcome.row
     if row is None:
         return ExternalRow(id=outcome.id, enabled=False, problem=outcome.problem)
-    has_url = not isinstance(row.config, Expression) and row.config.get("url")
+    has_url = not isinstance(row.config, JsExpression) and row.config.get("url")
     return ExternalRow(
         id=row.id[:_LONGEST_SHOWN],
         server_name=row.server_name[:_LONGEST_SHOWN],
@@ -81,5 +81,5 @@ def _masked(outcome: Outcome) -> ExternalRow:
 
 
 def _keys(row: HandWrittenRow, setting: str) -> tuple[str, ...]:
-    values = None if isinstance(row.config, Expression) else row.config.get(setting)
+    values = None if isinstance(row.config, JsExpression) else row.config.get(setting)
     return tuple(key[:_LONGEST_SHOWN] for key in sorted(values)) if isinstance(values, Mapping) else ()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mcp_operator.api import names
 from mcp_operator.render import cordis
-from mcp_operator.render.cordis import Expression, Map, Value, fault
+from mcp_operator.render.cordis import JsExpression, Map, Value, fault
 from mcp_operator.render.formats.dsh import PLUGIN
 
 MAX_BYTES = 1 << 20
@@ -16,13 +16,13 @@ class HandWrittenRow:
     """One MCP server in the hand-written file."""
 
     id: str  # "" where the file gives none, so that no override can reach the row
-    config: Mapping[str, Value] | Expression
-    disabled: bool | Expression = False
+    config: Mapping[str, Value] | JsExpression
+    disabled: bool | JsExpression = False
     in_disabled_group: bool = False
 
     def text(self, key: str) -> str:
         """A setting that is plain text, else ""."""
-        value = None if isinstance(self.config, Expression) else self.config.get(key)
+        value = None if isinstance(self.config, JsExpression) else self.config.get(key)
         return value if isinstance(value, str) else ""
 
     @property
@@ -113,13 +113,13 @@ def _walk(entries: Value, off: bool = False) -> Iterator[tuple[Map, bool]]:
 
 def _row(entry: Map, in_disabled_group: bool) -> HandWrittenRow:
     config = entry.get("config")
-    usable = config if isinstance(config, Map | Expression) else Map()
+    usable = config if isinstance(config, Map | JsExpression) else Map()
     return HandWrittenRow(_id(entry), usable, _switch(entry), in_disabled_group)
 
 
-def _switch(entry: Map) -> bool | Expression:
+def _switch(entry: Map) -> bool | JsExpression:
     disabled = entry.get("disabled")
-    return disabled if isinstance(disabled, Expression) else bool(disabled)
+    return disabled if isinstance(disabled, JsExpression) else bool(disabled)
 
 
 def _id(entry: Map) -> str:

@@ -10,7 +10,7 @@ from mcp_operator.api.profile import Override
 from mcp_operator.api.references import VARIABLE_NAME, Credential, Template, Variable, parse_argument, parse_value
 from mcp_operator.plan.rows import credential_variable
 from mcp_operator.render import cordis
-from mcp_operator.render.cordis import Expression, Value
+from mcp_operator.render.cordis import JsExpression, Value
 from mcp_operator.render.dsh_schema import SETTINGS, InvalidConfigError, check_config
 from mcp_operator.render.formats.base import CannotHoldError
 from mcp_operator.render.formats.dsh import value_of
@@ -32,7 +32,7 @@ class Outcome:
 
     id: str
     row: HandWrittenRow | None  # as DSH will see it
-    disabled: bool | Expression | None = None
+    disabled: bool | JsExpression | None = None
     config: Mapping[str, Value] | None = None
     credentials: frozenset[Credential] = frozenset()
     problem: str = ""
@@ -66,7 +66,7 @@ def _configured(row: HandWrittenRow, override: Override, room: int) -> Outcome:
     untouched = Outcome(row.id, row)
     if not override.config:
         return untouched
-    if isinstance(row.config, Expression):
+    if isinstance(row.config, JsExpression):
         return replace(untouched, problem=ROW_NOT_EDITABLE)
     credentials: set[Credential] = set()
     try:
@@ -84,7 +84,7 @@ def _switched(outcome: Outcome, enabled: bool | None, loaded: Sequence[HandWritt
     row = outcome.row
     if enabled is None or row is None:
         return outcome
-    switch: bool | Expression = not enabled
+    switch: bool | JsExpression = not enabled
     if enabled and (row.disabled or not row.enabled):
         if problem := outcome.problem or _why_not_enable(row, loaded):
             return replace(outcome, problem=problem)
@@ -92,19 +92,19 @@ def _switched(outcome: Outcome, enabled: bool | None, loaded: Sequence[HandWritt
     return replace(outcome, row=replace(row, disabled=not enabled), disabled=switch)
 
 
-def _disabled_while_unset(row: HandWrittenRow) -> Expression | Literal[False]:
+def _disabled_while_unset(row: HandWrittenRow) -> JsExpression | Literal[False]:
     """DSH doesn't boot on a bare `process.env.X` while X is unset, which may be why the row was disabled."""
     assert isinstance(row.config, Mapping)
     values = [row.config.get("command"), row.config.get("url")]
     for group in map(row.config.get, ("args", "env", "headers")):
         values += group.values() if isinstance(group, Mapping) else group if isinstance(group, list) else [group]
-    sources = (value.source.strip() for value in values if isinstance(value, Expression))
+    sources = (value.source.strip() for value in values if isinstance(value, JsExpression))
     tests = dict.fromkeys(f"{source} === undefined" for source in sources if _BARE_VARIABLE.fullmatch(source))
-    return Expression(" || ".join(tests)) if tests else False
+    return JsExpression(" || ".join(tests)) if tests else False
 
 
 def _why_not_enable(row: HandWrittenRow, loaded: Sequence[HandWrittenRow]) -> str:
-    if isinstance(row.config, Expression) or isinstance(row.config.get("serverName"), Expression):
+    if isinstance(row.config, JsExpression) or isinstance(row.config.get("serverName"), JsExpression):
         return ROW_NOT_EDITABLE  # its serverName may be anyone's
     if row.in_disabled_group:
         return f"{INVALID_INPUT}: the row's group is disabled in the hand-written file"
@@ -146,7 +146,7 @@ def _setting(key: str, original: Value, change: Value, credentials: set[Credenti
             raise InvalidConfigError(f"a reference in {key} isn't cred:SECRET/KEY, cred:KEY or env:NAME") from None
 
     if isinstance(change, Mapping):
-        if isinstance(original, Expression):
+        if isinstance(original, JsExpression):
             raise InvalidConfigError(f"{key} is an expression in the hand-written file, so nothing merges into it")
         fold = str.lower if key == "headers" else str
         replaced = set(map(fold, change))
@@ -161,6 +161,6 @@ def _setting(key: str, original: Value, change: Value, credentials: set[Credenti
     return text(change) if key == "url" and isinstance(change, str) else change
 
 
-def _with_variables(template: Template, credentials: set[Credential]) -> str | Expression:
+def _with_variables(template: Template, credentials: set[Credential]) -> str | JsExpression:
     credentials.update(part for part in template if isinstance(part, Credential))
     return value_of(tuple(Variable(credential_variable(p)) if isinstance(p, Credential) else p for p in template))

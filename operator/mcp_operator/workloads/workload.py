@@ -18,6 +18,8 @@ SLOTS = ("a", "b")
 
 @dataclass(frozen=True)
 class Workload:
+    """Identifies the generated objects of one gateway, or of one slot of a server."""
+
     owner: Resource
     component: Component
     port: int

@@ -29,6 +29,8 @@ RETRY_WRITE_SECONDS = 10.0
 
 
 class AgentReconciler(Reconciler[McpAgent]):
+    """An McpAgent is Ready once every replica of its gateway has loaded its current configuration."""
+
     def __init__(self, context: ControllerContext, runner: Runner, healer: Healer) -> None:
         super().__init__(context, context.state.agents)
         self._runner = runner
@@ -47,7 +49,7 @@ class AgentReconciler(Reconciler[McpAgent]):
         agent, url = request.resource, plan.context.gateway_url
         if unwritten := await self._provide_secret(request, plan):
             return Requeue(self._status(agent, unwritten, url), RETRY_WRITE_SECONDS)
-        ready = self._problem(agent) or self._as_loaded(agent)
+        ready = self._problem(agent) or self._readiness(agent)
         if not ready:
             awaited = f"the gateway of profile {profile.name} to load it"
             ready = _not_ready(Reason.PROGRESSING, f"Waiting for {awaited}.")
@@ -120,7 +122,7 @@ class AgentReconciler(Reconciler[McpAgent]):
             return _not_ready(Reason.ISSUER_UNAVAILABLE, message)
         return None
 
-    def _as_loaded(self, agent: McpAgent) -> Condition | None:
+    def _readiness(self, agent: McpAgent) -> Condition | None:
         """Ready by the gateway's report on exactly this configuration, or None while there is no such report."""
         config = self._state.agent_config(agent)
         report = self._runner.agent_report(agent, config) if config else None

@@ -18,6 +18,8 @@ from mcp_operator.render.files import RenderedFile
 
 
 class ConfigMapTarget:
+    """A `FileTarget` on the profile's ConfigMap, as it was read once."""
+
     def __init__(self, profile: McpProfile, found: Body | None, objects: NamespacedObjects) -> None:
         self.name = names.files_config_map(profile.name)
         self.found = found

@@ -25,6 +25,8 @@ class DiskPaths:
 
 
 class FolderTarget:
+    """A `FileTarget` on a `--files` folder, as it was read once."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.fault: OSError | None = None  # raised by `write`: it must not hold up the ConfigMap

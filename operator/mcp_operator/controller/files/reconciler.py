@@ -59,6 +59,8 @@ class Inspection:
 
 
 class FileReconciler:
+    """A step of the profile's reconcile, and of a heal. It has no key in the work queue."""
+
     def __init__(self, context: ControllerContext, disk: DiskPaths) -> None:
         self._context = context
         self._state = context.state
@@ -151,7 +153,7 @@ class FileReconciler:
         if seen.drift and profile.spec.drift_policy == "Overwrite" and not fault:
             await events.warning(profile, "Healed", f"driftPolicy: {await self._overwrite(seen, objects)}")
         elif seen.drift or fault:
-            if not seen.config_map.found:  # no text is at stake, and new agent pods can't start without it
+            if not seen.config_map.found:  # no edit can be lost, and new agent pods can't start without it
                 await self._write_config_map(seen)
             elif seen.findings[0].drifted:
                 await seen.config_map.release()

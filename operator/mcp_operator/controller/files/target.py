@@ -26,6 +26,8 @@ class FileTarget(Protocol):
 
 @dataclass(frozen=True)
 class DriftFinding:
+    """The result of checking one target's files for drift."""
+
     target: FileTarget
     verdicts: dict[str, Drift]  # by file name
 

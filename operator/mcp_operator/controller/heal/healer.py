@@ -23,6 +23,8 @@ from mcp_operator.kube.reference_cache import NamespacedObjects
 
 
 class Healer:
+    """Carries out the heal annotation of any kind, as a step of that kind's reconcile."""
+
     def __init__(self, context: ControllerContext, files: FileReconciler) -> None:
         self._context = context
         self._state = context.state

@@ -30,7 +30,9 @@ class TokenHolder(Protocol):
 
 
 @dataclass(frozen=True)
-class LocalHolder:
+class LocalTokenHolder:
+    """The local runner's gateway, which is called in the operator's own process."""
+
     logins: Logins
     namespace: str
     name = "local"
@@ -41,7 +43,9 @@ class LocalHolder:
 
 
 @dataclass(frozen=True, repr=False)
-class PodHolder:
+class PodTokenHolder:
+    """A gateway pod, which is called at its `/login` path."""
+
     pod: ObservedPod
     state_token: str  # empty until its profile has been reconciled
     http: aiohttp.ClientSession

@@ -34,7 +34,7 @@ from mcp_operator.kube.workqueue import Priority
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 1.0
-YOUNGEST_REPLACED_SECONDS = 5.0  # so that a server that refuses every token causes no storm of refreshes
+MIN_TOKEN_AGE_SECONDS = 5.0  # so that a server that refuses every token isn't refreshed in a tight loop
 SILENCE_SECONDS = 60.0  # after which a refresher whose pod is not ready counts as gone
 CLOSE_SECONDS = 10.0
 NO_REFRESH_TOKEN = "The access token is no longer valid, and the provider gave no refresh token."
@@ -49,6 +49,8 @@ class _Refresh:
 
 
 class LoginReconciler:
+    """Refreshes one server's login for each key. It stores its progress in the login's Secret, and writes no status."""
+
     def __init__(self, context: ControllerContext, runner: Runner) -> None:
         self._context = context
         self._runner = runner
@@ -151,7 +153,7 @@ def _refresh_delay(login: Login, wanted: bool) -> float:
     token, now = login.access_token, time.time()
     end = token.expires_at or math.inf
     due = (token.issued_at + end) / 2 if login.refresh_token else end
-    return min(due - now, YOUNGEST_REPLACED_SECONDS - abs(now - token.issued_at) if wanted else math.inf)
+    return min(due - now, MIN_TOKEN_AGE_SECONDS - abs(now - token.issued_at) if wanted else math.inf)
 
 
 def _with_settings(login: Login, target: HttpTarget) -> Login:

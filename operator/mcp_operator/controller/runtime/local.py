@@ -18,13 +18,13 @@ from mcp_operator.api.server import McpServer
 from mcp_operator.contract.config import AgentConfig, GatewayConfig, ProfileConfig, Upstream
 from mcp_operator.contract.report import Report
 from mcp_operator.controller.context import ControllerContext
-from mcp_operator.controller.login.gateways import LocalHolder
+from mcp_operator.controller.login.gateways import LocalTokenHolder
 from mcp_operator.controller.resolve import ResolvedServer
 from mcp_operator.controller.runtime.local_versions import forget_version, verified_versions
 from mcp_operator.controller.runtime.versions import Versions
 from mcp_operator.kube.informer import Informer
 from mcp_operator.kube.reference_cache import NamespacedObjects
-from mcp_operator.relay.gateway import Gateway
+from mcp_operator.relay.gateway import Relay
 
 # What a child inherits: enough to find programs, caches, proxies and CAs, and none of the operator's credentials.
 INHERITED = (
@@ -35,6 +35,8 @@ INHERITED = (
 
 
 class LocalRunner:
+    """The `Runner` for `--runner local`."""
+
     informers: Sequence[Informer[Any]] = ()
 
     def __init__(self, context: ControllerContext, host: str, port: int) -> None:
@@ -44,7 +46,7 @@ class LocalRunner:
         inherited = {
             name: value for name, value in os.environ.items() if any(fnmatchcase(name.upper(), p) for p in INHERITED)
         }
-        self._gateway = Gateway(on_report=self._reported, environment=inherited)
+        self._gateway = Relay(on_report=self._reported, environment=inherited)
         self._served: defaultdict[str, dict[str, tuple[ProfileConfig, dict[str, Upstream]]]] = defaultdict(dict)
         self._reports: defaultdict[str, dict[str, Report]] = defaultdict(dict)
         self._issuer_keys: dict[str, dict[str, Body]] = {}  # by namespace, as last configured
@@ -115,8 +117,8 @@ class LocalRunner:
         report = self._reports[namespace].get(key)
         return report if report and report.revision == upstream.revision else None
 
-    def token_holders(self, namespace: str, profiles: Collection[str] | None = None) -> list[LocalHolder]:
-        return [LocalHolder(self._gateway.logins, namespace)]
+    def token_holders(self, namespace: str, profiles: Collection[str] | None = None) -> list[LocalTokenHolder]:
+        return [LocalTokenHolder(self._gateway.logins, namespace)]
 
     def agent_report(self, agent: McpAgent, config: AgentConfig) -> Report | None:
         routes, _ = self._served[agent.namespace].get(agent.spec.profile, (None, {}))

@@ -23,6 +23,8 @@ class ShareEndpoint:
 
 
 class ShareIndex:
+    """Which servers refer to each shared server, and where their gateways reach it."""
+
     def __init__(self) -> None:
         self.endpoints: dict[ServerId, ShareEndpoint] = {}
         self._referrers: defaultdict[ServerId, dict[ServerId, bool]] = defaultdict(dict)  # each with its `enabled`

@@ -6,7 +6,7 @@ from typing import Any
 from mcp_operator.importing import dialects
 from mcp_operator.importing.draft import Draft, Entry, Found, lookup, plain, shown
 from mcp_operator.importing.readers.entries import transport_of
-from mcp_operator.render.cordis import Expression
+from mcp_operator.render.cordis import JsExpression
 from mcp_operator.render.layer import HandWrittenRow, layer_of
 
 # What the operator itself writes to switch a row off while its url's variables are unset.
@@ -48,7 +48,7 @@ def _listed(number: int, settings: object) -> Draft:
 def _row(row: HandWrittenRow) -> Draft:
     entry = Entry(row.server_name or row.id or "server", row.config, dialects.literal)
     entry.draft.enabled = row.enabled
-    if isinstance(row.disabled, Expression) and not _URL_GUARD.fullmatch(row.disabled.source):
+    if isinstance(row.disabled, JsExpression) and not _URL_GUARD.fullmatch(row.disabled.source):
         entry.draft.block("Whether it is disabled is JavaScript that only DSH can run. Decide that in spec.enabled.")
     return _config(entry)
 

@@ -27,6 +27,8 @@ RowFinder = Callable[[Snapshot], Row]
 
 @dataclass(frozen=True)
 class Edited:
+    """The result of an edit, and whether agents have it yet."""
+
     before: Snapshot
     after: Snapshot
     revision: str  # right after this edit, whatever came later
@@ -39,6 +41,8 @@ class Edited:
 
 @dataclass(frozen=True)
 class Editor:
+    """Reads and edits the rows of one profile."""
+
     kube: KubeClient
     namespace: str
     profile: str

@@ -55,6 +55,8 @@ class EditError(ManageError):
 
 @dataclass(frozen=True)
 class Fault:
+    """What is wrong with one field of an edit."""
+
     field: str
     message: str
     code: Literal["invalid", "taken", "not-stored", "give-again"] = "invalid"

@@ -18,6 +18,8 @@ class StoredPlan:
 
 @dataclass
 class EditPlan:
+    """The writes that make up one edit, collected before any is made."""
+
     writes: list[Write] = field(default_factory=list)
     credentials: dict[str, dict[str, str]] = field(default_factory=dict)  # new values, by their Secret's owner
     to_clean_up: list[str] = field(default_factory=list)  # the owners whose Secret may be left with unused values

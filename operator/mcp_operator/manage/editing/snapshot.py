@@ -44,6 +44,8 @@ Row = Stored | ExternalRow
 
 @dataclass(frozen=True)
 class Snapshot:
+    """One profile and its namespace's servers, as they were read for an edit or a page."""
+
     profile: McpProfile  # an empty one if it doesn't exist yet
     profile_body: Body | None = None
     neighbours: tuple[Stored, ...] = ()  # every server of the namespace

@@ -43,7 +43,7 @@ routes = web.RouteTableDef()
 log = logging.getLogger(__name__)
 
 
-class Target(Input):
+class RowTarget(Input):
     id: str = Field(min_length=1)
     expected_rev: str | None = None
 
@@ -51,7 +51,7 @@ class Target(Input):
         return snapshot.find(self.id)
 
 
-class Switch(Target):
+class Switch(RowTarget):
     enabled: bool
 
 
@@ -120,13 +120,13 @@ async def save(editor: Editor, payload: Body) -> Body:
 
 
 async def remove(editor: Editor, payload: Body) -> Body:
-    target = Target.read(payload)
+    target = RowTarget.read(payload)
     edited = await editor.remove(target.find, target.expected_rev or "")
     return _done(edited, remaining=len(edited.after.members))
 
 
 async def revert(editor: Editor, payload: Body) -> Body:
-    target = Target.read(payload)
+    target = RowTarget.read(payload)
     edited = await editor.revert(target.find, target.expected_rev or "", keep_enabled=True)
     return _done(edited, row=_row(edited.after, target.id))
 

@@ -56,7 +56,7 @@ def _check_prompt(caller: Caller, backend: Backend, name: str) -> None:
 def _check_tool(call: Call, backend: Backend, tool: str, session: UpstreamSession | None) -> None:
     caller = call.client.caller
     access = caller.principal.on(backend.name)
-    _refuse_twins(call.params, _CALL_KEYS)
+    _refuse_case_variants(call.params, _CALL_KEYS)
     catalog = session.catalog if session else backend.catalog(call.client)
     definition = catalog.tools.get(tool) if catalog else None
     if definition is None and not session and access.names_tool(tool):
@@ -72,9 +72,9 @@ def _arguments(params: Json, when: Expression) -> Json:
 
 def _check_other(caller: Caller, backend: Backend, method: str, params: Json) -> None:
     access = caller.principal.on(backend.name)
-    _refuse_twins(params, _SUBJECT_KEYS)
+    _refuse_case_variants(params, _SUBJECT_KEYS)
     if method == "completion/complete":
-        _refuse_twins(params := member(params, "ref"), _SUBJECT_KEYS)
+        _refuse_case_variants(params := member(params, "ref"), _SUBJECT_KEYS)
         method = {"ref/prompt": "prompts/get", "ref/resource": "resources/read"}.get(required(params, "type"), method)
     if method == "prompts/get":
         _check_prompt(caller, backend, required(params, "name"))
@@ -91,7 +91,7 @@ def _check_other(caller: Caller, backend: Backend, method: str, params: Json) ->
 def _check_tool_policy(call: Call, backend: Backend, tool: str, session: UpstreamSession | None) -> None:
     if not backend.server or not (policy := backend.server.upstream.tools).restricts:
         return
-    _refuse_twins(call.params, _CALL_KEYS)
+    _refuse_case_variants(call.params, _CALL_KEYS)
     if session and tool in session.catalog.served(policy):
         return
     if not policy.allows(tool):
@@ -105,8 +105,8 @@ def _check_tool_policy(call: Call, backend: Backend, tool: str, session: Upstrea
     raise RpcError(frames.INVALID_PARAMS, f"The tool {tool!r} of {backend.name} {problem}.")
 
 
-def _refuse_twins(params: Json, keys: frozenset[str]) -> None:
-    if frames.has_twin(params, keys):
+def _refuse_case_variants(params: Json, keys: frozenset[str]) -> None:
+    if frames.has_case_variant(params, keys):
         raise RpcError(frames.INVALID_PARAMS, "The parameters have two keys that differ only in case.")
 
 

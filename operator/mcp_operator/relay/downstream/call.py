@@ -24,7 +24,9 @@ from mcp_operator.relay.protocol.frames import Json, RpcError, member
 from mcp_operator.relay.transports.base import UpstreamError
 from mcp_operator.relay.upstream.session import UpstreamSession
 
-_OWNERS_TO_KNOW = "The shared server is unavailable. Its status and its gateway's log, in its own namespace, say why."
+_SHARED_SERVER_UNAVAILABLE = (
+    "The shared server is unavailable. Its status and its gateway's log, in its own namespace, say why."
+)
 
 ExitHook = Callable[["Call", Outcome], None]
 
@@ -39,6 +41,8 @@ class Denied(RpcError):
 
 
 class Limited(Denied):
+    """A refusal because the caller has reached one of its own limits."""
+
     outcome = "limited"
 
 
@@ -203,7 +207,7 @@ class Call:
             return
         self._context.deadlines.clear(self)
         if outcome == "unavailable" and self.client.caller.principal.consumer:  # the cause may quote a command or a URL
-            reply = RpcError(frames.INTERNAL_ERROR, _OWNERS_TO_KNOW).frame()
+            reply = RpcError(frames.INTERNAL_ERROR, _SHARED_SERVER_UNAVAILABLE).frame()
         if self._relay and not self._relay.close(reply, outcome):
             return
         self.done = True

@@ -94,7 +94,7 @@ class Principal:
 
     @property
     def usage_name(self) -> str:
-        """In usage and metrics. A consumer's word for its agent could be anything, so it counts as one."""
+        """In usage and metrics. A consumer may claim any agent's name, so all its agents count as one."""
         return f"namespace/{self.consumer}" if self.consumer else self.agent
 
     def __str__(self) -> str:
@@ -111,7 +111,7 @@ class Caller:
     subject: str = ""  # a JWT's `sub`
     namespace: str = ""  # of a ServiceAccount, or of a consumer
     claims: Claims = field(default_factory=dict, compare=False, repr=False)
-    claimed_agent: str = ""  # a consumer's word for which of its McpAgents is calling
+    claimed_agent: str = ""  # which of its McpAgents a consumer says is calling; not verified
 
     @property
     def profile(self) -> str:
@@ -131,8 +131,8 @@ class Caller:
         return not self.principal.enabled or not self.principal.owns(self.claims)
 
 
-def who_gives_way(holders: Iterable[Principal], newcomer: Principal) -> Principal:
-    """When all of something is taken: whoever holds the most, if that is far more than the newcomer does."""
+def principal_to_evict(holders: Iterable[Principal], newcomer: Principal) -> Principal:
+    """At a shared limit: whoever holds the most, if that is far more than the newcomer holds. Else the newcomer."""
     held = Counter(holders)
     largest = max(held, key=held.__getitem__, default=newcomer)
     return largest if held[largest] > 2 * held[newcomer] + 1 else newcomer

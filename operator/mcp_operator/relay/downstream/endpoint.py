@@ -25,6 +25,7 @@ from mcp_operator.relay.upstream.handshake import ANY_AGENT
 
 _LISTEN = "subscriptions/listen"
 _FORWARDED = "Mcp-Operator-Forwarded"
+_REPLICA_GONE = "The gateway replica that asked is gone. Call again."
 
 
 class Endpoint:
@@ -172,7 +173,7 @@ class Endpoint:
     async def _forward_to_replica(self, address: str, request: web.BaseRequest, body: bytes) -> web.StreamResponse:
         """Passes an answer to the replica whose server request it answers."""
         if _FORWARDED in request.headers:
-            raise Rejection(410, "The gateway replica that asked is gone. Call again.")
+            raise Rejection(410, _REPLICA_GONE)
         kept = ("authorization", "content-type", "accept", "mcp-", *headers.TRACE)
         sent = {name: value for name, value in request.headers.items() if name.lower().startswith(kept)}
         response = web.StreamResponse()
@@ -180,7 +181,7 @@ class Endpoint:
             url, timeout = f"http://{address}{request.raw_path}", aiohttp.ClientTimeout(sock_connect=5)
             theirs = await self._dialer.http.post(url, data=body, headers=sent | {_FORWARDED: "1"}, timeout=timeout)
         except (aiohttp.ClientError, OSError):
-            raise Rejection(410, "The gateway replica that asked is gone. Call again.") from None
+            raise Rejection(410, _REPLICA_GONE) from None
         with contextlib.closing(theirs), contextlib.suppress(aiohttp.ClientError, OSError):
             response.set_status(theirs.status)
             response.content_type = theirs.content_type
@@ -198,7 +199,7 @@ def _parse(body: bytes) -> Json:
 
 
 def _is_initialize(frame: Json) -> bool:
-    """Some clients put the version that they wish for in the header of `initialize`."""
+    """Some clients put the version that they prefer in the header of `initialize`."""
     return frame["method"] == "initialize" and "protocolVersion" in member(frame, "params")
 
 

@@ -18,15 +18,15 @@ _CHECK_SECONDS = 0.25
 class Lease:
     """What one HTTP request or response holds of the budget. `owner` is the client that it is charged to."""
 
-    __slots__ = ("_budget", "_buffers", "disconnect", "owner", "patience", "progress_at", "reserved")
+    __slots__ = ("_budget", "_buffers", "disconnect", "owner", "progress_at", "reserved", "stall_seconds")
 
     def __init__(
-        self, budget: "MemoryBudget", owner: Hashable, disconnect: Callable[[], None], patience: float
+        self, budget: "MemoryBudget", owner: Hashable, disconnect: Callable[[], None], stall_seconds: float
     ) -> None:
-        """After `patience` seconds without progress, it is disconnected if others wait for its room."""
+        """After `stall_seconds` seconds without progress, it is disconnected if others wait for its room."""
         self.owner = owner
         self.disconnect: Callable[[], None] | None = disconnect  # None while it is the server's turn
-        self.patience = patience
+        self.stall_seconds = stall_seconds
         self.progress_at = time.monotonic()
         self.reserved = 0
         self._budget = budget
@@ -65,6 +65,8 @@ class Lease:
 
 
 class MemoryBudget:
+    """Counts the bytes that all leases hold, and decides who waits and who is disconnected."""
+
     def __init__(self) -> None:
         self.used = 0
         self.holders: Counter[int] = Counter()  # how many leases hold a buffer, by its id
@@ -114,7 +116,7 @@ class MemoryBudget:
 
     def _evict_stalled(self) -> None:
         self._timer, now = None, time.monotonic()
-        stalled = [lease for lease in self._leases if now - lease.progress_at > lease.patience]
+        stalled = [lease for lease in self._leases if now - lease.progress_at > lease.stall_seconds]
         while any(not admitted.done() for _, admitted in self._waiting.values()) and self._evict(stalled):
             pass
         self._watch_for_stalls()

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Hashable
 
 from mcp_operator.relay import limits
-from mcp_operator.relay.downstream.callers import who_gives_way
+from mcp_operator.relay.downstream.callers import principal_to_evict
 from mcp_operator.relay.downstream.server_requests import PendingServerRequests
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.protocol import frames
@@ -117,7 +117,7 @@ class PerClientSession(UpstreamSession):
         client = self.client
 
         def on_answer(answer: Json) -> None:
-            self.transport.send(client.screen_answer(self.server, answer) | {"id": request["id"]})
+            self.transport.send(client.filter_answer(self.server, answer) | {"id": request["id"]})
 
         ticket = self._server_requests.issue(on_answer, client.caller)
         if not (client.id and client.send(self.server, request | {"id": ticket})):
@@ -247,7 +247,7 @@ class PerClientSessions:
         if len(self._tasks) < limits.UPSTREAM_SESSIONS:
             return
         sessions = [each for server, owned in self._by_owner.items() if server.is_http for each in owned.values()]
-        loser = who_gives_way((each.client.caller.principal for each in sessions), client.caller.principal)
+        loser = principal_to_evict((each.client.caller.principal for each in sessions), client.caller.principal)
         is_other = loser is not client.caller.principal
         theirs = (each for each in sessions if each.client.caller.principal is loser and each.up)
         unused = [each for each in theirs if not (each.busy if is_other else each.in_use)]

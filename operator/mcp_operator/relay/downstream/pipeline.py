@@ -31,6 +31,8 @@ _Wait = Callable[[Call], Awaitable[None]]
 
 
 class Pipeline:
+    """Opens calls and takes them through the steps, which `_advance` lists in order."""
+
     def __init__(self, server_requests: PendingServerRequests, exit_hooks: Sequence[ExitHook]) -> None:
         """Each hook is called once for each call, however that ends."""
         self._context = CallContext(server_requests, Deadlines(), [*exit_hooks, _end_request], set())

@@ -41,7 +41,7 @@ def check_share(principal: Principal, backend: Backend, session: UpstreamSession
 
 def is_flooding(principal: Principal) -> bool:
     """Counts a call that was past a limit. A caller that ignores such answers has to be slowed down by late ones."""
-    return principal.count_refusal(time.monotonic()) > limits.PROMPT_REFUSALS_PER_SECOND
+    return principal.count_refusal(time.monotonic()) > limits.IMMEDIATE_REFUSALS_PER_SECOND
 
 
 def _check_own_limits(principal: Principal) -> None:

@@ -61,6 +61,8 @@ class Outbox:
 
 
 class Reply(ABC):
+    """Where a call's notifications and result are written: an HTTP response, or a tunnel."""
+
     __slots__ = ("_outbox", "done", "is_stream", "on_drop")
 
     to_gateway: ClassVar = False

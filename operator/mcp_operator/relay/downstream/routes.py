@@ -86,7 +86,7 @@ class Route(ABC):
         """Grows whenever the caller's tools may have changed."""
         return self.version + caller.principal.version
 
-    def screen(self, caller: Caller, server: object, frame: Json) -> bool:
+    def allows_message(self, caller: Caller, server: object, frame: Json) -> bool:
         """Whether the caller gets this message of its own upstream session, whose task ids it signs."""
         backend = self._backend_of(server)
         if not backend or not visibility.sees_notification(caller, backend, frame, is_own_session=True):
@@ -94,7 +94,7 @@ class Route(ABC):
         sign_in_frame(caller, backend.name, frame)
         return True
 
-    def screen_answer(self, caller: Caller, server: object, answer: Json) -> Json:
+    def filter_answer(self, caller: Caller, server: object, answer: Json) -> Json:
         backend = self._backend_of(server)
         return restored_answer(caller, backend.name if backend else "", answer)
 

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from mcp_operator.relay import limits
-from mcp_operator.relay.downstream.callers import Caller, who_gives_way
+from mcp_operator.relay.downstream.callers import Caller, principal_to_evict
 from mcp_operator.relay.downstream.replies import Reply
 from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.frames import Json, RpcError
@@ -34,14 +34,16 @@ class OpenCall(Protocol):
     def on_response_closed(self) -> None: ...
 
 
-class Screen(Protocol):
+class MessageFilter(Protocol):
     """Applies a caller's access to what passes between it and its own upstream session, outside any call."""
 
-    def screen(self, caller: Caller, server: object, frame: Json) -> bool: ...
-    def screen_answer(self, caller: Caller, server: object, answer: Json) -> Json: ...
+    def allows_message(self, caller: Caller, server: object, frame: Json) -> bool: ...
+    def filter_answer(self, caller: Caller, server: object, answer: Json) -> Json: ...
 
 
 class ClientSession:
+    """What the relay knows of one client: its caller, capabilities, open calls and subscriptions."""
+
     __slots__ = (
         "active_at",
         "caller",
@@ -69,7 +71,7 @@ class ClientSession:
         self.version = frames.MODERN_VERSION if modern else ""  # empty in an adopted session
         self.level = level if level in frames.LOG_LEVELS else None
         self.calls: dict[object, OpenCall] = {}
-        self.route: Screen | None = None  # of a legacy session
+        self.route: MessageFilter | None = None  # of a legacy session
         self.stream: Reply | None = None
         self.uris: dict[str, Callable[[], None]] = {}  # its subscriptions, each with the way to end it
         self.on_end: list[Callable[[], None]] = []
@@ -88,12 +90,12 @@ class ClientSession:
             return not self.modern
         return frames.LOG_LEVELS.index(level) >= frames.LOG_LEVELS.index(self.level)
 
-    def screen_answer(self, server: object, answer: Json) -> Json:
-        return self.route.screen_answer(self.caller, server, answer) if self.route else answer
+    def filter_answer(self, server: object, answer: Json) -> Json:
+        return self.route.filter_answer(self.caller, server, answer) if self.route else answer
 
     def send(self, server: object, frame: Json) -> bool:
         """Sends a server's message that belongs to no call: on the client's stream, or else on a call's response."""
-        if self.route and not self.route.screen(self.caller, server, frame):
+        if self.route and not self.route.allows_message(self.caller, server, frame):
             return False
         if self.stream and self.stream.send(frame):
             return True
@@ -149,24 +151,26 @@ class SessionStore:
     def __len__(self) -> int:
         return len(self._sessions)
 
-    def create(self, route: Screen, caller: Caller, capabilities: Json) -> ClientSession:
+    def create(self, route: MessageFilter, caller: Caller, capabilities: Json) -> ClientSession:
         """For an `initialize`. Raises RpcError at the limit."""
         client = self.find(route, caller, new_session_id(caller, capabilities))
         assert client
         client.listed = None
         return client
 
-    def find(self, route: Screen, caller: Caller, session_id: str, vouched: bool = False) -> ClientSession | None:
+    def find(
+        self, route: MessageFilter, caller: Caller, session_id: str, owner_checked: bool = False
+    ) -> ClientSession | None:
         """None if it has ended or is another caller's. Raises RpcError at the limit.
 
-        `vouched` is for a bridge, whose gateway has checked the owner.
+        `owner_checked` is for a bridge, whose gateway has checked the owner.
         """
         key = (route, caller, session_id)
         client = self._sessions.get(key)
         if client is None:
             if key in self._ended or len(session_id) > _LONGEST_ID or not session_id.isascii():
                 return None
-            if not vouched and is_foreign(caller, session_id):
+            if not owner_checked and is_foreign(caller, session_id):
                 return None
             if len(self._sessions) >= limits.SESSIONS:
                 self._make_room(caller)
@@ -200,7 +204,7 @@ class SessionStore:
             if not (client.calls or client.stream or client.on_end or client.uris):
                 del self._sessions[key]
                 return
-        largest = who_gives_way((owner.principal for _, owner, _ in self._sessions), caller.principal)
+        largest = principal_to_evict((owner.principal for _, owner, _ in self._sessions), caller.principal)
         if largest is not caller.principal:
             self._sessions.pop(next(key for key in self._sessions if key[1].principal is largest)).end()
             return

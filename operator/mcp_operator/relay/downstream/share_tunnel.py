@@ -28,7 +28,7 @@ from mcp_operator.relay.protocol.frames import Json, RpcError, member
 from mcp_operator.relay.transports import wire
 
 # Put before this gateway's tickets, which the consumer's gateway would otherwise take for its own.
-_OWNERS_TICKET = "shared~"
+_OWNER_TICKET_PREFIX = "shared~"
 
 
 class _ShareReply(TunnelReply):
@@ -44,11 +44,13 @@ class _ShareReply(TunnelReply):
     def finish(self, frame: Json | None, status: int = 200) -> None:
         result = member(frame or {}, "result")
         if type(state := result.get("requestState")) is str and state.startswith(TICKET_PREFIX):
-            result["requestState"] = _OWNERS_TICKET + state
+            result["requestState"] = _OWNER_TICKET_PREFIX + state
         super().finish(frame, status)
 
 
 class ShareTunnel(Tunnel):
+    """A tunnel whose other end is not trusted."""
+
     _reply = _ShareReply
 
     def __init__(
@@ -114,8 +116,10 @@ class ShareTunnel(Tunnel):
     def _client(self, session: str | None, frame: Json) -> ClientSession:
         params = member(frame, "params")
         if validation.is_modern(frame, None):
-            if type(state := params.get("requestState")) is str and state.startswith(_OWNERS_TICKET + TICKET_PREFIX):
-                params["requestState"] = state.removeprefix(_OWNERS_TICKET)
+            if type(state := params.get("requestState")) is str and state.startswith(
+                _OWNER_TICKET_PREFIX + TICKET_PREFIX
+            ):
+                params["requestState"] = state.removeprefix(_OWNER_TICKET_PREFIX)
             return self._modern_client(frame)
         if not self._session and frame["method"] == "initialize":
             capabilities = member(params, "capabilities")

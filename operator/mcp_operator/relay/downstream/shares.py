@@ -17,6 +17,8 @@ NOT_SHARED = "No server of that serverName is shared with the holder of this tok
 
 
 class Shares:
+    """Authenticates the consumers of one profile's servers, and keeps their rules current."""
+
     def __init__(self, profile: str) -> None:
         self._profile = profile
         self._configs: dict[str, ShareConfig] = {}  # by serverName

@@ -23,6 +23,8 @@ class Tally:
 
 
 class Tallies(dict[TallyKey, Tally]):
+    """A bounded number of tallies, by server, method, name and outcome."""
+
     def find(self, key: TallyKey) -> Tally:
         """Adds it if it is new. Past the limit, names are no longer told apart."""
         server, method, name, outcome = key

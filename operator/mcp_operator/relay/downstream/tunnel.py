@@ -20,6 +20,8 @@ from mcp_operator.relay.upstream.handshake import ANY_AGENT
 
 
 class TunnelReply(Reply):
+    """A reply that is written to the tunnel's WebSocket."""
+
     __slots__ = ("_origin", "_tunnel")
 
     to_gateway: ClassVar = True
@@ -44,7 +46,7 @@ class TunnelReply(Reply):
 
 
 class Tunnel:
-    """As a bridge has it, which trusts the gateway at the other end."""
+    """A bridge's end of a tunnel. It trusts the gateway at the other end."""
 
     _reply: ClassVar = TunnelReply
 
@@ -93,7 +95,7 @@ class Tunnel:
             return self._modern_client(frame)
         if not session:
             return self._gateway if session is None else ClientSession(self._caller, "", ANY_AGENT)
-        if client := self._endpoint.sessions.find(self._route, self._caller, session, vouched=True):
+        if client := self._endpoint.sessions.find(self._route, self._caller, session, owner_checked=True):
             return client
         raise RpcError(frames.INVALID_REQUEST, "The session has ended. Start a new one with `initialize`.")
 

@@ -29,7 +29,7 @@ def parse(body: bytes) -> Json:
         frame = frames.decode(body)
     except ValueError:
         raise RpcError(frames.PARSE_ERROR, "The body is not valid JSON, or is nested too deeply.") from None
-    if type(frame) is dict and frame.get("jsonrpc") == "2.0" and not frames.has_twin(frame, _MEMBERS):
+    if type(frame) is dict and frame.get("jsonrpc") == "2.0" and not frames.has_case_variant(frame, _MEMBERS):
         if "method" not in frame:
             if "id" in frame and ("result" in frame or "error" in frame):
                 return frame

@@ -111,7 +111,7 @@ def ensure(parent: Json, key: str) -> Json:
     return value
 
 
-def has_twin(value: Json, keys: frozenset[str]) -> bool:
+def has_case_variant(value: Json, keys: frozenset[str]) -> bool:
     """Go's parser ignores case, so a server might act on a "Name" after the relay has checked the "name"."""
     return not keys.issuperset(value) and any(key not in keys and fold_case(key) in keys for key in value)
 

@@ -25,6 +25,8 @@ _GRANT_BYTES = 64 * 1024
 
 
 class Auth(ABC):
+    """Provides the Authorization header of each request to one server."""
+
     secrets: tuple[str, ...] = ()  # the tokens that a server may quote, to be masked in its errors
 
     @abstractmethod

@@ -20,6 +20,8 @@ _HEADER_BYTES = 64 * 1024  # aiohttp's 8 KiB is less than the SDKs accept, and t
 
 
 class Dialer:
+    """The relay's HTTP connection pool, and its choice of proxy."""
+
     @cached_property
     def arrivals(self) -> Arrivals:
         return Arrivals()

@@ -16,6 +16,8 @@ _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".php", ".pl", ".sh")
 
 @dataclass(frozen=True)
 class Launch:
+    """A stdio server's command as it will be run, with what was found wrong beforehand."""
+
     executable: str
     argv: tuple[str, ...]
     environment: dict[str, str]

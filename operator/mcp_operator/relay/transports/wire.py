@@ -32,6 +32,8 @@ async def connect(
 
 
 class Wire:
+    """Either end of a tunnel's WebSocket."""
+
     def __init__(self, socket: ClientWebSocketResponse[Any] | web.WebSocketResponse[Any]) -> None:
         self.parse: Callable[[bytes], Json] = decode  # what it raises ends `run`
         self.has_room: Callable[[int], bool] = lambda _: True  # for so many more bytes, asked once it holds many

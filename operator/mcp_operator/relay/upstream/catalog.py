@@ -20,6 +20,8 @@ _DEEPEST = 100
 
 
 class BadList(UpstreamError):
+    """The server's list can't be used."""
+
     def __init__(self, problem: str) -> None:
         super().__init__(Reason.PROTOCOL_ERROR, f"{problem} Try another version of it, or tell its maintainers.")
 
@@ -36,6 +38,8 @@ NO_TOOLS = ShownTools({}, {}, ())
 
 
 class Catalog:
+    """One complete tool list of a server."""
+
     def __init__(self, listed: list[Any], extras: Json) -> None:
         self.extras = extras  # the other members of the server's result
         self.fingerprint = hashlib.sha256(encode(listed)).digest()

@@ -21,7 +21,7 @@ from mcp_operator.relay.upstream.catalog import Catalog
 from mcp_operator.relay.upstream.handshake import ServerDescription
 from mcp_operator.relay.upstream.runtime import RelayRuntime
 from mcp_operator.relay.upstream.session import UpstreamSession
-from mcp_operator.relay.upstream.snapshot import Lists, Snapshot, read_lists
+from mcp_operator.relay.upstream.snapshot import IdleSnapshot, Lists, read_lists
 
 STARTING_RETRY_SECONDS = 0.1
 OPERATOR_WAIT_SECONDS = 20.0  # outlasts a change of leader, and ends before most clients give up
@@ -75,7 +75,7 @@ class IdleTracker:
         self._requests: dict[Hashable, bool] = {}  # the open ones, and whether each counts as use
         self._used_at = -math.inf
         self._start_deadline = 0.0
-        self._unused: tuple[Snapshot, str] | None = None  # and its packed form
+        self._unused: tuple[IdleSnapshot, str] | None = None  # and its packed form
         self._running = asyncio.Event()
         self._watch: asyncio.Task[None] | None = None
 
@@ -107,7 +107,7 @@ class IdleTracker:
             return self.is_stopped and self._begin_start()
         if self.is_stopped:
             return False
-        snapshot = Snapshot.unpack(config.snapshot) if config and not self._seconds_until_unused() else None
+        snapshot = IdleSnapshot.unpack(config.snapshot) if config and not self._seconds_until_unused() else None
         self._wanted = snapshot is None
         if snapshot:
             self._stop(snapshot)
@@ -191,7 +191,7 @@ class IdleTracker:
         packed = self._unused[1]
         return IdleReport(state=IdleState.UNUSED if packed else IdleState.TOO_LARGE, snapshot=packed)
 
-    def _stop(self, snapshot: Snapshot) -> None:
+    def _stop(self, snapshot: IdleSnapshot) -> None:
         server, known = self._server, self._server.catalog
         self._phase, self.lists, self._unused = _Phase.STOPPED, snapshot.lists, None
         self._running.clear()
@@ -235,5 +235,5 @@ class IdleTracker:
 
     def _take_snapshot(self, lists: Lists) -> None:
         assert self._server.description and self._server.catalog
-        snapshot = Snapshot(self._server.description, self._server.catalog, lists)
+        snapshot = IdleSnapshot(self._server.description, self._server.catalog, lists)
         self._unused = snapshot, snapshot.pack()

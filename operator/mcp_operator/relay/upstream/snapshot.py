@@ -20,7 +20,9 @@ Lists = dict[str, list[Any]]  # prompts, resources and templates, by the method 
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class IdleSnapshot:
+    """The handshake and the lists with which a gateway answers for a stopped server."""
+
     description: ServerDescription
     catalog: Catalog
     lists: Lists

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from mcp_operator.api.references import Variable
 from mcp_operator.plan.rows import DEFAULT_RECONNECT_ATTEMPTS, Row, Text
 from mcp_operator.render import cordis
-from mcp_operator.render.cordis import Expression, Value
+from mcp_operator.render.cordis import JsExpression, Value
 from mcp_operator.render.formats.base import CannotHoldError, chosen_timeout_ms
 
 PLUGIN = "@deepseek-ai/dsh-mcp-client"
@@ -31,12 +31,12 @@ class Dsh:
         return (("- insert:\n" + "".join(pieces) if pieces else "") + patches) or "[]\n"
 
 
-def value_of(text: Text) -> str | Expression:
+def value_of(text: Text) -> str | JsExpression:
     if all(isinstance(part, str) for part in text):
         return "".join(map(str, text))
     if len(text) == 1 and isinstance(text[0], Variable):
-        return Expression(f"{_lookup(text[0])} ?? ''")
-    return Expression(
+        return JsExpression(f"{_lookup(text[0])} ?? ''")
+    return JsExpression(
         " + ".join(_string(part) if isinstance(part, str) else f"({_lookup(part)} ?? '')" for part in text)
     )
 
@@ -61,10 +61,10 @@ def _config(row: Row) -> dict[str, Value]:
     return {key: value for key, value in config.items() if value}
 
 
-def _disabled(row: Row) -> bool | Expression:
+def _disabled(row: Row) -> bool | JsExpression:
     """Without its variable, `https://${env:HOST}/mcp` would send the row's headers to a host named `mcp`."""
     unset = [f"!{_lookup(part)}" for part in dict.fromkeys(row.url) if isinstance(part, Variable)]
-    return Expression(" || ".join(unset)) if unset and row.enabled else not row.enabled
+    return JsExpression(" || ".join(unset)) if unset and row.enabled else not row.enabled
 
 
 def _lookup(variable: Variable) -> str:

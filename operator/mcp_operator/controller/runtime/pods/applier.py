@@ -36,6 +36,8 @@ STRICT_VALIDATION = {"fieldManager": names.MANAGER, "fieldValidation": "Strict"}
 
 
 class WorkloadApplier:
+    """Creates, updates and removes the generated objects. It never takes over an object that isn't the operator's."""
+
     def __init__(self, context: ControllerContext, workloads: WorkloadCache, settings: PodSettings) -> None:
         self._kube = context.kube
         self._events = context.events

@@ -30,6 +30,8 @@ from mcp_operator.workloads.workload import Workload
 
 
 class GatewayWorkload:
+    """One profile's gateway: applies its objects, and follows the reports of its replicas."""
+
     def __init__(
         self,
         profile: McpProfile,

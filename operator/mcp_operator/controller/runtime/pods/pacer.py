@@ -21,18 +21,21 @@ from mcp_operator.workloads.workload import SLOTS, Workload
 RECHECK_SECONDS = 30  # for a turn that is freed with no reconcile, as by a deletion
 HEAD_START_SECONDS = 10  # for a workload that can overlap to be the first, before one whose failure is an outage
 
-_Key = tuple[
-    str, str, str
-]  # the namespace, the component, and the owner's uid, which a re-created resource doesn't share
+# The namespace, the component, and the owner's uid, which a re-created resource doesn't share.
+_Key = tuple[str, str, str]
 
 
 @dataclass
 class _Update:
+    """One workload's progress with a change from the install."""
+
     state: UpdateState
     deployments: set[str]
 
 
 class UpdatePacer:
+    """Decides which workloads may take a change from the install now."""
+
     def __init__(self, context: ControllerContext, workloads: WorkloadCache, settings: PodSettings) -> None:
         self._kube = context.kube
         self._events = context.events
@@ -65,7 +68,7 @@ class UpdatePacer:
     async def admit(self, workload: Workload, works: bool, overlaps: bool = True) -> bool:
         """Whether the workload may take the change now. If not, its owner is reconciled again when it may.
 
-        One that doesn't work takes no turn, because the change may be its cure and its failure would prove nothing.
+        One that doesn't work takes no turn, because the change may fix it and its failure would prove nothing.
         """
         key = _key(workload)
         if key in self._updates:
@@ -92,7 +95,7 @@ class UpdatePacer:
         return True
 
     async def observe(self, workload: Workload, *, proven: bool, failure: str) -> None:
-        """How a workload fares that was admitted."""
+        """Records whether the change has worked or failed on a workload that was admitted."""
         if not (update := self._updates.get(_key(workload))):
             return
         update.deployments = _deployment_names(workload)

@@ -5,6 +5,7 @@ from typing import Any
 
 import aiohttp
 
+from mcp_operator.api import names
 from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.base import Condition
 from mcp_operator.api.conditions import Reason, ReasonedError
@@ -13,7 +14,7 @@ from mcp_operator.api.server import McpServer
 from mcp_operator.contract.config import AgentConfig, ProfileConfig, Upstream
 from mcp_operator.contract.report import Report
 from mcp_operator.controller.context import ControllerContext
-from mcp_operator.controller.login.gateways import PodHolder
+from mcp_operator.controller.login.gateways import PodTokenHolder
 from mcp_operator.controller.resolve import ResolvedServer
 from mcp_operator.controller.runtime.pods.applier import WorkloadApplier
 from mcp_operator.controller.runtime.pods.cache import WorkloadCache
@@ -29,6 +30,8 @@ from mcp_operator.workloads.workload import Workload
 
 
 class PodsRunner:
+    """The `Runner` for `--runner pods`."""
+
     environment: Mapping[str, str] = {}  # a namespace must not read the operator's own variables
 
     def __init__(self, context: ControllerContext, settings: PodSettings) -> None:
@@ -53,7 +56,7 @@ class PodsRunner:
 
     def gateway_status(self, profile: McpProfile) -> GatewayStatus:
         workload = Workload.of_gateway(profile)
-        selector = ",".join(f"{label}={value}" for label, value in workload.labels.items())
+        selector = names.selector(workload.labels)
         return GatewayStatus(url=workload.origin, replicas=len(self._workloads.pods(workload)), selector=selector)
 
     async def run_server(self, resolved: ResolvedServer, objects: NamespacedObjects) -> Versions:
@@ -88,13 +91,13 @@ class PodsRunner:
             return self._gateways.report(server.namespace, profile, key, upstream)
         return self._servers.report(server, profile, upstream, key)
 
-    def token_holders(self, namespace: str, profiles: Collection[str] | None = None) -> list[PodHolder]:
+    def token_holders(self, namespace: str, profiles: Collection[str] | None = None) -> list[PodTokenHolder]:
         holders = []
         for pod in self._workloads.all_pods.in_namespace(namespace).values():
             _, component, profile = pod.workload
             if component == "gateway" and (profiles is None or profile in profiles):
                 gateway = self._gateways.get((namespace, profile))
-                holders.append(PodHolder(pod, gateway.state_token if gateway else "", self._http))
+                holders.append(PodTokenHolder(pod, gateway.state_token if gateway else "", self._http))
         return holders
 
     def replica_reports(self, server: McpServer, profile: str) -> list[Report | None]:

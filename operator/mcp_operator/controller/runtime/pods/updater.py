@@ -39,6 +39,8 @@ DRAINING = Refusal(Reason.CONNECTING, "Waiting for the open calls of an earlier 
 
 
 class ServerUpdater:
+    """Decides, in each reconcile of a server, which version runs in which slot."""
+
     def __init__(
         self,
         context: ControllerContext,
@@ -144,15 +146,15 @@ class ServerUpdater:
         self, resolved: ResolvedServer, slot: Workload, replaces: str, objects: NamespacedObjects
     ) -> Upstream | None:
         """None if the quota has no room for a second pod, and the strategy allows an update in place."""
-        may_give_way = resolved.server.spec.update_strategy == "Auto"
+        may_replace_in_place = resolved.server.spec.update_strategy == "Auto"
         try:
             upstream = await self._apply(await self._version(resolved, slot, objects), resolved, objects, replaces)
         except ReasonedError as error:
-            if may_give_way and NO_ROOM in error.message:
+            if may_replace_in_place and NO_ROOM in error.message:
                 return None
             raise
         problem = self._workloads.problem(slot)
-        return None if may_give_way and problem and NO_ROOM in problem.detail else upstream
+        return None if may_replace_in_place and problem and NO_ROOM in problem.detail else upstream
 
     async def _version(self, resolved: ResolvedServer, slot: Workload, objects: NamespacedObjects) -> ServerVersion:
         return ServerVersion.of(resolved, slot, await self._applier.token(slot, objects), self._settings)
@@ -243,5 +245,5 @@ class ServerUpdater:
 
 
 def _is_failure(reason: str) -> bool:
-    """Of the server itself: a gateway that is away says nothing about it."""
+    """Of the server itself: an unavailable gateway says nothing about it."""
     return meaning_of(reason).failed and not meaning_of(reason).unknown

@@ -16,6 +16,8 @@ from mcp_operator.workloads.workload import Workload
 
 @dataclass(frozen=True, repr=False)
 class ServerVersion:
+    """The pod, the Secret and the upstream that run one spec in one slot."""
+
     workload: Workload
     token: str
     files: dict[str, bytes]  # of its Secret
@@ -40,6 +42,8 @@ class ServerVersion:
 
 @dataclass(frozen=True)
 class Change:
+    """What differs between the version that a slot runs and the one that is wanted."""
+
     pod: bool  # the image, the template or the install's settings
     process: bool  # the command, its arguments or its environment
     from_install: bool  # the pod differs, and the resource asks for the same pod as before
