@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import os
+import re
 import socket
 
 from aiohttp import web
@@ -32,7 +33,7 @@ class RedirectListener:
             raise ManageError(
                 f"Can't listen on port {port}: {cause}. Free it, or give another --redirect-uri."
             ) from None
-        self.uri = uri if port else uri.replace(":0/", f":{self._socket.getsockname()[1]}/", 1)
+        self.uri = uri if port else re.sub(r":0(?=/|$)", f":{self._socket.getsockname()[1]}", uri, count=1)
         self._state = ""
         self._address = ""
         self._ended = asyncio.Event()
