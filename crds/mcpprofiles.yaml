@@ -197,7 +197,7 @@ spec:
                 type: array
             x-kubernetes-validations:
             - rule: '!has(self.overrides) || self.overrides.all(a, self.overrides.exists_one(b, a.id == b.id))'
-              message: 'an id stands twice: merge its overrides into one'
+              message: 'duplicate id: merge its overrides into one'
               fieldPath: .overrides
             default: {}
           status:

@@ -491,7 +491,7 @@ spec:
             type: object
             x-kubernetes-validations:
             - fieldPath: .overrides
-              message: 'an id stands twice: merge its overrides into one'
+              message: 'duplicate id: merge its overrides into one'
               rule: '!has(self.overrides) || self.overrides.all(a, self.overrides.exists_one(b,
                 a.id == b.id))'
           status:

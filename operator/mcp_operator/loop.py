@@ -1,4 +1,4 @@
-"""The event loop of the programs that run for good: the operator, the gateway and the bridge."""
+"""The event loop of the long-running programs: the operator, the gateway and the bridge."""
 
 import gc
 from collections.abc import Coroutine

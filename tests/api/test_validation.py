@@ -186,7 +186,7 @@ def test_a_name_that_is_no_server_name_asks_for_one(dry_run, name):
     [
         ("a", {"formats": ["emacs"]}, "formats"),
         ("a", {"gateway": {"tokenGracePeriod": "1 day"}}, "tokenGracePeriod"),
-        ("a", {"overrides": [{"id": "x"}, {"id": "x"}]}, "overrides: .*twice"),
+        ("a", {"overrides": [{"id": "x"}, {"id": "x"}]}, "overrides: .*duplicate id"),
         ("a", {"handWritten": {"configMapKeyRef": {"key": "a"}}}, "configMapKeyRef.*name"),
         ("x" * 64, {}, "63 characters"),
     ],

@@ -90,7 +90,7 @@ def test_a_folder_is_read_whole(offline, tmp_path):
         (server("a", "{command: x, url: 'http://hunter2@h'}"), "spec.url: url names a remote server"),
         (server("a", "{command: x, enabled: 'false'}"), "spec.enabled: write true or false"),
         (server("a", "{command: x, env: {PORT: 80}}"), "spec.env.PORT"),
-        (server("a", "{command: x, command: hunter2}"), "stdin:5: this key stands twice"),
+        (server("a", "{command: x, command: hunter2}"), "stdin:5: duplicate key"),
         (server("a", "{command: x, enabled: !!bool hunter2}"), "isn't the number or the type"),
         (server("a", "{command: x, env: !!map hunter2}"), "isn't valid YAML"),
         (server("a") + "profiles: [ops]\n", "profiles: there is no such field"),

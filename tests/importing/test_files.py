@@ -227,7 +227,7 @@ def test_a_file_with_an_empty_list_says_so():
     [
         ("a.json", '{\n /* c\n */ "a": hunter2}', "line 3, column 10: this isn't JSON"),
         ("a.json", '{"a": "hunter2\n"}', "line 1, column 15: this isn't JSON"),
-        ("a.json", '{"servers": {\n"a": {},\n"a": {}}}', "line 3, column 1: this key stands twice"),
+        ("a.json", '{"servers": {\n"a": {},\n"a": {}}}', "line 3, column 1: duplicate key"),
         ("a.json", '{"a": "\\ud800"}', "line 1, column 7: this text holds half"),
         ("a.json", "", "line 1, column 1: this isn't JSON"),
         ("a.json", "[" * 1_000_000, "line 1, column 101: nesting passes 100 levels"),

@@ -41,7 +41,7 @@ def test_scalars_get_the_types_that_dsh_gives_them(dsh_loader, text):
     ("text", "message"),
     [
         ("a: 1\nb: [hunter2\n", "line 3, column 1: did not find expected ',' or ']'"),
-        ("a: 1\na: hunter2\n", "line 2, column 1: this key stands twice"),
+        ("a: 1\na: hunter2\n", "line 2, column 1: duplicate key"),
         ("a: !js hunter2\n", "line 1, column 4: DSH can't read this tag; an expression's tag is !!js"),
         ("a: !!python/object/apply:os.getcwd hunter2\n", "line 1, column 4: DSH can't read this tag"),
         ("a: *hunter2\n", "line 1, column 4: this alias has no anchor"),

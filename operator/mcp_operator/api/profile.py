@@ -83,7 +83,7 @@ class McpProfileSpec(Spec):
     rules: ClassVar = (
         Rule(
             "overrides",
-            "an id stands twice: merge its overrides into one",
+            "duplicate id: merge its overrides into one",
             "!has(self.overrides) || self.overrides.all(a, self.overrides.exists_one(b, a.id == b.id))",
             lambda spec: len({override.id for override in spec.overrides}) == len(spec.overrides),
         ),

@@ -85,20 +85,20 @@ def heal(named: Named, mode: str, wait: bool, timeout: float) -> None:
     """
     from mcp_operator.manage import heal as healing
 
-    wish = Heal(HealMode(mode))
+    request = Heal(HealMode(mode))
 
     async def ask(kube: "KubeClient", namespace: str) -> bool:
         resource = await named.read(kube, namespace)
         if not wait:
-            await healing.request_heal(kube, resource, wish)
+            await healing.request_heal(kube, resource, request)
             say(f"{resource.kind.lower()}/{resource.name} {mode} requested")
             return True
-        healed = await healing.heal(kube, resource, wish, timeout)
+        healed = await healing.heal(kube, resource, request, timeout)
         say(healed.message or f"The operator has handled {mode}.")
         say_state(healed.resource)
-        if named.kind == "profile" and wish.mode in (HealMode.RECONNECT, HealMode.ACCEPT_TOOLS):
+        if named.kind == "profile" and request.mode in (HealMode.RECONNECT, HealMode.ACCEPT_TOOLS):
             say(f"To follow its servers, run: kubectl mcp list --profile {named.name}{repeated_flags()}", err=True)
-        return healed.cured
+        return healed.took_effect
 
     if not in_cluster(ask):
         raise SystemExit(1)

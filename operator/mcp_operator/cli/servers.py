@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from mcp_operator.api.agent import McpAgent
     from mcp_operator.api.server import McpServer
     from mcp_operator.kube.client import KubeClient
-    from mcp_operator.manage.editing.snapshot import Stored
+    from mcp_operator.manage.editing.snapshot import StoredServer
     from mcp_operator.manage.resources import Managed
 
 servers_argument = click.argument("servers", type=SERVER, nargs=-1, required=True, metavar="NAME...")
@@ -106,7 +106,7 @@ def _switch(named: tuple[Named, ...], enabled: bool, wait: bool, timeout: float)
 
 async def _read_all(
     kube: "KubeClient", namespace: str, servers: tuple[Named, ...], ignore_not_found: bool = False
-) -> list["Stored"]:
+) -> list["StoredServer"]:
     """Before any is changed, so that one mistyped name changes nothing."""
     from mcp_operator.manage.errors import NotFoundError
     from mcp_operator.manage.servers import read_stored

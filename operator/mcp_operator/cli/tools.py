@@ -149,7 +149,7 @@ def _accept(review: "Review", digest: str, timeout: float) -> None:
     healed = in_cluster(lambda kube, namespace: accept_tools(kube, namespace, review.server.name, digest, timeout))
     say(f"mcpserver/{review.server.name} tools approved: {digest}")
     say_state(healed.resource)
-    if not healed.cured:
+    if not healed.took_effect:
         raise Failure(f"The tools differ again. To see how, run: {_command(review, '--diff')}")
 
 

@@ -19,7 +19,7 @@ from mcp_operator.controller.result import WAITING_FOR_PLAN, Done, Requeue, Resu
 from mcp_operator.controller.runtime.runner import Runner
 from mcp_operator.controller.state import LoadedLayer
 from mcp_operator.controller.status.profile import profile_status
-from mcp_operator.controller.tokens import provide_tokens, provide_usage_token, read_tokens, share_credentials
+from mcp_operator.controller.tokens import provide_credentials, provide_tokens, provide_usage_token, read_tokens
 from mcp_operator.kube.client import ApiError
 from mcp_operator.kube.kinds import SECRETS
 from mcp_operator.kube.reference_cache import NamespacedObjects
@@ -140,7 +140,7 @@ class ProfileReconciler(Reconciler[McpProfile]):
         try:
             tokens = await provide_tokens(profile, plan.context.gateway_url, objects, self._context.events)
             ready = await self._run_gateway(profile, plan, tokens, objects)
-            await share_credentials(profile, plan, hand_written, objects)
+            await provide_credentials(profile, plan, hand_written, objects)
         except ApiError as error:
             if error.transient:
                 raise

@@ -22,7 +22,7 @@ from mcp_operator.controller.resolve import resolve
 from mcp_operator.controller.result import WAITING_FOR_PLAN, Done, Requeue, Result, Waiting
 from mcp_operator.controller.runtime.runner import Runner
 from mcp_operator.controller.runtime.versions import Versions, needs_approval, worst_report
-from mcp_operator.controller.sharing.consumer import owners_outage, share_target
+from mcp_operator.controller.sharing.consumer import owner_outage, share_target
 from mcp_operator.controller.sharing.owner import SharePublisher
 from mcp_operator.controller.status.connection import CONNECTING, ConnectionStatus
 from mcp_operator.controller.status.debounce import FIRST_REPORT
@@ -191,7 +191,7 @@ class ServerReconciler(Reconciler[McpServer]):
                     return Waiting(f"the gateway of profile {name} to drop the server")
             self._debouncer.forget(key)
             return ConnectionStatus(upstream.reason, upstream.message)
-        if outage := owners_outage(server, self._state):
+        if outage := owner_outage(server, self._state):
             return outage
         if request.heals.reconnected_at != server.status.reconnected_at:
             return CONNECTING

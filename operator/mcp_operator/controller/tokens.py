@@ -92,7 +92,7 @@ async def read_tokens(owner: TokenOwner, objects: NamespacedObjects, events: Eve
     return Token(value=token), *earlier
 
 
-async def share_credentials(
+async def provide_credentials(
     profile: McpProfile, plan: ProfilePlan, hand_written: LoadedLayer, objects: NamespacedObjects
 ) -> None:
     """Writes the gateway's URL, and the credentials that the files refer to."""

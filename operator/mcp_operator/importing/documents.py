@@ -60,7 +60,7 @@ def _check_structure(text: str) -> None:
             raise fault(_position(text, token.start()), "this text holds half of a \\u surrogate pair; correct it")
         elif token[2] and open_keys:
             if string in open_keys[-1]:
-                raise fault(_position(text, token.start()), "this key stands twice; remove or rename one")
+                raise fault(_position(text, token.start()), "duplicate key; remove or rename one")
             open_keys[-1].add(string)
 
 

@@ -55,7 +55,7 @@ class ApiError(Exception):
 
     @property
     def overloaded(self) -> bool:
-        """Whether the whole API server is in trouble. A 500 may come from one object's admission webhook."""
+        """Whether the whole API server is overloaded or down. A 500 may come from one object's admission webhook."""
         return self.status in (NO_ANSWER, 429, 502, 503, 504)
 
     @property

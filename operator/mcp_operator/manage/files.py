@@ -74,7 +74,7 @@ async def heal_reviewed_files(
         raise HealRefusedError(f"{files} are no longer drifted, so nothing was done.")
     healed = await heal(kube, profile, Heal(mode, f"files:{digest}.{secrets.token_hex(4)}"), seconds)
     # The operator's refusal is an Event, which may be lost, or not the caller's to read.
-    if not healed.cured or (await read_files(kube, profile)).forgotten != (mode == HealMode.FORGET):
+    if not healed.took_effect or (await read_files(kube, profile)).forgotten != (mode == HealMode.FORGET):
         raise HealRefusedError(f"{files} are not as this heal would leave them. Review them again.")
     return healed
 

@@ -17,7 +17,7 @@ HEALED, REFUSED = "Healed", "HealRefused"
 EVENT_SECONDS = 5  # Events are best effort, so the answer may never come
 CONDITION_SECONDS = 15  # if the condition still stands by then, the problem is back
 
-_CURES = {
+_CLEARS = {
     HealMode.OVERWRITE: ConditionType.DRIFTED,
     HealMode.FORGET: ConditionType.DRIFTED,
     HealMode.ACCEPT_TOOLS: ConditionType.TOOLS_DRIFTED,
@@ -32,7 +32,7 @@ class HealRefusedError(ManageError):
 class Healed:
     resource: Managed  # as it is afterwards
     message: str  # the operator's account, if the caller may read Events
-    cured: bool  # whether what this mode is for has gone
+    took_effect: bool  # whether the condition that this mode clears is gone
 
 
 async def heal(kube: KubeClient, resource: Managed, request: Heal, seconds: float = 60) -> Healed:
@@ -50,10 +50,10 @@ async def heal(kube: KubeClient, resource: Managed, request: Heal, seconds: floa
         raise HealRefusedError(answer["message"])
     left = deadline - time.monotonic() if request.mode == HealMode.RECONNECT else min(seconds, CONDITION_SECONDS)
     resource = await wait_until(kube, resource, lambda now: _took_effect(now, request.mode), left)
-    cured = _took_effect(resource, request.mode)
+    took_effect = _took_effect(resource, request.mode)
     if request.mode == HealMode.RECONNECT:
-        cured = cured and resource.status.holds(ConditionType.READY)
-    return Healed(resource, answer.get("message", ""), cured)
+        took_effect = took_effect and resource.status.holds(ConditionType.READY)
+    return Healed(resource, answer.get("message", ""), took_effect)
 
 
 async def request_heal(kube: KubeClient, resource: R, request: Heal) -> R:
@@ -79,10 +79,10 @@ def _handled(resource: Managed, request: Heal) -> bool:
 
 
 def _took_effect(resource: Managed, mode: HealMode) -> bool:
-    if mode in _CURES:
+    if mode in _CLEARS:
         drifted = resource.status.condition(ConditionType.DRIFTED)
         still_forgotten = mode == HealMode.OVERWRITE and drifted and drifted.reason == Reason.FORGOTTEN
-        return not (resource.status.holds(_CURES[mode]) or still_forgotten)
+        return not (resource.status.holds(_CLEARS[mode]) or still_forgotten)
     return mode != HealMode.RECONNECT or is_settled(resource)
 
 

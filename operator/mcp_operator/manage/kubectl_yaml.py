@@ -27,7 +27,7 @@ class Loader(yaml.CSafeLoader):
         for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
-                    raise ManageError(f"{key.start_mark.line + 1}: this key stands twice in its map. Keep one.")
+                    raise ManageError(f"{key.start_mark.line + 1}: duplicate key. Keep one.")
                 seen.add(key.value)
         return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
 

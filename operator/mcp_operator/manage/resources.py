@@ -110,7 +110,7 @@ def is_ready(resource: Managed) -> bool:
 
 
 def is_settled(resource: Managed) -> bool:
-    """Ready, or not ready for a reason that waiting is unlikely to cure."""
+    """Ready, or not ready for a reason that waiting is unlikely to fix."""
     ready = resource.status.condition(ConditionType.READY)
     return is_current(resource) and ready is not None and not meaning_of(ready.reason).during_start
 

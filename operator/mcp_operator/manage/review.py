@@ -101,7 +101,7 @@ async def accept_tools(kube: KubeClient, namespace: str, name: str, digest: str,
         raise _changed_again(name)
     healed = await heal(kube, review.server, Heal(HealMode.ACCEPT_TOOLS, f"{digest}.{secrets.token_hex(4)}"), seconds)
     # The operator's refusal is an Event, which may be lost, or not the caller's to read.
-    if not healed.cured and tools_digest((await _stored(kube, review.server))[0].baseline) != digest:
+    if not healed.took_effect and tools_digest((await _stored(kube, review.server))[0].baseline) != digest:
         raise _changed_again(name)
     return healed
 

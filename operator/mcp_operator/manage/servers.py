@@ -14,7 +14,7 @@ from mcp_operator.kube.kinds import SERVERS
 from mcp_operator.manage import credentials
 from mcp_operator.manage.editing import servers
 from mcp_operator.manage.editing.plan import EditPlan
-from mcp_operator.manage.editing.snapshot import Stored
+from mcp_operator.manage.editing.snapshot import StoredServer
 from mcp_operator.manage.errors import NotFoundError
 from mcp_operator.manage.resources import read_body, read_servers
 
@@ -40,8 +40,8 @@ class Removal:
     note: str = ""  # why its Secret stays
 
 
-async def read_stored(kube: KubeClient, namespace: str, name: str) -> Stored:
-    return Stored.of(await read_body(kube, SERVERS, namespace, name))
+async def read_stored(kube: KubeClient, namespace: str, name: str) -> StoredServer:
+    return StoredServer.of(await read_body(kube, SERVERS, namespace, name))
 
 
 async def add_server(kube: KubeClient, addition: Addition) -> McpServer:
@@ -50,7 +50,7 @@ async def add_server(kube: KubeClient, addition: Addition) -> McpServer:
     return McpServer.read((await plan.store(kube, server.namespace)).objects[-1])
 
 
-async def remove_server(kube: KubeClient, stored: Stored, profile: str | None = None) -> Removal:
+async def remove_server(kube: KubeClient, stored: StoredServer, profile: str | None = None) -> Removal:
     """With a `profile`, a server that is in others too only leaves that one."""
     plan, server = EditPlan(), stored.server
     if profile is not None and profile not in server.spec.profiles:
@@ -67,7 +67,7 @@ async def remove_server(kube: KubeClient, stored: Stored, profile: str | None = 
     return Removal(remaining)
 
 
-async def set_enabled(kube: KubeClient, stored: Stored, enabled: bool) -> McpServer:
+async def set_enabled(kube: KubeClient, stored: StoredServer, enabled: bool) -> McpServer:
     plan = EditPlan()
     servers.set_enabled(plan, stored, enabled)
     written = (await plan.store(kube, stored.server.namespace, verb="patch")).objects

@@ -27,7 +27,7 @@ from mcp_operator.relay.downstream.per_client import PerClientSessions
 from mcp_operator.relay.downstream.profiles import ServedProfile
 from mcp_operator.relay.downstream.rejection import Rejection
 from mcp_operator.relay.downstream.routes import Route
-from mcp_operator.relay.downstream.share_tunnel import ShareTunnels, admit_consumer, consumers_caller
+from mcp_operator.relay.downstream.share_tunnel import ShareTunnels, admit_consumer, consumer_caller
 from mcp_operator.relay.downstream.spans import end_span, start_span
 from mcp_operator.relay.downstream.usage import usage_report
 from mcp_operator.relay.downstream.usage_metrics import UsageCollector
@@ -204,7 +204,7 @@ class Relay:
                 return await page(request)
             if SHARES_PATH in request.path and self._locate(request.path)[0] is None:
                 route, principal = self._admit_consumer(request)
-                caller = consumers_caller(principal, request)
+                caller = consumer_caller(principal, request)
                 return await self._consumers.serve(route, caller, request)
             try:
                 route, caller = self._admit(request)

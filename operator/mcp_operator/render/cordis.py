@@ -141,7 +141,7 @@ class _Reader:
                 raise fault(_position(event.start_mark), "a key must be text; put quotes around it")
             name = key if isinstance(key, str) else json.dumps(key)
             if name in found:
-                raise fault(_position(event.start_mark), "this key stands twice; remove one")
+                raise fault(_position(event.start_mark), "duplicate key; remove one")
             found[name] = self._node(next(self._events), depth + 1)
         return JsExpression(str(found[EXPRESSION_KEY])) if EXPRESSION_KEY in found else found
 

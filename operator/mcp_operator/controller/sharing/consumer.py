@@ -33,7 +33,7 @@ def share_target(server: McpServer, state: StateStore) -> HttpTarget | Refusal |
     return HttpTarget(kind="streamable-http", url=endpoint.url, headers=headers, direct=True, is_share=True)
 
 
-def owners_outage(server: McpServer, state: StateStore) -> ConnectionStatus | None:
+def owner_outage(server: McpServer, state: StateStore) -> ConnectionStatus | None:
     """The owner's gateway goes on listing the tools of a server that is down. Only the reason is passed on."""
     owner = _owner(server, state)
     serving = owner and owner.status.condition(ConditionType.SERVING)

@@ -7,7 +7,7 @@ from mcp_operator.kube.informer import Informer
 
 
 async def write_status(kube: KubeClient, informer: Informer[R], resource: R, status: Status) -> None:
-    """Replaces the whole status, of this very resource and not of a namesake. A user's edit never conflicts with it."""
+    """Replaces the whole status, unless the resource has been re-created. A user's edit never conflicts with it."""
     patch: list[Body] = [
         {"op": "test", "path": "/metadata/uid", "value": resource.metadata.uid},
         {"op": "add", "path": "/status", "value": status.to_body()},

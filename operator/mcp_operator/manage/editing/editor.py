@@ -15,7 +15,7 @@ from mcp_operator.manage.editing.errors import Code, EditError
 from mcp_operator.manage.editing.fields import with_defaults
 from mcp_operator.manage.editing.lease import editing_lease
 from mcp_operator.manage.editing.plan import EditPlan
-from mcp_operator.manage.editing.snapshot import Row, Snapshot, Stored, take_snapshot
+from mcp_operator.manage.editing.snapshot import Row, Snapshot, StoredServer, take_snapshot
 from mcp_operator.manage.editing.writes import ConflictError, Write
 from mcp_operator.manage.resources import NO_CRDS, POLL_SECONDS, is_current
 
@@ -58,7 +58,7 @@ class Editor:
 
     async def remove(self, find: RowFinder, expected: str = "") -> Edited:
         def planner(plan: EditPlan, snapshot: Snapshot) -> None:
-            if not isinstance(row := find(snapshot), Stored):
+            if not isinstance(row := find(snapshot), StoredServer):
                 raise EditError(Code.EXTERNAL_ROW_READONLY, f"{row.id} is a hand-written row. Disable it instead.")
             servers.remove(plan, row, self.profile)
 
@@ -66,7 +66,7 @@ class Editor:
 
     async def revert(self, find: RowFinder, expected: str = "", *, keep_enabled: bool) -> Edited:
         def planner(plan: EditPlan, snapshot: Snapshot) -> None:
-            if isinstance(row := find(snapshot), Stored):
+            if isinstance(row := find(snapshot), StoredServer):
                 message = f"{row.server.server_name} is a managed row, so it has no override. Save it instead."
                 raise EditError(Code.NOT_APPLICABLE, message)
             overrides.revert(plan, snapshot, row, keep_enabled=keep_enabled)
@@ -75,14 +75,14 @@ class Editor:
 
     async def set_enabled(self, find: RowFinder, enabled: bool, expected: str = "") -> Edited:
         def planner(plan: EditPlan, snapshot: Snapshot) -> None:
-            if isinstance(row := find(snapshot), Stored):
+            if isinstance(row := find(snapshot), StoredServer):
                 servers.set_enabled(plan, row, enabled)
             else:
                 overrides.set_enabled(plan, snapshot, row, enabled)
 
         edited = await self.edit(planner, expected)
         # Where only the operator can read the file, this is the first sight of a row that the file disables too.
-        if enabled and not edited.after.layer and not isinstance(row := find(edited.before), Stored):
+        if enabled and not edited.after.layer and not isinstance(row := find(edited.before), StoredServer):
             still_off = any(each.id == row.id and not each.enabled for each in edited.after.external)
             if still_off and is_current(edited.after.profile):
                 return await self.edit(planner)

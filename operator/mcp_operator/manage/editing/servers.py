@@ -14,7 +14,7 @@ from mcp_operator.manage.editing.errors import Code, Fault, FieldError, faults_o
 from mcp_operator.manage.editing.fields import with_changes, with_defaults
 from mcp_operator.manage.editing.plan import EditPlan
 from mcp_operator.manage.editing.secrets import command_faults, split_credentials
-from mcp_operator.manage.editing.snapshot import Snapshot, Stored
+from mcp_operator.manage.editing.snapshot import Snapshot, StoredServer
 from mcp_operator.manage.editing.writes import Write
 
 
@@ -44,7 +44,9 @@ def create(plan: EditPlan, snapshot: Snapshot, fields: Body, marked: Collection[
     plan.add(Write(SERVERS, None, body), name, credentials)
 
 
-def update(plan: EditPlan, snapshot: Snapshot, stored: Stored, changes: Body, marked: Collection[str] = ()) -> None:
+def update(
+    plan: EditPlan, snapshot: Snapshot, stored: StoredServer, changes: Body, marked: Collection[str] = ()
+) -> None:
     """Sets the fields in `changes`, and keeps all others."""
     if not (changes or marked):
         return
@@ -56,13 +58,13 @@ def update(plan: EditPlan, snapshot: Snapshot, stored: Stored, changes: Body, ma
         plan.add(Write(SERVERS, stored.body, {"spec": spec}), server.name, credentials)
 
 
-def set_enabled(plan: EditPlan, stored: Stored, enabled: bool) -> None:
+def set_enabled(plan: EditPlan, stored: StoredServer, enabled: bool) -> None:
     """Validates nothing, so that a server with an invalid spec can be switched off too."""
     if stored.server.spec.enabled != enabled:
         plan.writes.append(Write(SERVERS, stored.body, {"spec": stored.spec | {"enabled": enabled}}))
 
 
-def remove(plan: EditPlan, stored: Stored, profile: str | None) -> tuple[str, ...]:
+def remove(plan: EditPlan, stored: StoredServer, profile: str | None) -> tuple[str, ...]:
     """With a `profile`, a server that is in others too only leaves that one. Returns the profiles that it stays in."""
     others = [each for each in stored.server.spec.profiles if profile not in (None, each)]
     if others:

@@ -19,14 +19,14 @@ from mcp_operator.render.handwritten import Layer, external_rows
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredServer:
     """An McpServer as it is stored. An edit starts from the body, to keep what the model doesn't know or accept."""
 
     body: Body
     server: McpServer
 
     @classmethod
-    def of(cls, body: Body) -> "Stored":
+    def of(cls, body: Body) -> "StoredServer":
         return cls(body, McpServer.read(body))
 
     @property
@@ -39,7 +39,7 @@ class Stored:
         return with_defaults(self.spec) | {"serverName": self.server.server_name}
 
 
-Row = Stored | ExternalRow
+Row = StoredServer | ExternalRow
 
 
 @dataclass(frozen=True)
@@ -48,17 +48,17 @@ class Snapshot:
 
     profile: McpProfile  # an empty one if it doesn't exist yet
     profile_body: Body | None = None
-    neighbours: tuple[Stored, ...] = ()  # every server of the namespace
+    neighbours: tuple[StoredServer, ...] = ()  # every server of the namespace
     layer: Layer | None = None  # None if there is none, or only the operator can read it
     has_crds: bool = True
     versions: tuple[str, str] = ("", "")  # of the two listings, to watch from
     profile_names: tuple[str, ...] = ()  # of the namespace
 
     @cached_property
-    def members(self) -> list[Stored]:
+    def members(self) -> list[StoredServer]:
         """By serverName, and of two with the same, the holder first."""
 
-        def order(stored: Stored) -> tuple[object, ...]:
+        def order(stored: StoredServer) -> tuple[object, ...]:
             server = stored.server
             holds = self.profile.name in server.status.profiles and server.status.server_name == server.server_name
             return server.server_name.lower(), server.server_name, not holds, server.metadata.creation_timestamp
@@ -66,17 +66,17 @@ class Snapshot:
         return sorted((each for each in self.neighbours if self.profile.name in each.server.spec.profiles), key=order)
 
     @cached_property
-    def holders(self) -> dict[str, Stored]:
+    def holders(self) -> dict[str, StoredServer]:
         """One for each serverName."""
-        holders: dict[str, Stored] = {}
+        holders: dict[str, StoredServer] = {}
         for member in self.members:
             holders.setdefault(member.server.server_name, member)
         return holders
 
     @cached_property
-    def managed(self) -> dict[str, Stored]:
+    def managed(self) -> dict[str, StoredServer]:
         """By row id. A server whose id is another row's gets its resource's name as well, so that it can be mended."""
-        rows: dict[str, Stored] = {}
+        rows: dict[str, StoredServer] = {}
         for member in self.members:
             row_id = names.row_id(member.server.server_name)
             taken = row_id in rows or any(row.id == row_id for row in self.external)
@@ -148,7 +148,7 @@ async def take_snapshot(kube: KubeClient, namespace: str, name: str) -> Snapshot
         return Snapshot(empty, has_crds=False)
     body = next((each for each in profiles if each["metadata"]["name"] == name), None)
     profile = McpProfile.read(body) if body else empty
-    neighbours = tuple(Stored.of(each) for each in servers)
+    neighbours = tuple(StoredServer.of(each) for each in servers)
     return Snapshot(
         profile,
         body,

@@ -11,7 +11,7 @@ from mcp_operator.api.credentials import credentials_in_args, is_reference, look
 from mcp_operator.api.profile import FILE_NAMES, ExternalRow
 from mcp_operator.manage.editing import overrides
 from mcp_operator.manage.editing.errors import Code
-from mcp_operator.manage.editing.snapshot import Snapshot, Stored
+from mcp_operator.manage.editing.snapshot import Snapshot, StoredServer
 from mcp_operator.panel.dsh.masks import shown_text
 from mcp_operator.panel.dsh.settings import Settings
 from mcp_operator.panel.health import Health, external_health, server_health
@@ -46,7 +46,7 @@ def rows_of(snapshot: Snapshot) -> list[ListedRow]:
     return managed + [_external_row(snapshot, row) for row in snapshot.external]
 
 
-def managed_row(row_id: str, stored: Stored) -> ListedRow:
+def managed_row(row_id: str, stored: StoredServer) -> ListedRow:
     settings, health = Settings.of(stored.fields), server_health(stored.server)
     # The operator's redactor knows what is in Secrets. A server may also print a literal from its spec.
     literals = _masked_literals(settings) if health.state != "ok" else []

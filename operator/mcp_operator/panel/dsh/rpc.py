@@ -148,7 +148,7 @@ async def heal(editor: Editor, payload: Body) -> Body:
         healed = await heal_and_wait(editor.kube, before.profile, Heal(mode), HEAL_SECONDS)
     except (ApiError, ManageError) as error:
         raise EditError(Code.WRITE_FAILED, str(error)) from error
-    if not healed.cured:
+    if not healed.took_effect:
         raise EditError(Code.WRITE_FAILED, f"The file is still drifted. {healed.message}")
     if mode == HealMode.FORGET:
         dropped = sum(editor.profile in each.server.status.profiles for each in before.members)

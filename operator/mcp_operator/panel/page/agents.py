@@ -32,7 +32,7 @@ routes = web.RouteTableDef()
 
 class AgentSwitch(Input):
     name: str
-    id: str  # its uid, which a namesake doesn't have
+    id: str  # its uid, which a re-created McpAgent doesn't keep
     enabled: bool
 
 

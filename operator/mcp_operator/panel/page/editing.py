@@ -8,7 +8,7 @@ from mcp_operator.manage.editing import overrides, servers
 from mcp_operator.manage.editing.editor import Edited
 from mcp_operator.manage.editing.errors import Code, EditError
 from mcp_operator.manage.editing.plan import EditPlan
-from mcp_operator.manage.editing.snapshot import Row, Snapshot, Stored
+from mcp_operator.manage.editing.snapshot import Row, Snapshot, StoredServer
 from mcp_operator.manage.heal import request_heal
 from mcp_operator.manage.resources import read_server
 from mcp_operator.panel.exchange import Input, editor_for, json_body, reply
@@ -19,7 +19,7 @@ routes = web.RouteTableDef()
 
 
 class RowRequest(Input):
-    id: str  # an McpServer's uid, which a rename keeps and a namesake doesn't have, or a hand-written row's id
+    id: str  # an McpServer's uid, which outlasts a rename but not a deletion, or a hand-written row's id
 
     def find(self, snapshot: Snapshot) -> Row:
         rows: dict[str, Row] = {row.id: row for row in snapshot.external}
@@ -39,7 +39,11 @@ class RemoveRequest(RowRequest):
 
     def find(self, snapshot: Snapshot) -> Row:
         row = super().find(snapshot)
-        if self.other_profiles and isinstance(row, Stored) and set(row.server.spec.profiles) == {snapshot.profile.name}:
+        if (
+            self.other_profiles
+            and isinstance(row, StoredServer)
+            and set(row.server.spec.profiles) == {snapshot.profile.name}
+        ):
             message = "It is no longer in any other profile, so this would delete it for good. Nothing was changed."
             raise EditError(Code.STALE_REVISION, message)
         return row
@@ -72,7 +76,7 @@ async def save(request: web.Request) -> web.Response:
         marked = form.movable(saved.secret, changes)
         if row is None:
             servers.create(plan, snapshot, changes, marked)
-        elif isinstance(row, Stored):
+        elif isinstance(row, StoredServer):
             servers.update(plan, snapshot, row, changes, marked)
         else:
             overrides.update(plan, snapshot, row, changes, marked)
@@ -91,7 +95,7 @@ async def remove(request: web.Request) -> web.Response:
     find = RemoveRequest.read(await json_body(request)).find
     edited = await editor_for(request).remove(find)
     row = find(edited.before)
-    if isinstance(row, Stored) and row.server.spec.uses_login and len(set(row.server.spec.profiles)) == 1:
+    if isinstance(row, StoredServer) and row.server.spec.uses_login and len(set(row.server.spec.profiles)) == 1:
         return outcome(edited, note=await revoke_login(request, row.server))
     return outcome(edited)
 

@@ -14,7 +14,7 @@ from mcp_operator.manage.editing import overrides
 from mcp_operator.manage.editing.destination import following_credentials
 from mcp_operator.manage.editing.errors import Fault, FieldError
 from mcp_operator.manage.editing.fields import DEFAULTS, MAPS, texts_of
-from mcp_operator.manage.editing.snapshot import Row, Snapshot, Stored
+from mcp_operator.manage.editing.snapshot import Row, Snapshot, StoredServer
 from mcp_operator.manage.editing.three_way import merge_edit
 from mcp_operator.panel.exchange import Input
 from mcp_operator.panel.page.concealing import NUMBERED_MASK, Concealer
@@ -57,7 +57,7 @@ class RowForm:
 
     @classmethod
     def of(cls, snapshot: Snapshot, row: Row) -> Self:
-        if isinstance(row, Stored):
+        if isinstance(row, StoredServer):
             return cls.of_fields(row.fields, row.server.metadata.uid, secret_name(row.server.name))
         own_secret = secret_name(overrides.owner_of(snapshot, row))
         return cls.of_fields(overrides.fields_of(snapshot, row), snapshot.profile.metadata.uid, own_secret)

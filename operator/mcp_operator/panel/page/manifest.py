@@ -9,7 +9,7 @@ from mcp_operator.api.base import Body
 from mcp_operator.api.server import McpServer
 from mcp_operator.manage.credentials import secret_name
 from mcp_operator.manage.editing.fields import DEFAULTS, MAPS
-from mcp_operator.manage.editing.snapshot import Stored
+from mcp_operator.manage.editing.snapshot import StoredServer
 from mcp_operator.manage.servers import read_stored
 from mcp_operator.panel.exchange import editor_for, reply
 from mcp_operator.panel.page.concealing import Concealer
@@ -30,7 +30,7 @@ async def manifest(request: web.Request) -> web.Response:
     return reply({"yaml": "".join(f"# {note}\n" for note in _notes(stored, spec)) + dump(body)})
 
 
-def _notes(stored: Stored, spec: Body) -> Iterator[str]:
+def _notes(stored: StoredServer, spec: Body) -> Iterator[str]:
     server = stored.server
     if hidden := [field for field in spec if spec[field] != stored.spec[field]]:
         yield f"Fill in what is masked in: {', '.join(hidden)}. For the whole resource:"

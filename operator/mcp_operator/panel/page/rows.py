@@ -10,7 +10,7 @@ from mcp_operator.api.sharing import SharedWith
 from mcp_operator.contract.login import login_advice
 from mcp_operator.manage.editing.errors import Code
 from mcp_operator.manage.editing.overrides import override_of
-from mcp_operator.manage.editing.snapshot import Snapshot, Stored
+from mcp_operator.manage.editing.snapshot import Snapshot, StoredServer
 from mcp_operator.manage.files import StoredFiles
 from mcp_operator.manage.heal import queued_heal
 from mcp_operator.manage.resources import gitops_manager, is_current, previous_version_note
@@ -83,7 +83,7 @@ def _common(form: RowForm, health: Health) -> Body:
     }
 
 
-def _managed_row(snapshot: Snapshot, stored: Stored, named: list[set[bytes]] | None) -> PageRow:
+def _managed_row(snapshot: Snapshot, stored: StoredServer, named: list[set[bytes]] | None) -> PageRow:
     server, status = stored.server, stored.server.status
     info, tools_drifted = status.server_info, status.holds(ConditionType.TOOLS_DRIFTED)
     return PageRow(
@@ -124,7 +124,7 @@ def _external_row(snapshot: Snapshot, row: ExternalRow) -> PageRow:
     )
 
 
-def _not_in_file(snapshot: Snapshot, stored: Stored, named: list[set[bytes]] | None) -> str:
+def _not_in_file(snapshot: Snapshot, stored: StoredServer, named: list[set[bytes]] | None) -> str:
     """For files that it has given up, the operator's status is the same for all servers, so their text has to tell."""
     server = stored.server
     rendered = server.status.condition(ConditionType.RENDERED)

@@ -14,7 +14,7 @@ from mcp_operator.relay.downstream.access import TASK_METHODS
 from mcp_operator.relay.downstream.backend import Backend, settle
 from mcp_operator.relay.downstream.call import Call, Target
 from mcp_operator.relay.downstream.callers import Caller, Principal
-from mcp_operator.relay.downstream.quotas import check_share
+from mcp_operator.relay.downstream.quotas import check_fair_share
 from mcp_operator.relay.downstream.references import Origins, app_uris, linked_uris, task_holders
 from mcp_operator.relay.downstream.routes import EVERYTHING, Route
 from mcp_operator.relay.downstream.sessions import ClientSession
@@ -270,7 +270,7 @@ async def _items(source: Backend, client: ClientSession, method: str, key: str) 
         return source.idle_list(method) or []
     principal = client.caller.principal
     try:
-        check_share(principal, source, connection)
+        check_fair_share(principal, source, connection)
         with principal.holding(connection):
             async with asyncio.timeout(_LIST_SECONDS):
                 return (await read_list(connection, method, key))[0]

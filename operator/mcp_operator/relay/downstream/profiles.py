@@ -1,7 +1,7 @@
 """One McpProfile's callers and routes. A route is made on first use, as most of thousands are never used."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 
 from mcp_operator.api.names import SEARCH_PATH
 from mcp_operator.contract.config import NO_FILTERS, ProfileConfig
@@ -42,9 +42,6 @@ class ServedProfile:
             route = self._routes[server_name] = _OF_ALL_SERVERS.get(server_name, ServerRoute)()
             self._bind(server_name, route)
         return self._routes[server_name]
-
-    def routes(self) -> Iterable[Route]:
-        return self._routes.values()
 
     def principals(self) -> list[Principal]:
         return [self.authenticator.shared.principal, *self.authenticator.agents.values(), *self.shares.principals()]

@@ -22,13 +22,13 @@ def admit(call: Call, backend: Backend, session: UpstreamSession | None) -> None
         if session and len(session.pending) >= limits.CALLS_PER_BRIDGE:
             raise Unavailable(f"The server's pod is at the limit of {limits.CALLS_PER_BRIDGE} open calls. Try again.")
     else:
-        check_share(principal, backend, session)
+        check_fair_share(principal, backend, session)
     if is_new and principal.restricted and call.method not in _UNCOUNTED:
         _check_own_limits(principal)
     call.take_slot(session or backend.server or backend)
 
 
-def check_share(principal: Principal, backend: Backend, session: UpstreamSession | None) -> None:
+def check_fair_share(principal: Principal, backend: Backend, session: UpstreamSession | None) -> None:
     """A caller leaves as many slots free as it holds. Alone it gets half of them, and a newcomer finds some free."""
     taken = len(session.pending) if session else backend.server.waiting if backend.server else 0
     held = principal.slots.get(session or backend.server, 0)

@@ -14,7 +14,7 @@ from mcp_operator.relay.downstream.backend import Backend, settle
 from mcp_operator.relay.downstream.call import Call, Target
 from mcp_operator.relay.downstream.callers import Caller, Principal
 from mcp_operator.relay.downstream.listeners import Listener
-from mcp_operator.relay.downstream.quotas import check_share
+from mcp_operator.relay.downstream.quotas import check_fair_share
 from mcp_operator.relay.downstream.replies import Broadcast
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.downstream.task_ids import restored_answer, sign_in_frame
@@ -46,7 +46,7 @@ class Route(ABC):
         self.backends: list[Backend] = []
         self.listeners: set[Listener] = set()
         self.version = 0  # counts changes of the tools
-        self._hearing: dict[UpstreamSupervisor, Callable[[Json, Recipients], None]] = {}
+        self._callbacks: dict[UpstreamSupervisor, Callable[[Json, Recipients], None]] = {}
 
     @abstractmethod
     def description(self, caller: Caller) -> ServerDescription: ...
@@ -67,11 +67,11 @@ class Route(ABC):
     def bind(self, backends: list[Backend]) -> None:
         if backends == self.backends:
             return
-        self._stop_hearing()
+        self._remove_callbacks()
         self.backends = backends
-        self._hearing = {each.server: partial(self._broadcast, each) for each in backends if each.server}
-        for server, hear in self._hearing.items():
-            server.audience.add(hear)
+        self._callbacks = {each.server: partial(self._broadcast, each) for each in backends if each.server}
+        for server, callback in self._callbacks.items():
+            server.audience.add(callback)
         self.version += 1
         self.announce_changes()
 
@@ -99,7 +99,7 @@ class Route(ABC):
         return restored_answer(caller, backend.name if backend else "", answer)
 
     def close(self) -> None:
-        self._stop_hearing()
+        self._remove_callbacks()
         for listener in list(self.listeners):  # one in a tunnel leaves at once
             listener.end()
 
@@ -208,16 +208,16 @@ class Route(ABC):
         owner = await self.owner(client, uri)
         check_resource(client.caller, owner, uri)
         principal, session = client.caller.principal, owner.ready_session(client)
-        check_share(principal, owner, session)
+        check_fair_share(principal, owner, session)
         with principal.holding(session or owner.server):
             await owner.subscribe(client, uri)
 
     def _backend_of(self, server: object) -> Backend | None:
         return next((each for each in self.backends if each.server is server), None)
 
-    def _stop_hearing(self) -> None:
-        for server, hear in self._hearing.items():
-            server.audience.discard(hear)
+    def _remove_callbacks(self) -> None:
+        for server, callback in self._callbacks.items():
+            server.audience.discard(callback)
 
     def _broadcast(self, source: Backend, notification: Json, recipients: Recipients = None) -> None:
         if notification["method"] == frames.TOOLS_CHANGED:

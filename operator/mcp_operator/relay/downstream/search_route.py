@@ -82,6 +82,8 @@ class _Scope(NamedTuple):
 
 
 class SearchRoute(AggregateRoute):
+    """Answers `find_tools` itself, and routes `call_tool` as `/mcp` routes a call."""
+
     def __init__(self) -> None:
         super().__init__()
         self._worker = SearchWorker()

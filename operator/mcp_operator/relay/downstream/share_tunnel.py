@@ -190,7 +190,7 @@ def admit_consumer(
     return route, principal
 
 
-def consumers_caller(principal: Principal, request: web.BaseRequest) -> Caller:
+def consumer_caller(principal: Principal, request: web.BaseRequest) -> Caller:
     """The consumer says who is calling. That keeps its callers apart and names them in the log, and grants nothing."""
     digest = hashlib.sha256(request.query.get("caller", "").encode(errors="replace")).hexdigest()[:16]
     agent = request.query.get("agent", "")[:DNS_SUBDOMAIN]
