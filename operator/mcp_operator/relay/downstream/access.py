@@ -26,6 +26,8 @@ def check_access(call: Call, target: Target, session: UpstreamSession | None) ->
     check_rules(call, target, session)
     if call.method == "tools/call" and target.name is not None:
         _check_tool_policy(call, target.backend, target.name, session)
+        if call.client.caller.principal.consumer:
+            _check_shown_name(call, target.backend, target.name)
 
 
 def check_rules(call: Call, target: Target, session: UpstreamSession | None) -> None:
@@ -59,7 +61,7 @@ def _check_tool(call: Call, backend: Backend, tool: str, session: UpstreamSessio
     _refuse_case_variants(call.params, _CALL_KEYS)
     catalog = session.catalog if session else backend.catalog(call.client)
     definition = catalog.tools.get(tool) if catalog else None
-    if definition is None and not session and access.names_tool(tool):
+    if definition is None and not (session or backend.has_idle_catalog(call.client)) and access.names_tool(tool):
         return
     decision = access.judge_tool(tool, definition or {}, partial(_arguments, call.params), caller.claims)
     if not decision.granted:
@@ -94,11 +96,12 @@ def _check_tool_policy(call: Call, backend: Backend, tool: str, session: Upstrea
     _refuse_case_variants(call.params, _CALL_KEYS)
     if session and tool in session.catalog.served(policy):
         return
+    catalog = session.catalog if session else backend.server.catalog if backend.has_idle_catalog(call.client) else None
     if not policy.allows(tool):
         problem = "is not allowed by spec.tools"
-    elif not session:
+    elif not catalog or tool in catalog.served(policy):
         return
-    elif tool in session.catalog.tools:
+    elif tool in catalog.tools:
         problem = "is withheld until someone approves its definition"
     else:
         problem = "does not exist"
@@ -108,6 +111,12 @@ def _check_tool_policy(call: Call, backend: Backend, tool: str, session: Upstrea
 def _refuse_case_variants(params: Json, keys: frozenset[str]) -> None:
     if frames.has_case_variant(params, keys):
         raise RpcError(frames.INVALID_PARAMS, "The parameters have two keys that differ only in case.")
+
+
+def _check_shown_name(call: Call, backend: Backend, tool: str) -> None:
+    """A consumer's rules know a renamed tool only by its new name, so its old one would get past them."""
+    if backend.server and backend.server.upstream.tools.names.get(tool, tool) != call.request.name:
+        raise RpcError(frames.INVALID_PARAMS, f"The tool {tool!r} of {backend.name} does not exist.")
 
 
 def _denied(caller: Caller, problem: str) -> Denied:

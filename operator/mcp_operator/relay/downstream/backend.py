@@ -55,6 +55,10 @@ class Backend:
         """The prompts, resources or templates of a server that is idle. None for one that can be asked."""
         return None if not self.server or self.server.idle.is_running else self.server.idle.lists.get(method, [])
 
+    def has_idle_catalog(self, client: ClientSession) -> bool:
+        """Whether the server is idle with all of the client's tools known, so a refusal need not wake it."""
+        return bool(self.server and self.server.idle.is_stopped and not self.has_own_session(client))
+
     def catalog(self, client: ClientSession | None) -> Catalog | None:
         if not self.server or not self.server.catalog:
             return None
@@ -92,7 +96,7 @@ class Backend:
 
     def open_for_listing(self, client: ClientSession) -> asyncio.Event | None:
         """The event to wait for, if the client's own session has yet to list its tools."""
-        return self._per_client.open_for_listing(self.server, client) if self.server else None
+        return self._per_client.open_for_listing(self.server, self.name, client) if self.server else None
 
     def ready_session(self, client: ClientSession) -> UpstreamSession | None:
         """The session for the client's call, if it can be used without waiting."""
@@ -120,7 +124,7 @@ class Backend:
         server.idle.note_use()
         if not server.connection or server.connection.failure:
             await self._await_reconnection(server)
-        session = server.connection and (await self._per_client.connect(server, client) or server.connection)
+        session = server.connection and (await self._per_client.connect(server, self.name, client) or server.connection)
         if not session:
             report = server.report
             raise Unavailable(f"{self.name} is not connected. {report.message if report else ''}".strip())

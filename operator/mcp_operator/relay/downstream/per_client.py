@@ -44,6 +44,7 @@ class PerClientSession(UpstreamSession):
     def __init__(
         self,
         server: UpstreamSupervisor,
+        server_name: str,
         client: ClientSession,
         server_requests: PendingServerRequests,
         uris: Counter[str],
@@ -51,6 +52,7 @@ class PerClientSession(UpstreamSession):
         transport = server.client_transport(client.id, client.caller.agent, client.caller.name)
         super().__init__(transport, server.redact, uris, self._pass_on)
         self.server = server
+        self.server_name = server_name
         self.client = client  # for a caller's session, its first request
         self.owner = _owner(client)
         self.capabilities = client.capabilities
@@ -67,6 +69,11 @@ class PerClientSession(UpstreamSession):
     def in_use(self) -> bool:
         """An open stream keeps an HTTP session, but not a process, which costs far more."""
         return self.busy or (self.server.is_http and bool(self.client.stream or self.uris))
+
+    @property
+    def is_granted(self) -> bool:
+        caller = self.client.caller
+        return not caller.is_cut_off and caller.principal.on(self.server_name).grants_anything
 
     async def run(self) -> None:
         """Opens the session and keeps it current, until it fails or is cancelled."""
@@ -154,13 +161,13 @@ class PerClientSessions:
             session.used_at = time.monotonic()
         return session
 
-    async def connect(self, server: UpstreamSupervisor, client: ClientSession) -> UpstreamSession | None:
+    async def connect(self, server: UpstreamSupervisor, name: str, client: ClientSession) -> UpstreamSession | None:
         """None if the client is to use the shared session. Raises RpcError or UpstreamError."""
         while (session := self._find(server, client)) and session.failure:
             await asyncio.wait([self._tasks[session]])
         if not session and not needs_own_session(server, client):
             return None
-        session = session or self._start(server, client, Counter())
+        session = session or self._start(server, name, client, Counter())
         session.used_at = time.monotonic()
         await session.settled.wait()
         if session.failure:
@@ -170,25 +177,28 @@ class PerClientSessions:
         self._end(session)  # its handshake showed that the server keeps no sessions
         return None
 
-    def open_for_listing(self, server: UpstreamSupervisor, client: ClientSession) -> asyncio.Event | None:
+    def open_for_listing(self, server: UpstreamSupervisor, name: str, client: ClientSession) -> asyncio.Event | None:
         """Opens the client's session early if its tools may differ from the shared list. Returns what to wait for."""
         session = self._find(server, client)
         may_differ = _has_extensions(client) or (server.is_http and server.lists_differ)
         if not session and may_differ and server.connection and needs_own_session(server, client):
             with contextlib.suppress(RpcError, UpstreamError):  # the shared list is served, and a call says why
-                session = self._start(server, client, Counter())
+                session = self._start(server, name, client, Counter())
         return session.refreshed if session and not session.failure else None
 
     def sweep(self) -> None:
-        """Ends idle sessions, and those of a server that has been restarted or removed."""
+        """Ends idle sessions, those whose caller has lost the server, and those of a restarted or removed server."""
         idle_since = time.monotonic() - limits.IDLE_SESSION_SECONDS
         for server, sessions in list(self._by_owner.items()):
             for session in list(sessions.values()):
-                if session.epoch != server.epoch:
+                if not session.is_granted:
+                    session.transport.end_session()
+                    self._end(session)
+                elif session.epoch != server.epoch:
                     self._end(session)
                     if server.is_http and session.uris and not server.stopped:  # subscriptions go on in a new one
                         with contextlib.suppress(RpcError, UpstreamError):
-                            self._start(server, session.client, session.uris)
+                            self._start(server, session.server_name, session.client, session.uris)
                 elif session.used_at < idle_since and not session.in_use:
                     self._end(session)
 
@@ -197,20 +207,22 @@ class PerClientSessions:
         for session in list(self._by_owner.get(old, {}).values()):
             if session.uris:
                 with contextlib.suppress(RpcError, UpstreamError):
-                    self._start(new, session.client, session.uris)
+                    self._start(new, session.server_name, session.client, session.uris)
 
     def _find(self, server: UpstreamSupervisor, client: ClientSession) -> PerClientSession | None:
         sessions = self._by_owner.get(server)
         return sessions.get(_owner(client)) if sessions else None
 
-    def _start(self, server: UpstreamSupervisor, client: ClientSession, uris: Counter[str]) -> PerClientSession:
+    def _start(
+        self, server: UpstreamSupervisor, name: str, client: ClientSession, uris: Counter[str]
+    ) -> PerClientSession:
         if client.ended:
             raise RpcError(frames.INVALID_REQUEST, "The session has ended.")
         if server.is_http:
             self._make_room(client)
         else:
             self._check_may_start_process(server, client)
-        session = PerClientSession(server, client, self._server_requests, uris)
+        session = PerClientSession(server, name, client, self._server_requests, uris)
         self._by_owner.setdefault(server, {})[session.owner] = session
         task = self._tasks[session] = server.runtime.tasks.start(self._run(session))
         server.client_sessions.add(session)
@@ -235,12 +247,16 @@ class PerClientSessions:
                 "This server has spec.sessions: PerClient, which needs a session. "
                 f"Connect with `initialize`, at protocol version {frames.LEGACY_VERSIONS[-1]}.",
             )
-        if len(self._by_owner.get(server, ())) >= server.upstream.max_sessions:
-            raise RpcError(
-                frames.INTERNAL_ERROR,
-                f"All {server.upstream.max_sessions} sessions of this server are in use. "
-                "End one, or raise spec.maxSessions.",
-            )
+        principal, most = client.caller.principal, server.upstream.max_sessions
+        holders = [each.client.caller.principal for each in self._by_owner.get(server, {}).values()]
+        held, free = holders.count(principal), most - len(holders)
+        if free <= 0:
+            problem = f"All {most} sessions of this server are in use."
+        elif principal.restricted and held >= free:
+            problem = f"This server has {most} sessions, and {principal} has {held}. The rest are kept for others."
+        else:
+            return
+        raise RpcError(frames.INTERNAL_ERROR, f"{problem} End one, or raise spec.maxSessions.")
 
     def _make_room(self, client: ClientSession) -> None:
         """At the limit, ends the longest-unused HTTP session of the caller, or of one that has far more of them."""

@@ -5,7 +5,7 @@ import contextlib
 
 from mcp_operator.api.conditions import Reason
 from mcp_operator.contract.config import BridgeTarget, Upstream
-from mcp_operator.contract.report import Report
+from mcp_operator.contract.report import NAME_TAKEN, ListedTool, Report
 from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.frames import Json
 from mcp_operator.relay.report_stream import ReportStreamError, follow_reports
@@ -129,9 +129,13 @@ class BridgeSupervisor(UpstreamSupervisor):
         elif reported and report.reason is Reason.CONNECTED:
             # The bridge's text, as only it knows all of the server's secrets.
             # Its names are redacted, so the verdicts on them come from the gateway's own list, by digest.
-            denied = {tool.digest for tool in report.tools or () if not tool.allowed}
-            tools = tuple(
-                tool.model_copy(update={"allowed": tool.digest not in denied}) for tool in reported.tools or ()
-            )
+            verdicts = {tool.digest: _verdict(tool) for tool in report.tools or ()}
+            tools = tuple(tool.model_copy(update=verdicts.get(tool.digest)) for tool in reported.tools or ())
             report = reported.model_copy(update={"revision": report.revision, "tools": tools})
         super()._send(report)
+
+
+def _verdict(tool: ListedTool) -> Json:
+    """What follows from the tool policy, which a bridge doesn't have."""
+    hidden = {"problem": NAME_TAKEN, "left_out": True} if tool.problem == NAME_TAKEN else {}
+    return {"allowed": tool.allowed, **hidden}
