@@ -9,9 +9,12 @@ from tests.support.healing import heal
 from tests.support.waiting import eventually
 
 
+def configuration(kube):
+    return GatewayConfig.unpack(base64.b64decode(kube.get("Secret", "default-mcp-gateway")["data"][CONFIG_FILE]))
+
+
 def served(kube):
-    packed = kube.get("Secret", "default-mcp-gateway")["data"][CONFIG_FILE]
-    (profile,) = GatewayConfig.unpack(base64.b64decode(packed)).profiles.values()
+    (profile,) = configuration(kube).profiles.values()
     return profile
 
 
@@ -20,8 +23,9 @@ def test_a_webhook_that_fails_for_one_server_across_a_restart_affects_only_that_
         kube.server(name, command="npx")
     for name in "ab":
         wait_for(kube, name, "Rendered")
+    eventually(lambda: sorted(served(kube).servers) == ["a", "b"])
     pods_operator.stop()
-    kube.server("a", command="npx", image="another")
+    kube.server("a", command="npx", image="another", updateStrategy="Recreate", tools={"deny": ["erase"]})
 
     def probe():
         kube.annotate("Deployment", "a-mcp-server", "probe", "1")
@@ -35,7 +39,13 @@ def test_a_webhook_that_fails_for_one_server_across_a_restart_affects_only_that_
         heal(kube, "rotate-token")
         token = kube.secret_values("default-mcp-env")["MCP_GATEWAY_TOKEN"]
         eventually(lambda: served(kube).tokens[0].value == token)
-        assert list(served(kube).servers) == ["b"]
+        assert sorted(served(kube).servers) == ["a", "b"]
+        assert configuration(kube).upstreams["a"].tools.deny == ("erase",)
+
+        kube.server("a", command="npx", enabled=False)
+        eventually(lambda: list(served(kube).servers) == ["b"])
+        assert kube.find("Deployment", "a-mcp-server")
+        kube.server("a", command="npx")
 
     eventually(lambda: sorted(served(kube).servers) == ["a", "b"])
     wait_for(kube, "a", reason="Connecting")

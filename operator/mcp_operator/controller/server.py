@@ -1,5 +1,6 @@
 """The reconciler of an McpServer: it runs the server, heals, records its tools, and describes its connection."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from mcp_operator.api.base import Condition, Status
@@ -28,6 +29,7 @@ from mcp_operator.controller.status.connection import CONNECTING, ConnectionStat
 from mcp_operator.controller.status.debounce import FIRST_REPORT
 from mcp_operator.controller.status.server import server_status, unfinished_server_status
 from mcp_operator.controller.status.serving import PreviousVersion
+from mcp_operator.kube.client import ApiError
 from mcp_operator.kube.reference_cache import NamespacedObjects
 from mcp_operator.kube.spec_values import read_credential
 from mcp_operator.plan.namespace import Admission, Refusal, invalid_profile
@@ -56,10 +58,15 @@ class ServerReconciler(Reconciler[McpServer]):
             return WAITING_FOR_PLAN
         profiles = self._state.profiles_named(server.namespace, admission.profiles)
         restart = _restart_time(server, profiles)
-        await self._shares.publish(request.key, server, admission, objects)
-        if isinstance(share := share_target(server, self._state), Waiting):
-            return share
-        versions, idle = await self._run(server, admission, restart, share, objects)
+        try:
+            await self._shares.publish(request.key, server, admission, objects)
+            if isinstance(share := share_target(server, self._state), Waiting):
+                return share
+            versions, idle = await self._run(server, admission, restart, share, objects)
+        except Exception:
+            with suppress(ApiError):  # the first error is the one to report
+                await self._route_last_version(server, admission, objects)
+            raise
         if await self._may_promote(server, profiles, versions, objects):
             versions = Versions(versions.current)
         versions = self._route(server, versions)
@@ -114,12 +121,10 @@ class ServerReconciler(Reconciler[McpServer]):
         objects: NamespacedObjects,
     ) -> tuple[Versions, IdleStatus]:
         """Starts or stops the server. Returns how gateways reach it, or why they don't."""
-        spec = server.spec
-        refusal = admission.refusal if server.invalid or not admission.profiles else None
         try:
-            if stopped := refusal or (None if spec.enabled else DISABLED) or (NOT_PROBED if spec.in_agent else None):
+            if stopped := _why_stopped(server, admission):
                 await self._runner.stop_server(server, objects)
-                for credential, where in credentials_of(spec).items() if stopped == NOT_PROBED else ():
+                for credential, where in credentials_of(server.spec).items() if stopped == NOT_PROBED else ():
                     await read_credential(credential, objects, where)
                 return Versions(stopped), IdleStatus()
             if isinstance(share, Refusal):
@@ -130,9 +135,20 @@ class ServerReconciler(Reconciler[McpServer]):
             resolved = replace(resolved, tools=baseline.policy(), restart=restart, share=share)
             return await self._scaler.run(resolved, admission.profiles, baseline.record is not None, objects)
         except ReasonedError as error:
+            refusal = Refusal(error.reason, error.message)
             if error.reason in (Reason.UNRESOLVED_REFERENCE, Reason.LOGIN_REQUIRED):
+                self._route(server, Versions(refusal))  # also if its pod can't be deleted
                 await self._runner.stop_server(server, objects)
-            return Versions(Refusal(error.reason, error.message)), IdleStatus()
+            return Versions(refusal), IdleStatus()
+
+    async def _route_last_version(self, server: McpServer, admission: Admission, objects: NamespacedObjects) -> None:
+        """After a failure, the version that ran goes on serving. `enabled` and the tool policy still apply to it."""
+        if stopped := _why_stopped(server, admission):
+            self._route(server, Versions(stopped))
+            return
+        known = self._state.namespace(server.namespace).upstreams.get(server.name)
+        if isinstance(last := known or await self._runner.stored_upstream(server, objects), Upstream):
+            self._state.set_upstream(server, last.but(tools=(await Baseline.read(server, objects)).policy()))
 
     async def _may_promote(
         self, server: McpServer, profiles: list[McpProfile], versions: Versions, objects: NamespacedObjects
@@ -270,6 +286,11 @@ class ServerReconciler(Reconciler[McpServer]):
             where = ", ".join(f"spec.{field}" for field in fields)
             message = f"{where}: this looks like a credential. Put it in a Secret, and refer to it as cred:SECRET/KEY."
             await events.warning(server, "LiteralCredential", message, occasion=where)
+
+
+def _why_stopped(server: McpServer, admission: Admission) -> Refusal | None:
+    refusal = admission.refusal if server.invalid or not admission.profiles else None
+    return refusal or (None if server.spec.enabled else DISABLED) or (NOT_PROBED if server.spec.in_agent else None)
 
 
 def _restart_time(server: McpServer, profiles: list[McpProfile]) -> str:

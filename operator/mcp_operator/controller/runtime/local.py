@@ -81,6 +81,9 @@ class LocalRunner:
         """A process ends when the last of its profiles is configured without it."""
         await forget_version(server, objects)
 
+    async def stored_upstream(self, server: McpServer, objects: NamespacedObjects) -> Upstream | None:
+        return None  # its gateway ended with the last operator
+
     async def run_gateway(
         self, profile: McpProfile, routes: ProfileConfig, upstreams: dict[str, Upstream], objects: NamespacedObjects
     ) -> Condition:

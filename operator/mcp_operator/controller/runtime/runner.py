@@ -45,6 +45,9 @@ class Runner(Protocol):
     async def stop_server(self, server: McpServer, objects: NamespacedObjects) -> None:
         """For a server that exists and isn't to run: disabled, refused, unresolved, or the agent's own."""
 
+    async def stored_upstream(self, server: McpServer, objects: NamespacedObjects) -> Upstream | None:
+        """How gateways reach the server since before the operator started, if they outlast an operator."""
+
     async def run_gateway(
         self, profile: McpProfile, routes: ProfileConfig, upstreams: dict[str, Upstream], objects: NamespacedObjects
     ) -> Condition | None:

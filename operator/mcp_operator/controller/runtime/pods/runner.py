@@ -74,6 +74,9 @@ class PodsRunner:
     async def stop_server(self, server: McpServer, objects: NamespacedObjects) -> None:
         await self._servers.stop(server, objects)
 
+    async def stored_upstream(self, server: McpServer, objects: NamespacedObjects) -> Upstream | None:
+        return await self._gateways.stored_upstream(server, objects)
+
     async def run_gateway(
         self, profile: McpProfile, routes: ProfileConfig, upstreams: dict[str, Upstream], objects: NamespacedObjects
     ) -> Condition:
