@@ -8,7 +8,7 @@ from mcp import MCPError
 
 from tests.e2e.installation import NAMESPACE, gateway_of, hosted, pods, pods_of, scale_operator, stdio
 from tests.support.conditions import condition, wait_for
-from tests.support.gateway import Gateway
+from tests.support.gateway import Gateway, with_client
 from tests.support.servers import TOOL_NAMES
 from tests.support.waiting import eventually
 from tests.support.watching import Watch
@@ -103,7 +103,12 @@ def test_a_call_to_a_gateway_replica_that_is_terminating_still_wakes_it(kube):
     gateway = replicas(kube)[-1]
     kube.delete("Pod", pod["metadata"]["name"])
     eventually(lambda: httpx2.get(f"{gateway.url}/readyz", trust_env=False).status_code == 503)
-    assert gateway.text("stdio-4", "echo", {"text": "last"}) == "last"
+
+    async def list_and_call(client):
+        await client.list_tools()  # or the SDK would list after the call, when the gateway may have exited
+        return await client.call_tool("echo", {"text": "last"})
+
+    assert with_client(gateway.route("stdio-4"), gateway.token, list_and_call).content[0].text == "last"
 
 
 def test_an_idle_server_that_is_given_an_image_that_is_missing_serves_the_previous_version(kube):
