@@ -39,7 +39,9 @@ def test_they_are_listed_checked_switched_and_healed(cli, kube, agents):
 
     kube.agent("broken", access=[{"servers": ["a"], "when": "("}])
     wait_for(kube, "broken", "Stalled", kind="McpAgent")
-    assert "kubectl edit mcpagent broken" in cli("doctor", code=1).output
+    checked = cli("doctor", code=1).output
+    assert "kubectl edit mcpagent broken" in checked
+    assert "last reported" not in checked
 
 
 def test_tools_and_calls_go_through_the_gateway_as_the_agent(cli, agents):

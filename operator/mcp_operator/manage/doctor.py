@@ -92,15 +92,15 @@ async def run_checks(kube: KubeClient, namespace: str) -> AsyncIterator[Finding]
             yield finding
     servers = [each for each in resources if isinstance(each, McpServer)]
     ready = sum(is_current(each) and each.status.holds(ConditionType.READY) for each in servers)
-    count = f"{ready} of {len(servers)}"
-    if servers and operator.level != "ok":
-        yield Finding("unknown", "servers", f"{count} were ready when the operator last reported")
-    else:
-        yield Finding("ok" if ready == len(servers) else "warning", "servers", f"{count} are ready")
+    yield _count_ready("servers", ready, len(servers), operator)
     if agents := [each for each in resources if isinstance(each, McpAgent)]:
-        loaded = sum(map(is_ready, agents))
-        level: Level = "unknown" if operator.level != "ok" else "ok" if loaded == len(agents) else "warning"
-        yield Finding(level, "agents", f"{loaded} of {len(agents)} were ready when the operator last reported")
+        yield _count_ready("agents", sum(map(is_ready, agents)), len(agents), operator)
+
+
+def _count_ready(subject: str, ready: int, total: int, operator: Finding) -> Finding:
+    if total and operator.level != "ok":
+        return Finding("unknown", subject, f"{ready} of {total} were ready when the operator last reported")
+    return Finding("ok" if ready == total else "warning", subject, f"{ready} of {total} are ready")
 
 
 async def _check_crds(kube: KubeClient) -> Finding:
