@@ -87,7 +87,8 @@ class DemoEnvironment:
         panel = self._start("ui", "--no-browser", "--port=0")
         panel.wait_until(lambda: _address(panel), "the panel")
         path = os.pathsep.join(shlex.quote(str(each.parent)) for each in (self.kubectl.program, Path(sys.executable)))
-        self.screen.step("Your turn", "The cluster stays up until Ctrl-C.")
+        served = f"The operator serves only the namespace {self._namespace}."
+        self.screen.step("Your turn", f"The cluster stays up until Ctrl-C. {served}")
         self.screen.aside(
             f"# The panel: {_address(panel)}\n"
             f"# The operator's log: {self._operator.log}\n"
