@@ -21,4 +21,3 @@ data:
     return {status = status, message = ready.message or ready.reason}
   resource.customizations.health.mcp-operator.dev_McpProfile: *health
   resource.customizations.health.mcp-operator.dev_McpAgent: *health
-  resource.customizations.health.mcp-operator.dev_McpAgent: *health
