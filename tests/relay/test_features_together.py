@@ -1,4 +1,6 @@
-"""Access rules, shares, renames, idle servers and clients' own sessions, two at a time."""
+"""Access rules, shares, renames, idle servers, updates and clients' own sessions, two at a time."""
+
+import asyncio
 
 import pytest
 
@@ -9,8 +11,9 @@ from tests.relay.agents import until
 from tests.relay.borrowing import lend, list_tools, refusal
 from tests.relay.puppet import LEGACY, MODERN
 from tests.relay.stage import agent_config, alive, remote
-from tests.relay.test_idle import SOON, put_to_sleep, state
-from tests.servers.stateful import Stateful
+from tests.relay.test_handover import update
+from tests.relay.test_idle import SOON, put_to_sleep, reach, state
+from tests.servers.stateful import Stateful, handshake_result
 from tests.support.relays import relay_process
 
 ALL = {"servers": ["a"]}
@@ -87,3 +90,32 @@ async def test_an_agent_leaves_processes_for_others_and_loses_its_own_with_its_a
     stage.admit(agents | {"ann": agent_config("ann", {"servers": ["b"]})})
     await until(lambda: not any(alive(reply["result"]["pid"]) for reply in served), timeout=10)
     assert alive(bobs)
+
+
+async def test_each_era_is_shown_its_own_handshake_of_a_server_of_both_also_through_a_share(stage, replica, site):
+    async def initialize(frame):
+        return handshake_result(LEGACY) | {"capabilities": {"tools": {}, "logging": {}}, "instructions": "older"}
+
+    server = Stateful([LEGACY, MODERN], initialize=initialize)
+    await lend(stage, replica, upstream=remote(await site(server)))
+    for gateway in (replica, stage):
+        greetings = [(await gateway.agent(era=era)).greeting for era in (LEGACY, MODERN, LEGACY)]
+        shown = [(each.get("instructions"), "logging" in each["capabilities"]) for each in greetings]
+        assert shown == [("older", True), (None, False), ("older", True)]
+    assert "older" in (await stage.agent(None)).greeting["instructions"]
+    assert server.methods.count("initialize") == 1
+
+
+async def test_a_call_that_waits_through_an_update_is_held_to_the_policy_of_when_it_is_sent(stage):
+    _, release = stage.latch()
+    release()
+    await stage.serve(a=stage.puppet(LEGACY, "starts-at-the-latch", idle=SOON))
+    await put_to_sleep(stage)
+    (stage.folder / "latch").unlink()
+    call = asyncio.create_task((await stage.agent()).play())
+    await reach(stage, "Wanted")
+    await update(stage, stage.puppet(name="next"))
+    await stage.serve(a=stage.upstreams["a"].but(tools=ToolPolicy(deny=["play"])))
+    release()
+    assert "not allowed by spec.tools" in (await call)["error"]["message"]
+    assert stage.journal("tools/call") == stage.journal("tools/call", name="next") == []

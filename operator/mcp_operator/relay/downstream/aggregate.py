@@ -13,7 +13,7 @@ from mcp_operator.relay.downstream import visibility
 from mcp_operator.relay.downstream.access import TASK_METHODS
 from mcp_operator.relay.downstream.backend import Backend, settle
 from mcp_operator.relay.downstream.call import Call, Target
-from mcp_operator.relay.downstream.callers import Caller, Principal
+from mcp_operator.relay.downstream.callers import Principal
 from mcp_operator.relay.downstream.quotas import check_fair_share
 from mcp_operator.relay.downstream.references import Origins, app_uris, linked_uris, task_holders
 from mcp_operator.relay.downstream.routes import EVERYTHING, Route
@@ -73,8 +73,8 @@ class AggregateRoute(Route):
             self.version += 1
             self.announce_changes()
 
-    def description(self, caller: Caller) -> ServerDescription:
-        known = self._descriptions(caller)
+    def description(self, client: ClientSession) -> ServerDescription:
+        known = self._descriptions(client)
         offered = [each.capabilities for each in known.values()]
         capabilities = dict(EVERYTHING)
         if extensions := {key: value for each in offered for key, value in member(each, "extensions").items()}:
@@ -139,8 +139,8 @@ class AggregateRoute(Route):
             uri = required(subject, "uri")
             call.target = Target(await self.owner(call.client, uri), uri)
 
-    def _descriptions(self, caller: Caller) -> dict[str, ServerDescription]:
-        return {each.name: known for each in self.usable(caller) if (known := each.server and each.server.description)}
+    def _descriptions(self, client: ClientSession) -> dict[str, ServerDescription]:
+        return {each.name: known for each in self.usable(client.caller) if (known := each.description(client))}
 
     def _listing(self, client: ClientSession) -> _Listing:
         principal = client.caller.principal
@@ -181,9 +181,7 @@ class AggregateRoute(Route):
             for each in self.backends:
                 if own_task_id(client.caller, each.name, task_id) is not None:
                     return each, task_id
-        offering = [
-            name for name, each in self._descriptions(client.caller).items() if _offers_tasks(each.capabilities)
-        ]
+        offering = [name for name, each in self._descriptions(client).items() if _offers_tasks(each.capabilities)]
         if found := self._named(_only(offering)):
             return found, task_id
         problem = "This gateway does not know which server has that task. Ask at /servers/<serverName>/mcp."

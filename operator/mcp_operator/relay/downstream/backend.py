@@ -14,6 +14,7 @@ from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.frames import Json, RpcError
 from mcp_operator.relay.transports.base import UpstreamError
 from mcp_operator.relay.upstream.catalog import NO_TOOLS, Catalog, ShownTools
+from mcp_operator.relay.upstream.handshake import ServerDescription
 from mcp_operator.relay.upstream.session import UpstreamSession, release
 from mcp_operator.relay.upstream.supervisor import UpstreamSupervisor
 
@@ -45,6 +46,23 @@ class Backend:
     def timeout(self) -> float:
         """Seconds for a call."""
         return self.server.upstream.tool_call_timeout_ms / 1000 if self.server else 0
+
+    def description(self, client: ClientSession) -> ServerDescription | None:
+        """The server's handshake, in the era in which the client's calls reach it."""
+        if not (server := self.server):
+            return None
+        in_legacy_session = server.speaks_modern and not client.modern and needs_own_session(server, client)
+        return (server.legacy_description if in_legacy_session else None) or server.description
+
+    async def learn_legacy_description(self, client: ClientSession) -> None:
+        """Opens the first legacy client's own session early, as a server of both eras may offer more in that one."""
+        server = self.server
+        if not (server and server.connection and server.is_http and server.speaks_modern):
+            return
+        if server.keeps_legacy_sessions is None:
+            with contextlib.suppress(RpcError, UpstreamError, TimeoutError):  # a call says why
+                async with asyncio.timeout(_LIST_WAIT_SECONDS):
+                    await self._per_client.connect(server, self.name, client)
 
     def offers(self, capability: str) -> bool:
         server = self.server

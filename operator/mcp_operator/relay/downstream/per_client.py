@@ -101,6 +101,7 @@ class PerClientSession(UpstreamSession):
         await self.establish(offer, server.upstream.startup_timeout_ms / 1000, assumed)
         if server.is_http and not self.client.modern and self.epoch == server.epoch:
             server.keeps_legacy_sessions = not self.modern and self.transport.keeps_sessions
+            server.legacy_description = None if self.modern else self.description
         self.up = True
         self.settled.set()
         if not assumed:

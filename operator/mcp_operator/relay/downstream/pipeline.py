@@ -92,6 +92,9 @@ async def _wait_and_advance(route: Route, call: Call, wait: _Wait | None) -> Non
         try:
             await wait(call)
             _check_caller(call)
+            if call.target and not call.done and (newer := route.replacement(call.target.backend)):
+                # The version that the call waited for gets no more changes of policy.
+                check_access(call, call.target._replace(backend=newer), call.session)
         except RpcError as error:
             _refuse(call, error)
         except UpstreamError as failure:

@@ -49,7 +49,7 @@ class Route(ABC):
         self._callbacks: dict[UpstreamSupervisor, Callable[[Json, Recipients], None]] = {}
 
     @abstractmethod
-    def description(self, caller: Caller) -> ServerDescription: ...
+    def description(self, client: ClientSession) -> ServerDescription: ...
 
     @abstractmethod
     def list_tools(self, client: ClientSession) -> Json: ...
@@ -103,6 +103,10 @@ class Route(ABC):
         for listener in list(self.listeners):  # one in a tunnel leaves at once
             listener.end()
 
+    def replacement(self, backend: Backend) -> Backend | None:
+        """The backend that has taken this one's serverName, as after an update."""
+        return next((each for each in self.backends if each.name == backend.name and each is not backend), None)
+
     def usable(self, caller: Caller) -> list[Backend]:
         return [each for each in self.backends if visibility.may_use(caller, each)]
 
@@ -131,6 +135,9 @@ class Route(ABC):
             await self._listen(call)
         else:
             call.succeed(await self._answer(call))
+
+    async def prepare_initialize(self, client: ClientSession) -> None:  # noqa: B027
+        """May wait briefly for what `description` needs."""
 
     async def settle_tools(self, client: ClientSession) -> None:
         """Waits briefly for the tool lists that are being fetched."""
@@ -162,9 +169,11 @@ class Route(ABC):
         params, client = call.params, call.client
         match call.method:
             case "initialize":
-                description, asked = self.description(client.caller), params.get("protocolVersion")
+                asked = params.get("protocolVersion")
                 version = asked if asked in frames.LEGACY_VERSIONS else frames.LEGACY_VERSIONS[-1]
                 client.initialize(version, member(params, "capabilities"))
+                await self.prepare_initialize(client)
+                description = self.description(client)
                 known = {
                     "protocolVersion": version,
                     "capabilities": description.capabilities,
@@ -172,7 +181,7 @@ class Route(ABC):
                 }
                 return description.extras | known
             case "server/discover":
-                description = self.description(client.caller)
+                description = self.description(client)
                 capabilities = {key: value for key, value in description.capabilities.items() if key != "tasks"}
                 known = {"supportedVersions": self.versions(), "capabilities": capabilities}
                 return description.extras | known | {"_meta": {frames.SERVER_INFO_KEY: description.info}}
@@ -233,9 +242,13 @@ class Route(ABC):
 class ServerRoute(Route):
     """`/servers/<serverName>/mcp`: one server, with no prefix on its names."""
 
-    def description(self, caller: Caller) -> ServerDescription:
-        only = self.backends[0]
-        known = only.server and only.server.description
+    async def prepare_initialize(self, client: ClientSession) -> None:
+        for only in self.usable(client.caller):
+            await only.learn_legacy_description(client)
+
+    def description(self, client: ClientSession) -> ServerDescription:
+        only, caller = self.backends[0], client.caller
+        known = only.description(client)
         if not known or not visibility.may_use(caller, only):
             return ServerDescription("", IDENTITY | {"name": only.name}, EVERYTHING, {})
         capabilities = known.capabilities | {"tools": member(known.capabilities, "tools") | {"listChanged": True}}

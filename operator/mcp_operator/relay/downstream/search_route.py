@@ -15,7 +15,7 @@ from mcp_operator.relay.downstream import visibility
 from mcp_operator.relay.downstream.aggregate import AggregateRoute
 from mcp_operator.relay.downstream.backend import settle
 from mcp_operator.relay.downstream.call import Call, Denied, Target
-from mcp_operator.relay.downstream.callers import Caller, Principal
+from mcp_operator.relay.downstream.callers import Principal
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.protocol import frames, headers
 from mcp_operator.relay.protocol.codec import is_object
@@ -89,11 +89,11 @@ class SearchRoute(AggregateRoute):
         self._worker = SearchWorker()
         self._scopes: WeakKeyDictionary[Principal, _Scope] = WeakKeyDictionary()
 
-    def description(self, caller: Caller) -> ServerDescription:
+    def description(self, client: ClientSession) -> ServerDescription:
         """Names some of the servers. Their own instructions may be as long as their tool lists, and are left out."""
-        servers = tuple(each.name for each in self.usable(caller) if each.server)
+        servers = tuple(each.name for each in self.usable(client.caller) if each.server)
         hint = f"Use find_tools to find the tools of these servers: {name_some(servers, _NAMED_SERVERS)}."
-        return replace(super().description(caller), extras={"instructions": hint} if servers else {})
+        return replace(super().description(client), extras={"instructions": hint} if servers else {})
 
     async def settle_tools(self, client: ClientSession) -> None:
         """Its own list waits for no server."""

@@ -55,6 +55,7 @@ class UpstreamSupervisor:
         # These two outlast a connection, so that a restart doesn't take a client's tools away.
         self.description: ServerDescription | None = None
         self.catalog: Catalog | None = None
+        self.legacy_description: ServerDescription | None = None  # from the latest own session of a legacy client
         self.settled = asyncio.Event()  # clear while a connection may be only moments away
         self.audience: set[Callable[[Json, Recipients], None]] = set()
         self.uris: Counter[str] = Counter()
