@@ -1,4 +1,4 @@
-# The operator, and one team's servers. Flux needs no health check: both kinds follow the kstatus convention.
+# The operator, and one team's servers. Flux needs no health check: all three kinds follow the kstatus convention.
 apiVersion: source.toolkit.fluxcd.io/v1
 kind: GitRepository
 metadata:
