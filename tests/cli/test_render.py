@@ -97,7 +97,7 @@ def test_a_folder_is_read_whole(offline, tmp_path):
         (server("a") + server("a"), "stdin:7: McpServer a is also at stdin:2"),
         (server("a") + server("b", "{command: x, serverName: a}"), "McpServer b: DuplicateServerName"),
         (server("a", "{command: x, profiles: [opps]}"), "NoSuchProfile"),
-        (server("a").replace("McpServer", "MCPServer"), "with the kind McpServer or McpProfile"),
+        (server("a").replace("McpServer", "MCPServer"), "with the kind McpServer, McpProfile or McpAgent"),
         (server("a").replace("{name: a}", "{name: a, namespace: ../up}"), "metadata.namespace"),
         (server("a", "{command: 'hunter2"), "isn't valid YAML"),
         (server("a", "\n\tcommand: x"), "There is a tab here"),

@@ -59,7 +59,7 @@ def test_after_a_rotation_the_old_token_works_for_its_grace_period_only(kube, ga
     assert refuses(gateway)
     assert refuses(second)
     assert Gateway.of(kube).tool_names("a") == TOOL_NAMES
-    assert list(kube.secret_values("default-mcp-env")) == ["MCP_GATEWAY_TOKEN"]
+    assert list(kube.secret_values("default-mcp-env")) == ["MCP_GATEWAY_TOKEN", "MCP_GATEWAY_URL"]
 
 
 def test_a_token_opens_its_own_profile_only(kube, gateway):

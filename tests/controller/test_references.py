@@ -66,7 +66,8 @@ def test_a_rotation_restarts_only_the_servers_that_use_the_value(kube):
 
 def test_an_agent_rows_credential_follows_its_secret_and_goes_with_its_server(kube):
     def shared():
-        return [value for key, value in kube.secret_values("default-mcp-env").items() if key != "MCP_GATEWAY_TOKEN"]
+        values = kube.secret_values("default-mcp-env")
+        return [value for key, value in values.items() if key not in ("MCP_GATEWAY_TOKEN", "MCP_GATEWAY_URL")]
 
     kube.server("a", **stdio(), runIn="Agent", env={"A": "cred:keys/one"})
     wait_for(kube, "a", reason="UnresolvedReference")

@@ -75,7 +75,9 @@ def test_an_installed_package_runs_the_tour_and_leaves_nothing_behind(source, tm
 
 def test_on_the_users_own_cluster_it_stays_up_until_ctrl_c_and_then_cleans_up(cluster, cluster_admin, tmp_path):
     kubeconfig = cluster.kubeconfig.read_text()
-    with Child([CLI, "demo", "--kubeconfig", cluster.kubeconfig], tmp_path / "demo.log", cwd=tmp_path) as demo:
+    # A shell's background job ignores SIGINT, and so would the demo if the tests ran as one.
+    command = ["env", "--default-signal=INT", CLI, "demo", "--kubeconfig", cluster.kubeconfig]
+    with Child(command, tmp_path / "demo.log", cwd=tmp_path) as demo:
         demo.wait_until(lambda: "kubectl mcp tools" in demo.output(), "the tour to end", timeout=280)
         printed = demo.output()
         assert_the_whole_tour(printed)

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from mcp_operator.demo.cluster import Cluster
-from mcp_operator.kube.client import ApiError, KubeClient
+from mcp_operator.kube.client import ApiError, KubeClient, StaleReadError, is_transient
 from mcp_operator.kube.config import load_cluster_config
 from mcp_operator.kube.data import secret_data
 from mcp_operator.kube.kinds import CONFIG_MAPS, SECRETS
@@ -145,9 +145,9 @@ async def test_a_save_never_overwrites_a_change_that_it_has_not_read(kube, reade
     with readers.reading() as objects:
         found = await objects.get(SECRETS, "a")
         kube.secret("a", value=theirs) if theirs else kube.delete("Secret", "a")
-        with pytest.raises(ApiError) as refusal:
+        with pytest.raises(ApiError if theirs else StaleReadError) as refusal:
             await objects.save(SECRETS, found, wanted("a", b"ours"))
-    assert refusal.value.transient
+    assert is_transient(refusal.value)
     assert await readers.value("a") == (theirs and theirs.encode())
 
 

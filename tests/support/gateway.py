@@ -92,8 +92,8 @@ class Gateway:
         return "".join(part.text for part in result.content)
 
     def answers(self, server, tool, arguments=None):
-        """Like `text`, but None while the server is between two connections."""
+        """Like `text`, but None while the server is between two connections, or the gateway between two processes."""
         try:
             return self.text(server, tool, arguments)
-        except (MCPError, AssertionError):
+        except (MCPError, AssertionError, httpx2.TransportError):
             return None

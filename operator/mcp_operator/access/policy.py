@@ -107,8 +107,12 @@ class ServerAccess:
 
 def server_access(rules: Sequence[AccessRule], server: str) -> ServerAccess:
     """What an McpAgent's `access` grants on the server with this serverName."""
-    grants = [NamedGrant(f"access[{i}]", rule) for i, rule in enumerate(rules) if matches(server, rule.servers)]
-    return ServerAccess(server, grants)
+    return ServerAccess(server, grants_on(dict(enumerate(rules)), server))
+
+
+def grants_on(rules: Mapping[int, AccessRule], server: str) -> list[NamedGrant]:
+    """The rules that name the server. Each is keyed by its position in `access`."""
+    return [NamedGrant(f"access[{i}]", rule) for i, rule in rules.items() if matches(server, rule.servers)]
 
 
 def is_shared_with(rules: Sequence[ShareRule], namespace: str) -> bool:

@@ -8,13 +8,12 @@ from mcp_operator.relay.downstream.backend import Backend
 from mcp_operator.relay.downstream.call import Call, Denied, Target
 from mcp_operator.relay.downstream.callers import Caller
 from mcp_operator.relay.protocol import frames
-from mcp_operator.relay.protocol.arguments import judged_arguments
+from mcp_operator.relay.protocol.arguments import CALL_KEYS, judged_arguments
 from mcp_operator.relay.protocol.frames import Json, RpcError, member, required
 from mcp_operator.relay.upstream.pagination import LISTS
 from mcp_operator.relay.upstream.session import UpstreamSession
 
 TASK_METHODS = ("tasks/get", "tasks/result", "tasks/update", "tasks/cancel")
-_CALL_KEYS = frozenset(("name", "arguments", "_meta"))
 _SUBJECT_KEYS = frozenset(("name", "uri", "ref", "type", "_meta"))
 
 
@@ -58,7 +57,7 @@ def _check_prompt(caller: Caller, backend: Backend, name: str) -> None:
 def _check_tool(call: Call, backend: Backend, tool: str, session: UpstreamSession | None) -> None:
     caller = call.client.caller
     access = caller.principal.on(backend.name)
-    _refuse_case_variants(call.params, _CALL_KEYS)
+    _refuse_case_variants(call.params, CALL_KEYS)
     catalog = session.catalog if session else backend.catalog(call.client)
     definition = catalog.tools.get(tool) if catalog else None
     if definition is None and not (session or backend.has_idle_catalog(call.client)) and access.names_tool(tool):
@@ -93,7 +92,7 @@ def _check_other(caller: Caller, backend: Backend, method: str, params: Json) ->
 def _check_tool_policy(call: Call, backend: Backend, tool: str, session: UpstreamSession | None) -> None:
     if not backend.server or not (policy := backend.server.upstream.tools).restricts:
         return
-    _refuse_case_variants(call.params, _CALL_KEYS)
+    _refuse_case_variants(call.params, CALL_KEYS)
     if session and tool in session.catalog.served(policy):
         return
     catalog = session.catalog if session else backend.server.catalog if backend.has_idle_catalog(call.client) else None

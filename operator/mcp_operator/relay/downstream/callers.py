@@ -9,10 +9,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from mcp_operator.access.policy import NamedGrant, ServerAccess
+from mcp_operator.access.policy import NamedGrant, ServerAccess, grants_on
 from mcp_operator.api.access import AccessRule, Grant
 from mcp_operator.api.base import Body
-from mcp_operator.api.globs import matches
 from mcp_operator.relay.downstream.tallies import CallerUsage
 
 log = logging.getLogger("mcp_operator.relay")
@@ -143,10 +142,10 @@ def agent_grants(agent: str, rules: Sequence[Body]) -> Grants:
     valid = {}
     for index, rule in enumerate(rules):
         try:
-            valid[f"access[{index}]"] = AccessRule.model_validate(rule)
+            valid[index] = AccessRule.model_validate(rule)
         except ValidationError:
             log.warning("access[%d] of the McpAgent %s is not understood, and grants nothing.", index, agent)
-    return lambda server: [NamedGrant(path, rule) for path, rule in valid.items() if matches(server, rule.servers)]
+    return lambda server: grants_on(valid, server)
 
 
 def _everything(server_name: str) -> Sequence[NamedGrant]:

@@ -7,7 +7,7 @@ from typing import Any
 from mcp_operator.relay.protocol.codec import parsed
 from mcp_operator.relay.protocol.frames import INVALID_PARAMS, Json, RpcError, fold_case, member
 
-_CALL_KEYS = frozenset(("name", "arguments", "_meta"))
+CALL_KEYS = frozenset(("name", "arguments", "_meta"))
 
 
 def judged_arguments(params: Json, names: Collection[str] | None = None, read_all: bool = False) -> Json:
@@ -21,8 +21,8 @@ def judged_arguments(params: Json, names: Collection[str] | None = None, read_al
     if not arguments and params.get("arguments") not in (None, {}):
         raise RpcError(INVALID_PARAMS, "The arguments must be an object.")
     named = frozenset(names or ())
-    _refuse_twins(params, _CALL_KEYS)
-    _refuse_twins(arguments, named)
+    _refuse_ambiguous_keys(params, CALL_KEYS)
+    _refuse_ambiguous_keys(arguments, named)
     judged = {}
     for key in arguments if read_all or names is None else arguments.keys() & named:
         try:
@@ -35,7 +35,7 @@ def judged_arguments(params: Json, names: Collection[str] | None = None, read_al
 
 def _plain(value: Any, names: frozenset[str]) -> Any:
     if isinstance(value, dict):
-        _refuse_twins(value, names)
+        _refuse_ambiguous_keys(value, names)
         return {key: _plain(item, names) for key, item in value.items()}
     if isinstance(value, list):
         return [_plain(item, names) for item in value]
@@ -44,7 +44,7 @@ def _plain(value: Any, names: frozenset[str]) -> Any:
     return int(value) if isinstance(value, int) and not isinstance(value, bool) else value
 
 
-def _refuse_twins(value: Json, names: frozenset[str]) -> None:
+def _refuse_ambiguous_keys(value: Json, names: frozenset[str]) -> None:
     named, seen = _folded(names), set()
     if len(named) == len(names) and names.issuperset(value):
         return
