@@ -2,6 +2,6 @@ apiVersion: v2
 name: mcp-operator
 description: Turns McpServer resources into live MCP connections and the config files that agents load
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.30.0-0"

@@ -104,7 +104,7 @@ spec:
               app.kubernetes.io/component: operator
       containers:
         - name: operator
-          image: "mcp-operator:0.1.0"
+          image: "mcp-operator:0.2.0"
           imagePullPolicy: IfNotPresent
           securityContext:
             allowPrivilegeEscalation: false
@@ -133,7 +133,7 @@ spec:
           # Here and not in pods.yaml, where kustomize's `images` and `namespace` would not reach them.
           env:
             - name: MCP_OPERATOR_IMAGE
-              value: "mcp-operator:0.1.0"
+              value: "mcp-operator:0.2.0"
             - name: MCP_OPERATOR_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
           ports:

@@ -18,7 +18,7 @@ spec:
   sourceRef: {kind: GitRepository, name: mcp-operator}
   path: deploy/kustomize
   images:
-    - {name: mcp-operator, newName: registry.example.com/mcp-operator, newTag: 0.1.0}
+    - {name: mcp-operator, newName: registry.example.com/mcp-operator, newTag: 0.2.0}
   interval: 1h
   prune: false # pruning the CRDs would delete every McpServer
   wait: true
