@@ -70,7 +70,7 @@ def _check_status(server, admission, drifted):
     assert set(status.get("profiles", [])) == set(admission.profiles), about
     if admission.refusal:
         assert connected["reason"] in (admission.refusal.reason, "Disabled"), about
-    elif server["spec"]["enabled"]:
+    elif server["spec"].get("enabled", True):
         reasons = ("Connected", "Idle") if "idleTimeout" in server["spec"] else ("Connected",)
         assert connected["reason"] in reasons and status.get("toolCount") == len(TOOL_NAMES), about
         assert condition(server, "Serving")["reason"] in ("Current", "Idle"), about
