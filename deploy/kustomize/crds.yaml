@@ -281,7 +281,6 @@ spec:
         required:
         - spec
         type: object
-        x-kubernetes-validations: []
     served: true
     storage: true
     subresources:

@@ -10,11 +10,12 @@ def test_the_generated_files_are_current():
     assert stale == [], "run `make generate`"
 
 
-@pytest.mark.parametrize(
-    "name", ["mcpservers.mcp-operator.dev", "mcpprofiles.mcp-operator.dev", "mcpagents.mcp-operator.dev"]
-)
-def test_the_api_server_accepts_the_names(cluster_admin, name):
-    assert condition(cluster_admin.get("CustomResourceDefinition", name), "NamesAccepted")["status"] == "True"
+@pytest.mark.parametrize("crd", crds(), ids=lambda crd: crd["spec"]["names"]["kind"])
+def test_the_api_server_accepts_the_names_and_stores_the_schema_as_written(cluster_admin, crd):
+    """A GitOps tool takes any difference for drift."""
+    stored = cluster_admin.get("CustomResourceDefinition", crd["metadata"]["name"])
+    assert condition(stored, "NamesAccepted")["status"] == "True"
+    assert stored["spec"]["versions"] == crd["spec"]["versions"]
 
 
 def test_every_field_has_a_description():

@@ -264,6 +264,5 @@ spec:
             default:
               observedGeneration: -1
             x-kubernetes-map-type: atomic
-        x-kubernetes-validations: []
         required:
         - spec

@@ -78,8 +78,9 @@ def _crd(model: type[McpServer | McpProfile | McpAgent], short_name: str, column
             "spec": _field(fields["spec"], may_be_empty=False),
             "status": _field(fields["status"], may_be_empty=False) | _STATUS,
         },
-        "x-kubernetes-validations": [{"rule": rule.cel, "message": rule.message} for rule in model.rules],
     }
+    if model.rules:  # the API server drops an empty list, and Argo CD would then see the CRD as out of sync for ever
+        schema["x-kubernetes-validations"] = [{"rule": rule.cel, "message": rule.message} for rule in model.rules]
     if fields["spec"].is_required():
         schema["required"] = ["spec"]
     version = {
