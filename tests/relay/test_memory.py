@@ -78,12 +78,20 @@ async def test_the_agent_that_leaves_results_unread_loses_one_and_its_neighbour_
     async with AsyncExitStack() as stack:
         unread = [await stack.enter_async_context(careless.post(careless.script({"pad": 15 * MIB}))) for _ in range(3)]
         assert len((await neighbour.play({"pad": 15 * MIB}))["result"]["content"][0]["text"]) == 15 * MIB
-        with pytest.raises(aiohttp.ClientError):
-            await unread[0].read()
-        assert "result" in json.loads(await unread[2].read())
+        # Which one has gone longest without progress depends on when the kernel grew each socket's buffer.
+        bodies = await asyncio.gather(*(each.read() for each in unread), return_exceptions=True)
+    whole = [json.loads(body) for body in bodies if not isinstance(body, aiohttp.ClientError)]
+    assert [len(reply["result"]["content"][0]["text"]) for reply in whole] == [15 * MIB] * 2
+
+
+@pytest.mark.parametrize("era", [LEGACY, MODERN])
+async def test_an_unread_result_loses_its_room_to_a_request_that_waits(stage, budget, era, monkeypatch):
+    monkeypatch.setattr(limits, "STALLED_READER_SECONDS", 0.1)
+    careless, neighbour = await stage.agent(era=era), await stage.agent(era=era)
+    async with careless.post(careless.script({"pad": 15 * MIB})) as unread:
         assert "result" in await upload(neighbour, 10 * MIB)
         with pytest.raises(aiohttp.ClientError):
-            await unread[1].read()
+            await unread.read()
 
 
 async def test_a_reader_that_stays_silent_is_disconnected(stage, budget, monkeypatch):
