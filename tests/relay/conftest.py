@@ -20,13 +20,24 @@ async def stage(tmp_path, caplog):
 
 
 @pytest.fixture
-async def replica(stage):
-    """A second gateway, whose puppets keep their journals in a folder of their own."""
-    (folder := stage.folder / "replica").mkdir()
-    other = Stage(stage.http, folder)
-    await other.gateway.start("127.0.0.1", 0)
-    yield other
-    await other.gateway.close(drain_seconds=0)
+async def start_replica(stage):
+    """await start_replica(name): another gateway, whose puppets keep their journals in a folder of that name."""
+    started = []
+
+    async def start(name):
+        (folder := stage.folder / name).mkdir()
+        started.append(other := Stage(stage.http, folder))
+        await other.gateway.start("127.0.0.1", 0)
+        return other
+
+    yield start
+    for other in started:
+        await other.gateway.close(drain_seconds=0)
+
+
+@pytest.fixture
+async def replica(start_replica):
+    return await start_replica("replica")
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from mcp_operator.relay.upstream import borrowed as borrowed_module
 from tests.relay.agents import until
 from tests.relay.borrowing import WHOLE, borrowed, lend, list_tools, refusal, share
 from tests.relay.puppet import LEGACY, MODERN
-from tests.relay.stage import Stage, agent_config, alive
+from tests.relay.stage import agent_config, alive
 from tests.support.proxy import TcpProxy
 from tests.support.relays import stdio_upstream
 
@@ -73,6 +73,17 @@ async def test_sampling_elicitation_and_progress_cross_both_gateways(stage, repl
         assert reply["result"]["answers"][0]["result"] == agent.answer
         assert agent.told(method) == [{"message": "?"}]
         assert agent.told("notifications/progress")[-1] == {"progressToken": "p", "progress": 1, "message": method}
+
+
+@pytest.mark.parametrize("era", ERAS)
+async def test_an_answer_finds_its_call_with_two_replicas_on_each_side(stage, replica, start_replica, era):
+    await lend(stage, replica)
+    await lend(await start_replica("owner"), other := await start_replica("consumer"))
+    agent = await replica.agent(era=era)
+    agent.answer_url = f"{other.origin}/servers/a/mcp"
+    ask = {"ask": {"method": "elicitation/create", "params": {"message": "?"}}}
+    answers = (await agent.play(ask, ask))["result"]["answers"]
+    assert [answer["result"] for answer in answers] == [agent.answer] * 2
 
 
 @pytest.mark.parametrize("era", ERAS)
@@ -156,10 +167,8 @@ async def test_no_command_crosses_and_a_server_that_is_down_lists_nothing_as_its
     assert all(each.tools is None or len(each.tools) == 2 for each in replica.reports["a"])
 
 
-async def test_when_an_owners_replica_stops_its_calls_finish_and_new_ones_go_to_another(stage, replica, tmp_path):
-    (folder := tmp_path / "next").mkdir()
-    successor = Stage(stage.http, folder)
-    await successor.gateway.start("127.0.0.1", 0)
+async def test_when_an_owners_replica_stops_its_calls_finish_and_new_ones_go_to_another(stage, replica, start_replica):
+    successor = await start_replica("next")
     for owner in (stage, successor):
         await owner.serve(a=owner.puppet())
         share(owner, WHOLE)
@@ -175,4 +184,3 @@ async def test_when_an_owners_replica_stops_its_calls_finish_and_new_ones_go_to_
         release()
         assert "pid" in (await waiting)["result"]
         await closing
-        await successor.gateway.close(drain_seconds=0)

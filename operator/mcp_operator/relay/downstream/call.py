@@ -15,7 +15,13 @@ from mcp_operator.relay.downstream.server_request_relay import (
     Retry,
     ServerRequestRelay,
 )
-from mcp_operator.relay.downstream.server_requests import TICKET_PREFIX, PendingServerRequests, check_can_answer
+from mcp_operator.relay.downstream.server_requests import (
+    OWNER_TICKET_PREFIX,
+    TICKET_PREFIX,
+    PendingServerRequests,
+    check_can_answer,
+    content_of,
+)
 from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.downstream.task_ids import restore_task_ids, restored_answer, sign_in_frame, sign_task_ids
 from mcp_operator.relay.downstream.telemetry import Outcome
@@ -157,6 +163,9 @@ class Call:
         ticket = self.params.get("requestState")
         if type(ticket) is not str or not ticket.startswith(TICKET_PREFIX):
             return False
+        if (content := content_of(ticket)).startswith(OWNER_TICKET_PREFIX):  # the call waits at the owner's gateway
+            self.params["requestState"] = content
+            return False
         retry = Retry(self.id, self.client, self.reply, self._progress_token, member(self.params, "inputResponses"))
         if not self._context.server_requests.answer(ticket, {"retry": retry}, self.client.caller):
             raise RpcError(frames.INVALID_PARAMS, "The requestState has expired or was already used. Call again.")
@@ -245,6 +254,9 @@ class Call:
                 return
             else:
                 eras.reply_for_legacy(reply)
+        elif modern and type(state := result.get("requestState")) is str and state.startswith(OWNER_TICKET_PREFIX):
+            # Only this replica's tunnel is sure to reach the owner's replica that waits for the answer.
+            result["requestState"] = self._context.server_requests.ticket_for(state)
         self.end(reply, "error" if "error" in reply else "tool_error" if result.get("isError") else "ok")
 
     def fail(self, failure: UpstreamError) -> None:

@@ -17,6 +17,9 @@ from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.frames import Json, RpcError
 
 TICKET_PREFIX = "mcp-operator~"
+# An owner's gateway puts this before its tickets, which a consumer's gateway would otherwise take for its own.
+SHARE_PREFIX = "shared~"
+OWNER_TICKET_PREFIX = SHARE_PREFIX + TICKET_PREFIX
 _NEEDS = {"sampling/createMessage": "sampling", "elicitation/create": "elicitation", "roots/list": "roots"}
 
 
@@ -24,6 +27,10 @@ def check_can_answer(client: ClientSession, method: object) -> None:
     needed = _NEEDS.get(method) if isinstance(method, str) else None
     if needed not in client.capabilities and (needed or client.modern):
         raise RpcError(frames.METHOD_NOT_FOUND, f"The client that made this call does not support {needed or method}.")
+
+
+def content_of(ticket: str) -> str:
+    return ticket.removeprefix(TICKET_PREFIX).partition("~")[2].rpartition("~")[0]
 
 
 class PendingServerRequests:
@@ -40,13 +47,17 @@ class PendingServerRequests:
         principal = caller.principal
         if len(self._open) + (self._held[principal] if principal.restricted else 0) >= limits.SERVER_REQUESTS:
             raise RpcError(frames.INTERNAL_ERROR, "Too many requests are waiting for clients to answer.")
-        body = f"{TICKET_PREFIX}{self.address}~{secrets.token_hex(16)}"
-        ticket = f"{body}~{self._signature(body)}"
+        ticket = self.ticket_for(secrets.token_hex(16))
         silence = RpcError(frames.REQUEST_TIMEOUT, "The client did not answer.").frame(ticket)
         timer = asyncio.get_running_loop().call_later(limits.ANSWER_SECONDS, self.answer, ticket, silence, caller)
         self._open[ticket] = on_answer, timer, caller
         self._held[principal] += 1
         return ticket
+
+    def ticket_for(self, content: str) -> str:
+        """A ticket that leads back to this replica."""
+        body = f"{TICKET_PREFIX}{self.address}~{content}"
+        return f"{body}~{self._signature(body)}"
 
     def answer(self, ticket: str, frame: Json, caller: Caller) -> bool:
         on_answer = None if self.is_foreign(ticket, caller) else self.revoke(ticket)
@@ -79,4 +90,4 @@ class PendingServerRequests:
         return None if address == self.address else address
 
     def _signature(self, body: str) -> str:
-        return hmac.digest(self.key.encode(), body.encode(), "sha256")[:16].hex()
+        return hmac.digest(self.key.encode(), body.encode(errors="replace"), "sha256")[:16].hex()

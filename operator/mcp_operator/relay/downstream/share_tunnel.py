@@ -19,16 +19,13 @@ from mcp_operator.relay.downstream.profiles import ServedProfile
 from mcp_operator.relay.downstream.rejection import Rejection
 from mcp_operator.relay.downstream.replies import Reply
 from mcp_operator.relay.downstream.routes import Route
-from mcp_operator.relay.downstream.server_requests import TICKET_PREFIX
+from mcp_operator.relay.downstream.server_requests import OWNER_TICKET_PREFIX, SHARE_PREFIX, TICKET_PREFIX
 from mcp_operator.relay.downstream.sessions import ClientSession, new_session_id
 from mcp_operator.relay.downstream.shares import NOT_SHARED
 from mcp_operator.relay.downstream.tunnel import Tunnel, TunnelReply
 from mcp_operator.relay.protocol import frames
 from mcp_operator.relay.protocol.frames import Json, RpcError, member
 from mcp_operator.relay.transports import wire
-
-# Put before this gateway's tickets, which the consumer's gateway would otherwise take for its own.
-_OWNER_TICKET_PREFIX = "shared~"
 
 
 class _ShareReply(TunnelReply):
@@ -44,7 +41,7 @@ class _ShareReply(TunnelReply):
     def finish(self, frame: Json | None, status: int = 200) -> None:
         result = member(frame or {}, "result")
         if type(state := result.get("requestState")) is str and state.startswith(TICKET_PREFIX):
-            result["requestState"] = _OWNER_TICKET_PREFIX + state
+            result["requestState"] = SHARE_PREFIX + state
         super().finish(frame, status)
 
 
@@ -116,10 +113,8 @@ class ShareTunnel(Tunnel):
     def _client(self, session: str | None, frame: Json) -> ClientSession:
         params = member(frame, "params")
         if validation.is_modern(frame, None):
-            if type(state := params.get("requestState")) is str and state.startswith(
-                _OWNER_TICKET_PREFIX + TICKET_PREFIX
-            ):
-                params["requestState"] = state.removeprefix(_OWNER_TICKET_PREFIX)
+            if type(state := params.get("requestState")) is str and state.startswith(OWNER_TICKET_PREFIX):
+                params["requestState"] = state.removeprefix(SHARE_PREFIX)
             return self._modern_client(frame)
         if not self._session and frame["method"] == "initialize":
             capabilities = member(params, "capabilities")
