@@ -31,13 +31,13 @@ class CallLog:
     """Writes the lines of `logs.JsonFormatter` in batches: through `logging`, a line costs as much as the call."""
 
     def __init__(self) -> None:
-        self._lines: list[bytes] = []
+        self._lines = bytearray()  # not a list: each result of orjson takes 4 KiB, however short
 
     def add(self, line: dict[str, object]) -> None:
         if not self._lines:
             asyncio.get_running_loop().call_later(_FLUSH_SECONDS, self.flush)
         try:
-            self._lines.append(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
+            self._lines += orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
         except TypeError:  # a lone surrogate in a name that the client sent
             self.add(
                 {
@@ -48,7 +48,7 @@ class CallLog:
 
     def flush(self) -> None:
         if self._lines:
-            text, self._lines = b"".join(self._lines).decode(), []
+            text, self._lines = self._lines.decode(), bytearray()
             sys.stderr.write(text)
             sys.stderr.flush()
 
