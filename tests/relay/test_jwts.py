@@ -184,6 +184,7 @@ async def test_a_refusal_leads_the_sdk_to_the_issuer(stage, provider):
         assert response.status == 404
 
 
-def test_the_relay_imports_neither_the_jwt_nor_the_cel_library():
-    check = "import sys, mcp_operator.relay.bridge; print(*{'jwt', 'cryptography', 'cel_expr_python'} & {*sys.modules})"
+def test_the_relay_starts_without_the_jwt_and_cel_libraries_or_the_models_of_the_kinds():
+    large = {"jwt", "cryptography", "cel_expr_python", "mcp_operator.api.server"}
+    check = f"import sys, mcp_operator.relay.bridge; print(*{large} & {{*sys.modules}})"
     assert subprocess.run([sys.executable, "-c", check], capture_output=True, text=True, check=True).stdout == "\n"

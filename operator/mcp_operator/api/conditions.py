@@ -84,3 +84,9 @@ class ReasonedError(Exception):
         super().__init__(message)
         self.reason = reason
         self.message = message
+
+
+def name_some(names: tuple[str, ...], most: int = 20) -> str:
+    """A list of names that is short enough for a message."""
+    shown = ", ".join(name[:128] for name in names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown

@@ -11,6 +11,7 @@ from typing import Self
 from pydantic import TypeAdapter
 
 from mcp_operator.api.base import Body, Model
+from mcp_operator.api.conditions import name_some
 from mcp_operator.api.digests import short_digest, tools_digest
 from mcp_operator.api.server import Tools
 from mcp_operator.api.tool_policy import ToolPolicy, ToolState
@@ -55,11 +56,6 @@ class ToolChanges:
     def __str__(self) -> str:
         groups = {"changed": self.changed, "added": self.added, "removed": self.removed}
         return "; ".join(f"{verb}: {name_some(group)}" for verb, group in groups.items() if group)
-
-
-def name_some(names: tuple[str, ...], most: int = 20) -> str:
-    shown = ", ".join(name[:128] for name in names[:most])
-    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
 
 
 class ToolRecord(Model):

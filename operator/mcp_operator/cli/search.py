@@ -30,7 +30,7 @@ def search(words: tuple[str, ...], profile: Named, limit: int, output: str | Non
     \b
       kubectl mcp search convert between time zones
     """
-    from mcp_operator.api.tools import name_some
+    from mcp_operator.api.conditions import name_some
     from mcp_operator.manage.resources import read_profile
     from mcp_operator.manage.search import search_tools
     from mcp_operator.search.worker import SearchWorker

@@ -7,11 +7,10 @@ from typing import Literal
 
 from mcp_operator.api import names
 from mcp_operator.api.agent import McpAgent
-from mcp_operator.api.conditions import ConditionType, Reason
+from mcp_operator.api.conditions import ConditionType, Reason, name_some
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.reasons import meaning_of
 from mcp_operator.api.server import McpServer
-from mcp_operator.api.tools import name_some
 from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.kinds import AGENTS, DEPLOYMENTS, PROFILES, SERVERS
 from mcp_operator.manage.errors import ManageError

@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from mcp_operator.api.base import Condition
-from mcp_operator.api.conditions import ConditionType, Reason
+from mcp_operator.api.conditions import ConditionType, Reason, name_some
 from mcp_operator.api.reasons import meaning_of
 from mcp_operator.api.server import McpServerStatus, ServerInfo
-from mcp_operator.api.tools import name_some
 from mcp_operator.contract.report import NAME_TAKEN, ListedTool, Report
 
 

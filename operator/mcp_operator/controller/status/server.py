@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from mcp_operator.access.policy import rule_problems
 from mcp_operator.api.base import Condition
-from mcp_operator.api.conditions import ConditionType, Reason
+from mcp_operator.api.conditions import ConditionType, Reason, name_some
 from mcp_operator.api.credentials import MASK, mask_url
 from mcp_operator.api.reasons import meaning_of
 from mcp_operator.api.server import MAX_LISTED_TOOLS, McpServer, McpServerStatus
-from mcp_operator.api.tools import ToolChanges, ToolRecord, name_some
+from mcp_operator.api.tools import ToolChanges, ToolRecord
 from mcp_operator.controller.status.conditions import dated, not_ready, summarize
 from mcp_operator.controller.status.connection import ConnectionStatus
 from mcp_operator.controller.status.serving import PreviousVersion, serving_condition

@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from mcp_operator.api.conditions import name_some
 from mcp_operator.api.names import AGGREGATE_SERVER_NAME
-from mcp_operator.api.tools import name_some
 from mcp_operator.relay.downstream import visibility
 from mcp_operator.relay.downstream.aggregate import AggregateRoute
 from mcp_operator.relay.downstream.backend import settle

@@ -132,7 +132,7 @@ def _value(raw: Raw) -> Any:
 def _parse(data: bytes) -> Any:
     may_be_deep = len(data) > 2 * _MAX_DEPTH and data.count(b"[") + data.count(b"{") > _MAX_DEPTH
     try:
-        if not _NEGATIVE_ZERO.search(data):
+        if b"-0" not in data or not _NEGATIVE_ZERO.search(data):
             if may_be_deep:
                 from_json(data)
             return _decode_whole(data)

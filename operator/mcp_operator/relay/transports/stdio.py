@@ -10,11 +10,11 @@ import socket
 import subprocess
 import sys
 import termios
+from pathlib import Path
 
 from mcp_operator.api.conditions import Reason
 from mcp_operator.relay import limits
 from mcp_operator.relay.protocol.frames import Json, encode
-from mcp_operator.relay.transports import subreaper as subreaper_program
 from mcp_operator.relay.transports.base import Transport, UpstreamError, is_agents_request
 from mcp_operator.relay.transports.decoders import LineDecoder
 from mcp_operator.relay.transports.inbound import fail_oversized, fail_unless_answered, read_frames
@@ -22,6 +22,7 @@ from mcp_operator.relay.transports.npx import without_idle_npm
 from mcp_operator.relay.transports.output import ServerOutput
 from mcp_operator.relay.transports.preflight import Launch
 
+_SUBREAPER = Path(__file__).with_name("subreaper.py")
 _PIPE_BYTES = 256 * 1024  # at the default of 64 KiB, a message of that size takes two turns of the loop
 _BATCH_BYTES = 16 * 1024
 _SERVER_REQUESTS = ("sampling/", "elicitation/", "roots/")
@@ -118,7 +119,7 @@ class StdioTransport(Transport):
         ours, theirs = socket.socketpair()
         with theirs:
             subreaper = subprocess.Popen(
-                [sys.executable, "-I", "-S", subreaper_program.__file__, str(theirs.fileno())],
+                [sys.executable, "-I", "-S", _SUBREAPER, str(theirs.fileno())],
                 stdin=unread,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
