@@ -6,6 +6,7 @@ import os
 import shlex
 import signal
 import sys
+from contextlib import ExitStack
 
 import pytest
 
@@ -267,6 +268,16 @@ async def test_no_grandchild_outlives_its_server_even_outside_its_process_group(
     else:
         await stage.gateway.close()
     await until(lambda: not any(map(alive, family)), timeout=0 if ending == "close" else 60)
+
+
+async def test_a_relay_with_over_a_thousand_open_files_can_start_a_server(stage):
+    with ExitStack() as files:
+        for _ in range(1024):
+            files.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+        stage.configure(a=stage.puppet(reconnect_enabled=False))
+        await until(lambda: len(stage.reports["a"]) > 1)
+        assert stage.reports["a"][-1].reason == "Connected"
+        assert "result" in await (await stage.agent()).play()
 
 
 async def test_stray_lines_on_stdout_are_logged_and_a_flood_on_stderr_is_drained(stage, caplog):

@@ -22,12 +22,13 @@ ESCALATION = ((0, 0.3), (signal.SIGTERM, 2.0))
 
 class Subreaper:
     def __init__(self, relay: int) -> None:
-        self.relay = relay
+        # `select` takes no descriptor above 1023. The copy has the lowest free number, and the server doesn't get it.
+        self.relay = os.dup(relay)
+        os.close(relay)
         self.server = 0
         self.exited = False
         self.signals, wakeup = os.pipe()
         os.set_blocking(wakeup, False)
-        os.set_inheritable(relay, False)
         signal.set_wakeup_fd(wakeup)
         for number in (signal.SIGCHLD, signal.SIGTERM):
             signal.signal(number, lambda *_: None)
