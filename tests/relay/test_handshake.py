@@ -156,6 +156,16 @@ async def test_a_long_ttl_replaces_listings_with_pings_unless_drift_is_watched(s
     await until(lambda: server.methods.count("tools/list") > 2)
 
 
+async def test_a_long_ttl_does_not_delay_the_next_listing_after_one_that_failed(stage, site, hurried):
+    async def lasting(frame):
+        return error(frame, "Try again") if server.methods.count("tools/list") == 2 else {"tools": [], "ttlMs": 600_000}
+
+    await stage.serve(a=remote(await site(server := Stateful([MODERN], tools_list=lasting))))
+    server.habits["prompts_get"] = lambda _: asyncio.sleep(0, web.Response(status=500))
+    await (await stage.agent(era=MODERN)).request("prompts/get", {"name": "its failure leads to a listing"})
+    await until(lambda: reasons(stage)[2:] == ["ProtocolError", "Connected"], timeout=10)
+
+
 async def test_routine_probes_wait_for_the_end_of_a_large_start(stage, site, monkeypatch):
     monkeypatch.setattr(session, "PROBE_INTERVAL", (1, 1.1))
     monkeypatch.setattr(runtime, "_LARGE_START_SECONDS", 3600)

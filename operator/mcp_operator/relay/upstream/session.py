@@ -31,14 +31,27 @@ _PROBE_SPACING = (0.02, 4.0)  # backs off while `list_changed` keeps arriving, o
 _CEASELESS_SPACING = 0.1  # once it has backed off this far, `list_changed` no longer says that the list is behind
 _DISCOVER_SECONDS = 3.0
 _ACKNOWLEDGE_SECONDS = 2.0
+# After this many subscriptions in a row that each lasted under these seconds, the next waits for a routine probe.
+_BRIEF_SUBSCRIPTIONS, _BRIEF_SECONDS = 3, 2.0
 
 
 class _Subscription(OwnRequest):
     """A `subscriptions/listen`, whose outcome is its acknowledgement."""
 
+    def __init__(self, on_end: Callable[[float], None]) -> None:
+        """`on_end` is told how many seconds it lasted, when the server ends it after acknowledging it."""
+        super().__init__()
+        self._on_end = on_end
+        self._began = time.monotonic()
+
     def notify(self, frame: Json) -> None:
         if frame["method"] == frames.ACKNOWLEDGED:
-            self.finish({"result": {}})
+            super().finish({"result": {}})
+
+    def finish(self, reply: Json | UpstreamError) -> None:
+        if self.outcome.done():
+            self._on_end(time.monotonic() - self._began)
+        super().finish(reply)
 
 
 class UpstreamSession(Multiplexer):
@@ -62,6 +75,7 @@ class UpstreamSession(Multiplexer):
         self._probe_requested = False
         self._listed_at = self._list_seconds = self._ttl = 0.0  # of the last listing
         self._subscription = 0
+        self._brief_subscriptions = 0
         self._level = len(frames.LOG_LEVELS)
 
     async def establish(self, offer: Offer, timeout: float, assumed: Catalog | None = None) -> None:
@@ -125,7 +139,8 @@ class UpstreamSession(Multiplexer):
 
         def on_timer() -> None:
             nonlocal timer
-            if self.needs_routine_probe() and not (runtime.in_large_start and time.monotonic() < latest):
+            is_needed = self.needs_routine_probe() or (self.uris and self._lacks_subscription)
+            if is_needed and not (runtime.in_large_start and time.monotonic() < latest):
                 runtime.defer(self._wake.set)
             else:
                 timer = loop.call_later(random.uniform(*PROBE_INTERVAL), on_timer)
@@ -215,8 +230,7 @@ class UpstreamSession(Multiplexer):
         self._wake.set()
 
     def fail(self, request_id: int, failure: UpstreamError) -> None:
-        caller = self.pending.get(request_id)
-        if caller and (caller.client or (isinstance(caller, _Subscription) and caller.outcome.done())):
+        if (caller := self.pending.get(request_id)) and caller.client:
             self.request_probe()
         super().fail(request_id, failure)
 
@@ -252,7 +266,7 @@ class UpstreamSession(Multiplexer):
             return self._refusal("listing its tools", error)
         except BadList as failure:
             return failure
-        if self.modern and self._subscription not in self.pending:
+        if self._lacks_subscription:
             self._subscribe_all()
         return None
 
@@ -293,7 +307,7 @@ class UpstreamSession(Multiplexer):
         return await self._list_tools()
 
     async def _list_tools(self) -> Catalog:
-        began = time.monotonic()
+        began, self._ttl = time.monotonic(), 0  # after a listing that fails, the next probe lists too
         try:
             listed, extras = await read_list(self, "tools/list", "tools")
         except RpcError:
@@ -305,6 +319,16 @@ class UpstreamSession(Multiplexer):
         ttl_ms = extras.get("ttlMs")
         self._ttl = min(ttl_ms, LONGEST_WAIT * 1000) / 1000 if isinstance(ttl_ms, int | float) else 0
         return Catalog(listed, extras)
+
+    @property
+    def _lacks_subscription(self) -> bool:
+        return self.modern and self._subscription not in self.pending
+
+    def _on_subscription_end(self, seconds: float) -> None:
+        """The probe finds out whether the server is still there, and subscribes again if so."""
+        self._brief_subscriptions = self._brief_subscriptions + 1 if seconds < _BRIEF_SECONDS else 0
+        if self._brief_subscriptions < _BRIEF_SUBSCRIPTIONS:
+            self.request_probe()
 
     def _subscribe_all(self) -> None:
         capabilities = self.description.capabilities
@@ -320,16 +344,23 @@ class UpstreamSession(Multiplexer):
         wanted: Json = dict.fromkeys(frames.LIST_CHANGES.values(), True)
         if self.uris:
             wanted["resourceSubscriptions"] = list(self.uris)
-        request = self.begin("subscriptions/listen", {"notifications": wanted}, _Subscription())
+        request = self.begin(
+            "subscriptions/listen", {"notifications": wanted}, _Subscription(self._on_subscription_end)
+        )
         self._subscription = request.id
         return request
 
     async def _listen_anew(self) -> None:
-        previous = self._subscription
+        """Replaces the subscription. If the server refuses the new one, the previous one goes on."""
+        previous, request = self._subscription, self._listen()
         try:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_ACKNOWLEDGE_SECONDS):
-                    await self._listen().result()
+                    await request.result()
+        except (RpcError, UpstreamError):
+            if self._subscription == request.id:
+                self._subscription, previous = previous, request.id
+            raise
         finally:
             self.cancel(previous)
 
