@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import json
+import socket
 import ssl
 from datetime import UTC, datetime
 
@@ -13,10 +14,12 @@ from aiohttp import web
 
 from mcp_operator.contract.config import OAuthConfig
 from mcp_operator.demo.processes import free_port
+from mcp_operator.relay.transports import auth
+from mcp_operator.relay.transports.dialer import Dialer
 from tests.relay.agents import until
 from tests.relay.puppet import LEGACY, MODERN
 from tests.relay.stage import remote
-from tests.relay.vendor import Vendor, rpc_error
+from tests.relay.vendor import Vendor, open_stream, rpc_error
 from tests.support.servers import write_tools
 
 PATIENT = {"reconnect_max_attempts": 9999}
@@ -241,6 +244,34 @@ async def test_an_oauth_token_is_renewed_before_it_expires(stage, site, hurried)
     assert provider.rejections == 0
 
 
+@pytest.mark.parametrize("outage", ["error", "silence"])
+async def test_a_token_that_is_still_valid_is_used_while_its_provider_is_down(stage, site, monkeypatch, outage):
+    provider, is_down, tries = Provider(60, True), False, []
+
+    async def failing(request):
+        if request.path != "/token" or not is_down:
+            return await provider(request)
+        tries.append(request)
+        return web.Response(status=503) if outage == "error" else await asyncio.Future()
+
+    monkeypatch.setattr(auth, "_RENEW_AHEAD_SHARE", 1)  # each token is due for renewal at once
+    await stage.serve(a=with_oauth(await site(failing), sessions="Shared"))
+    monkeypatch.setattr(auth, "_TOKEN_SECONDS", 0.2)
+    is_down = True
+    agent = await stage.agent()
+    assert await asyncio.gather(*(agent.text("echo") for _ in range(10))) == ["done"] * 10
+    assert 0 < len(tries) < 10
+    provider.valid.clear()
+    assert "spec.oauth" in (await agent.call("echo"))["error"]["message"]
+
+
+async def test_a_silent_token_endpoint_is_named_as_the_cause(stage, site, monkeypatch):
+    monkeypatch.setattr(auth, "_TOKEN_SECONDS", 0.1)
+    stage.configure(a=with_oauth(await site(lambda _: asyncio.Future()), startup_timeout_ms=5000))
+    await until(lambda: len(stage.reports["a"]) > 1)
+    assert "spec.oauth.tokenUrl" in stage.reports["a"][1].message
+
+
 async def test_a_wrong_client_secret_is_unauthorized_and_stays_secret(stage, site):
     stage.configure(a=with_oauth(await site(Provider(60, False)), "mistaken"))
     report = await stage.report(reason="Unauthorized")
@@ -305,3 +336,14 @@ async def test_https_goes_through_the_proxy(stage, site, monkeypatch):
     proxy.close()
     assert tunnels[0].startswith(b"CONNECT mcp.test:443 ")
     assert base64.b64encode(b"user:word") in tunnels[0]
+
+
+async def test_the_kernel_probes_a_quiet_stream_before_a_nat_would_forget_it(site):
+    async def quiet(request):
+        await open_stream(request)
+        await asyncio.Future()
+
+    async with Dialer().http as http, http.get(await site(quiet)) as response:
+        opened = response.connection.transport.get_extra_info("socket")
+        assert opened.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+        assert opened.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) < 240  # Azure's default

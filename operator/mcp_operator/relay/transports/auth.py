@@ -22,6 +22,9 @@ from mcp_operator.relay.transports.diagnosis import NETWORK_ERRORS, network_fail
 from mcp_operator.relay.transports.dialer import Dialer, parse_url, tls_for
 
 _GRANT_BYTES = 64 * 1024
+_TOKEN_SECONDS = 10.0  # less than a probe and a default start take to time out, which would blame the server
+_RENEW_AHEAD_SECONDS, _RENEW_AHEAD_SHARE = 60.0, 0.25  # of a token's lifetime, whichever is less
+_RENEW_RETRY_SECONDS = 5.0
 
 
 class Auth(ABC):
@@ -59,9 +62,10 @@ class TokenEndpoint:
     async def post(self, url: URL, form: dict[str, str], client: str, secret: str) -> tuple[int, bytes]:
         """Returns the status and the body. Raises UpstreamError, or one of NETWORK_ERRORS."""
         # RFC 6749 has every provider accept Basic. Some take the credentials only in the form.
-        status, body = await self.post_once(url, form, client, secret, "client_secret_basic")
-        if status in (400, 401):
-            return await self.post_once(url, form, client, secret, "client_secret_post")
+        async with asyncio.timeout(_TOKEN_SECONDS):
+            status, body = await self.post_once(url, form, client, secret, "client_secret_basic")
+            if status in (400, 401):
+                return await self.post_once(url, form, client, secret, "client_secret_post")
         return status, body
 
     async def post_once(
@@ -103,23 +107,36 @@ class ClientCredentials(Auth):
         self._endpoint = endpoint
         self._redact = redact
         self._header = ""
-        self._renew_at = 0.0
+        self._renew_at = self._expires_at = 0.0
         self._renewing = asyncio.Lock()
 
     async def authorization(self) -> str:
+        if self._renewing.locked() and time.monotonic() < self._expires_at:
+            return self._header
         async with self._renewing:
             if time.monotonic() >= self._renew_at:
-                grant = await self._fetch()
-                lifetime = grant.expires_in or float("inf")
-                self._renew_at = time.monotonic() + lifetime - min(60, lifetime / 4)
-                self.secrets = (grant.access_token, *self.secrets[:1])  # open calls still carry the previous one
-                self._header = f"Bearer {grant.access_token}"
+                await self._renew()
             return self._header
 
     def rejected(self, authorization: str, challenge: str) -> bool:
         if authorization == self._header:
-            self._renew_at = 0.0
+            self._renew_at = self._expires_at = 0.0
         return True
+
+    async def _renew(self) -> None:
+        """A failure is raised only if the current token can't be used any longer."""
+        try:
+            grant = await self._fetch()
+        except UpstreamError:
+            if time.monotonic() >= self._expires_at:
+                raise
+            self._renew_at = min(time.monotonic() + _RENEW_RETRY_SECONDS, self._expires_at)
+            return
+        lifetime = grant.expires_in or float("inf")
+        self._expires_at = time.monotonic() + lifetime
+        self._renew_at = self._expires_at - min(_RENEW_AHEAD_SECONDS, lifetime * _RENEW_AHEAD_SHARE)
+        self.secrets = (grant.access_token, *self.secrets[:1])  # open calls still carry the previous one
+        self._header = f"Bearer {grant.access_token}"
 
     async def _fetch(self) -> TokenResponse:
         oauth = self._oauth

@@ -36,6 +36,9 @@ def network_failure(error: Exception, origin: str, field: str, redact: Redactor)
         case OSError(errno=errno.ECONNREFUSED):
             detail = os.strerror(errno.ECONNREFUSED)
             text = f"{origin} refused the connection. Check that the server is running, and the port in {field}."
+        case TimeoutError():
+            detail = "Timed out"
+            text = f"{origin} did not answer in time. Check {field}, and that no firewall drops the traffic."
         case aiohttp.ClientResponseError():
             reason = Reason.PROTOCOL_ERROR
             detail = "The reply is not HTTP"  # the error's own text quotes a piece of it, which may be half a secret

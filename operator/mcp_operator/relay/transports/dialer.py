@@ -1,6 +1,7 @@
 """What all HTTP connections share, so that ten thousand of them stay cheap: one pool, and one TLS context per CA."""
 
 import ipaddress
+import socket
 import ssl
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -16,6 +17,9 @@ from mcp_operator.relay.transports.base import UpstreamError
 
 # Node and uvicorn close an idle connection after 5 s. A POST that races with that is lost, and unsafe to repeat.
 _KEEP_ALIVE_SECONDS = 4
+# TCP keep-alive. A NAT or a load balancer silently forgets a connection after some quiet minutes, and a stream of
+# events on it would wait for ever. macOS calls the first option TCP_KEEPALIVE.
+_TCP_PROBES = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6}
 _HEADER_BYTES = 64 * 1024  # aiohttp's 8 KiB is less than the SDKs accept, and than some Content-Security-Policy
 
 
@@ -33,7 +37,7 @@ class Dialer:
     @cached_property
     def http(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS, socket_factory=_new_socket),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(),
             headers={"User-Agent": "mcp-operator"},
@@ -53,6 +57,15 @@ class Dialer:
         if any(_exempts(entry, host, url.port) for entry in self._proxies.get("no", "").replace(",", " ").split()):
             return None
         return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _new_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    opened = socket.socket(*address[:3])
+    opened.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _TCP_PROBES.items():
+        if hasattr(socket, name):
+            opened.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return opened
 
 
 def parse_url(text: str, field: str) -> URL:
