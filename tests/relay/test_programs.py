@@ -8,11 +8,14 @@ from contextlib import ExitStack, aclosing
 
 import psutil
 import pytest
+from aiohttp import web
 
 from mcp_operator.api.digests import short_digest, tool_digest
 from mcp_operator.contract.config import CONFIG_FILE, BridgeConfig, BridgeTarget, ToolPolicy, Upstream
+from mcp_operator.contract.report import Report
 from mcp_operator.demo.processes import Child, free_port, listening
-from mcp_operator.relay.report_stream import ReportStreamError, follow_reports
+from mcp_operator.relay.report_stream import ReportFeed, ReportStreamError, follow_reports
+from mcp_operator.relay.upstream import bridged
 from tests.relay.agents import until
 from tests.relay.puppet import LEGACY, MODERN
 from tests.relay.stage import alive, config_of, simple, with_tools_of_its_start
@@ -251,3 +254,19 @@ async def test_a_mended_tool_behind_a_bridge_is_approved_by_the_digest_of_its_ow
     assert [each.problem for each in (await stage.report()).tools] == ["invalid inputSchema"]
     [listed] = (await (await stage.agent()).request("tools/list"))["result"]["tools"]
     assert listed["inputSchema"] == {"type": "object"}
+
+
+@pytest.mark.parametrize("fault", ["silent", "no tunnel"])
+async def test_a_call_waits_only_briefly_for_a_pod_that_cannot_be_used(stage, site, monkeypatch, fault):
+    monkeypatch.setattr(bridged, "_ABSENCE_SECONDS", 0.2)
+    feed = ReportFeed()
+    feed.publish("", Report(revision="1", reason="Connected"))
+
+    async def bridge(request):
+        if fault == "silent":
+            await asyncio.Future()
+        return await feed.serve(request) if request.path == "/state" else web.Response(status=503)
+
+    stage.configure(a=Upstream(target=BridgeTarget(kind="bridge", url=await site(bridge), token="t", revision="1")))
+    async with asyncio.timeout(10):
+        assert "a is not connected" in (await (await stage.agent()).play())["error"]["message"]

@@ -22,6 +22,7 @@ _ABSENCE_SECONDS = 10  # how long calls wait for a pod that has just gone, or is
 class BridgeSupervisor(UpstreamSupervisor):
     _bridge_report: Report | None = None  # the bridge's latest report
     _own: Report | None = None  # what the gateway's own connection to the bridge shows
+    _end_of_hold: asyncio.TimerHandle | None = None
 
     @property
     def _target(self) -> BridgeTarget:
@@ -59,14 +60,13 @@ class BridgeSupervisor(UpstreamSupervisor):
         return (was.url, was.token, previous.sessions) != (now.url, now.token, self.upstream.sessions)
 
     async def _supervise(self) -> None:
-        absent = 0.0
+        self._hold_calls()
         while True:
             try:
                 await self._follow()
             except ReportStreamError as error:
-                absent = 0 if self._bridge_report else absent + self._retry_seconds
                 self._bridge_report = None
-                if absent >= _ABSENCE_SECONDS or not self.catalog:
+                if not self.catalog:
                     self.settled.set()
                 message = "The server's pod is not ready. If that lasts, look at its Events and logs."
                 kept = self._own.failure if self._own and self._own.reason is Reason.POD_NOT_READY else ""
@@ -92,22 +92,30 @@ class BridgeSupervisor(UpstreamSupervisor):
             if connecting:
                 connecting.cancel()
                 self.connection = None
-                self.settled.clear()
+                self._hold_calls()
+
+    def _hold_calls(self) -> None:
+        """Calls wait for the next connection, for a limited time from now."""
+        self.settled.clear()
+        if self._end_of_hold:
+            self._end_of_hold.cancel()
+        self._end_of_hold = asyncio.get_running_loop().call_later(_ABSENCE_SECONDS, self.settled.set)
 
     def _mirror(self, reported: Report, was_up: bool) -> None:
         if reported.stalled or reported.reason is Reason.GAVE_UP:
             self._withdraw()
         # The bridge makes calls wait for a restart or fails them, as it sees fit, but only this end can queue them.
         if self.catalog and (was_up or reported.reason is Reason.CONNECTING):
-            self.settled.clear()
-            asyncio.get_running_loop().call_later(_ABSENCE_SECONDS, self.settled.set)
+            self._hold_calls()
         else:
             self.settled.set()
         self._publish(Reason.CONNECTING, "Connecting to the server.")
 
     async def _stay_connected(self) -> None:
         while True:
-            _, failure = await self._connect_and_watch()
+            uptime, failure = await self._connect_and_watch()
+            if uptime is not None:
+                self._hold_calls()
             self._publish(Reason.POD_NOT_READY, "The gateway can't use the server's bridge yet.", failure.message)
             await asyncio.sleep(self._retry_seconds)
 
