@@ -95,6 +95,8 @@ def test_only_the_credentials_in_args_are_masked():
         ("http://[::1]:80", "http://[::1]:80/…"),
         ("https://a.test?key=1", "https://a.test/…"),
         ("https://${cred:a/b}/mcp", "***"),
+        ("postgres://app:Winter#24@db/orders", "***"),
+        ("redis://:k3y/with+slash@cache:6379", "***"),
     ],
 )
 def test_a_masked_url_keeps_only_its_origin(url, masked):

@@ -88,6 +88,12 @@ def test_one_field_of_a_secret_is_removed_and_its_ordinary_words_stay(value):
     assert Redactor([value])(text + "ZQXJ-pw") == text + "[redacted]"
 
 
+@pytest.mark.parametrize("url", ["https://{}@errors.test/42", "https://{}:x-oauth-basic@git.test/team/tool.git"])
+def test_a_key_in_the_place_of_a_urls_user_is_removed(url):
+    key = "ZQXJ4" * 6
+    assert Redactor([url.format(key)])(f"unknown key {key}") == "unknown key [redacted]"
+
+
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.text('ZQXJ"\\é<', min_size=12, max_size=60), st.integers(5, 40))
 def test_a_secret_that_is_escaped_and_then_wrapped_is_removed(secret, width):

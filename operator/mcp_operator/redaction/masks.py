@@ -7,6 +7,8 @@ from mcp_operator.redaction.detection import credentials_in_args
 
 MASK = "***"
 
+# A port has only digits. Otherwise `user:pass` would be shown as the host of `scheme://user:pass#word@host`.
+_ORIGIN = re.compile(r"([A-Za-z][\w+.-]*://)(?:[^/?#]*@)?((?:[\w.-]+|\[[\w.:]+\])(?::\d*)?)(?:[/?#]|$)")
 _URL_IN_TEXT = re.compile(r"""\b(?!file:)[A-Za-z][\w+.-]{0,20}://[^\s"'<>]*[^\s"'<>.,:;)]""")
 
 
@@ -18,7 +20,7 @@ def mask_args(args: Sequence[str]) -> list[str]:
 
 def mask_url(url: str) -> str:
     """`scheme://host/…`: no path, query, user information or length."""
-    match = re.match(r"([A-Za-z][\w+.-]*://)(?:[^/?#]*@)?([\w.\[\]:-]+)(?:[/?#]|$)", url)
+    match = _ORIGIN.match(url)
     return f"{match[1]}{match[2]}/…" if match else MASK
 
 

@@ -9,7 +9,9 @@ from mcp_operator.redaction.detection import AUTH_SCHEME, credential_settings, l
 
 _KEY_LENGTH = 16  # a shorter part without a credential's name is an ordinary word, which tools are named after too
 _DEEPEST = 8
-_URL = re.compile(r"[\w+.:-]+://(?:[^:/]*:(?P<password>[^/]*)@)?[^/?]*(?P<path>[^?]*)\??(?P<query>.*)", re.DOTALL)
+_URL = re.compile(
+    r"[\w+.:-]+://(?:(?P<user>[^:/]*)(?::(?P<password>[^/]*))?@)?[^/?]*(?P<path>[^?]*)\??(?P<query>.*)", re.DOTALL
+)
 # `user:password@tcp(host)/db`, as Go's MySQL driver has it, or a bare `user:password`.
 _USER_AND_PASSWORD = re.compile(r"[\w.@-]++:(?!//)(?:(?P<before_host>\S+)@\S+|(?P<alone>\S{8,}))")
 # ODBC, ADO.NET, libpq and .env files, where a value may hold spaces, commas and quotes.
@@ -39,7 +41,7 @@ def secret_parts(value: str, depth: int = 0) -> Iterator[str]:
 
 
 def _url_parts(url: re.Match[str]) -> Iterator[str]:
-    keys = [segment for segment in url["path"].split("/") if any(map(str.isdigit, segment))]
+    keys = [word for word in (url["user"] or "", *url["path"].split("/")) if any(map(str.isdigit, word))]
     keys += [pair.partition("=")[2] for pair in url["query"].split("&")]
     for key in (url["password"] or "", *(key for key in keys if len(key) >= _KEY_LENGTH)):
         yield from (key, unquote(key))
