@@ -8,6 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcp_operator.api.conditions import ReasonedError
+from mcp_operator.workloads.bridge import bridge_pod
+from mcp_operator.workloads.settings import PodSettings
 from tests.importing.imports import imported, one, sample, secret_values, specs
 
 URL = "https://a.example/mcp"
@@ -36,6 +38,8 @@ def opencode(**rules):
         ({"tools": {"delete": False, "read": {"approval_mode": "approve"}}}, ["read", "delete_all"]),
         ({"enabled_tools": ["read"], "tools": ["read", "delete"]}, ["read"]),
         ({"disabledTools": ["delete"], "excludeTools": ["delete_all"]}, ["read"]),
+        ({"disabledTools": ["*"]}, []),
+        ({"disabledTools": ["delete*"]}, ["read"]),
         ({"excludeTools": [{"id": "delete"}]}, []),
         ({"tools": "read"}, []),
         ({"allowedTools": ["read"]}, []),
@@ -44,6 +48,23 @@ def opencode(**rules):
 )
 def test_an_entrys_lists_of_tools_are_never_widened(lists, tools):
     assert admitted(imported({"mcpServers": {"a": {"command": "x", **lists}}})) == tools
+
+
+def test_mcp_remote_ignores_a_tool_in_any_case():
+    entry = {"command": "npx", "args": ["mcp-remote", URL, "--ignore-tool", "Delete*"]}
+    assert admitted(imported({"mcpServers": {"a": entry}})) == ["read"]
+
+
+def test_settings_that_a_yaml_merge_brings_in_are_not_dropped():
+    text = "safe: &safe {available_tools: [read]}\nextensions:\n  a: {type: stdio, cmd: x, <<: *safe}\n"
+    assert admitted(imported(text, "config.yaml")) == []
+
+
+@pytest.mark.parametrize(("flag", "is_kept"), [("--read-only", True), ("--read-only=false", False)])
+def test_a_read_only_container_stays_read_only(flag, is_kept):
+    result = imported({"mcpServers": {"a": {"command": "docker", "args": ["run", flag, "image"]}}})
+    [main] = bridge_pod(result.servers[0].server, PodSettings(image="operator"))["spec"]["containers"]
+    assert (main["securityContext"].get("readOnlyRootFilesystem", False), result.warnings) == (is_kept, ())
 
 
 @pytest.mark.parametrize(("rule", "tools"), [("mcp__a", []), ("mcp__a__delete*", ["read"]), ("mcp__ab", TOOLS)])

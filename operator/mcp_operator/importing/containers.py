@@ -13,7 +13,7 @@ _SWITCH = re.compile(
     r"|oom-kill-disable|disable-content-trust|use-api-socket)"
 )
 # A pod does these by itself, or has no use for them.
-_NEEDLESS = re.compile(r"-[itq]+|--(interactive|tty|rm|init|quiet|name|pull|platform|label|read-only|sig-proxy)|-l")
+_NEEDLESS = re.compile(r"-[itq]+|--(interactive|tty|rm|init|quiet|name|pull|platform|label|sig-proxy)|-l")
 _ATTACHED_VALUE = re.compile(r"(--[\w-]+|-[A-Za-z])=|(-[A-Za-z])(?=.)")
 
 
@@ -64,6 +64,10 @@ def _apply_flag(draft: Draft, flag: str, value: Template, outer_env: dict[str, T
             draft.block("An empty --entrypoint isn't carried over. Move the first of args to command.")
     elif flag in ("-w", "--workdir"):
         draft.cwd = value
+    elif flag == "--read-only":
+        if value != ("false",):
+            container = {"name": "server", "securityContext": {"readOnlyRootFilesystem": True}}
+            draft.settings["podTemplate"] = {"spec": {"containers": [container]}}
     elif not _NEEDLESS.fullmatch(flag):
         field = "envFrom" if flag == "--env-file" else "podTemplate"
         draft.block(f"docker run's {shown(flag)} isn't carried over. Say the same in {field}, if it is needed.")

@@ -58,8 +58,10 @@ def unwrap(draft: Draft, options: Options) -> None:
         unwrap_mcp_remote(draft)
         unwrap_docker_run(draft)
         _drop_other_transport(draft)
-    if draft.url and not draft.transport and re.search(r"/sse/?(\?|$)", flat(draft.url)):
-        draft.transport = "sse"
+    if re.search(r"/sse/?(\?|$)", flat(draft.url)):
+        draft.transport = draft.transport or "sse"
+        if draft.transport == "streamable-http":
+            draft.note("Some clients fall back to SSE. If this server speaks only that, set transport: sse.")
 
 
 def convert(draft: Draft, name: str, server_name: str, options: Options, read: FileReader | None) -> ImportedServer:

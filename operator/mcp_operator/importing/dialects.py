@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Callable
 
-from mcp_operator.api.names import DEFAULT_CREDENTIALS
+from mcp_operator.api.names import DEFAULT_CREDENTIALS, short_hash
 from mcp_operator.api.references import VARIABLE_NAME, Credential, Reference, Template, Variable, parse_value
-from mcp_operator.importing.draft import PLACEHOLDER, Draft, joined
+from mcp_operator.importing.draft import PLACEHOLDER, Draft, flat, joined
 from mcp_operator.render.cordis import JsExpression
 
 Text = str | JsExpression
@@ -17,9 +17,14 @@ _OPENCODE = re.compile(r"\{((?:env|file):[^{}]+)\}")
 _CONTINUE = re.compile(r"\$\{\{\s*+(?:secrets|inputs)\.([^{}\s]+)\s*+\}\}")
 _VARIABLE = re.compile(rf"(?:env:)?({VARIABLE_NAME})(?::-(.*))?", re.DOTALL)
 _OF_THE_CLIENTS_MACHINE = re.compile(
-    r"workspace(Folder|Root)\w*|userHome|cwd|execPath|extensionPath|__dirname|(relativeF|f)ile(Dirname|Basename)?"
-    r"|CLAUDE_(PROJECT_DIR|PLUGIN_ROOT)|config|command"
+    r"workspace(Folder|Root)\w*|userHome|cwd|(exec|extension)(Path|InstallFolder)|__dirname|config|command"
+    r"|(relativeF|f)ile((Dirname|Basename|Extname|WorkspaceFolder)\w*)?|selectedText|(line|column)Number"
+    r"|CLAUDE_(PROJECT_DIR|PLUGIN_ROOT)"
 )
+_OF_AN_EDITOR = re.compile(rf"\$\{{((env|input|pathSeparator|/|{_OF_THE_CLIENTS_MACHINE.pattern})(:[^${{}}]*)?)\}}")
+_SHELL = re.compile(r"(.*/)?(ba|da|z)?sh")
+# An input of such a name would get the local runner's own value, or replace the server's.
+_OF_EVERY_PROCESS = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "PWD", "TMPDIR", "LANG", "TERM", "HOSTNAME")
 
 _JS_STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _JS_LOOKUP = (
@@ -55,8 +60,17 @@ def dsh_manager(draft: Draft, where: str, text: Text) -> Template:
 
 
 def braced(draft: Draft, where: str, text: Text) -> Template:
-    """Claude Code, Cursor and VS Code. Their spellings don't overlap, so the file needn't say whose it is."""
+    """Claude Code's `${NAME}`, and the editors' `${env:NAME}`, for a file that doesn't say whose it is."""
     return _expanded(_BRACED, draft, where, text)
+
+
+def editor(draft: Draft, where: str, text: Text) -> Template:
+    """VS Code and Cursor don't expand a bare `${NAME}`. A shell does, and elsewhere its author meant them to."""
+    if not (where.startswith("args") and _SHELL.fullmatch(flat(draft.command))):
+        return braced(draft, where, text)
+    if isinstance(text, str) and _BRACED.search(_OF_AN_EDITOR.sub("", text)):
+        draft.note(f"The variables in {where} are left to the shell. Set in env those that it needs.")
+    return _expanded(_OF_AN_EDITOR, draft, where, text)
 
 
 def claude_desktop(draft: Draft, where: str, text: Text) -> Template:
@@ -82,7 +96,7 @@ def continue_dev(draft: Draft, where: str, text: Text) -> Template:
 def input_variable(name: str) -> Variable:
     """The variable that stands for an input of any name."""
     legal = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_").upper()
-    return Variable(legal if legal[:1].isalpha() else f"INPUT_{legal}")
+    return Variable(legal if legal[:1].isalpha() and legal not in _OF_EVERY_PROCESS else f"INPUT_{legal}")
 
 
 def substituted(pattern: re.Pattern[str], text: str, meaning: Callable[[re.Match[str]], Template]) -> Template:
@@ -110,15 +124,25 @@ def _meaning(draft: Draft, where: str, inner: str) -> str | Reference | None:
     if inner in ("/", "pathSeparator"):
         return "/"
     if inner.startswith("input:"):
-        return Credential(DEFAULT_CREDENTIALS, re.sub(r"[^-\w]", "_", inner[6:], flags=re.ASCII)[:253] or "input")
+        return Credential(DEFAULT_CREDENTIALS, _input_key(inner.removeprefix("input:")))
     if _OF_THE_CLIENTS_MACHINE.fullmatch(kind := inner.partition(":")[0]):
         draft.block(
             f"{where} uses {kind}, which only the client knows. Write its value there, "
             "and set runIn: Agent if the server needs the agent's files."
         )
         return None
-    match = _VARIABLE.fullmatch(inner)
-    return variable(draft, match[1], match[2]) if match else None
+    if match := _VARIABLE.fullmatch(inner):
+        return variable(draft, match[1], match[2])
+    if kind == "env":
+        draft.block(f"{where} names a variable that a reference can't. Write its value there, or rename it.")
+    return None
+
+
+def _input_key(name: str) -> str:
+    """A legal key for a Secret. Where letters would be lost, a hash keeps two inputs apart."""
+    if not name.isascii():
+        return f"input-{short_hash(name, 6)}"
+    return re.sub(r"[^-\w]", "_", name)[:253] or "input"
 
 
 def _sum(draft: Draft, source: str) -> list[str | Reference]:

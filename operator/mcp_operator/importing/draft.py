@@ -36,9 +36,7 @@ class Draft:
     cwd: Template = ()
     url: Template = ()
     headers: dict[str, Template] = field(default_factory=dict)
-    oauth: dict[str, Any] = field(
-        default_factory=dict
-    )  # as in a manifest, with a Template for the client's id and secret
+    oauth: dict[str, Any] = field(default_factory=dict)  # as in a manifest; the client's id and secret are Templates
     ca_file: str = ""
     settings: dict[str, Any] = field(default_factory=dict)  # spec fields that hold no references, as in a manifest
     defaults: dict[str, str] = field(default_factory=dict)  # of its variables
@@ -155,6 +153,8 @@ class Entry:
                 continue
             if folded(key) in known:
                 self.draft.note(f"{shown(key)} is left out: set it in the agent's own settings if it needs it.")
+            elif key == "<<":
+                self.draft.block("The settings that << merges in aren't read. Write them out, and import it again.")
             elif key[:1].isalpha() and _MAY_MATTER.search(folded(key)):
                 self.draft.block(f"{shown(key)} has no counterpart in an McpServer. Check that it works without.")
             else:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 from mcp_operator.api.base import Body
 from mcp_operator.api.conditions import Reason, ReasonedError
+from mcp_operator.api.names import DEFAULT_CREDENTIALS
+from mcp_operator.api.references import Credential
 from mcp_operator.importing import documents, naming
 from mcp_operator.importing.conversion import FileReader, ImportedServer, Options, convert, unwrap
 from mcp_operator.importing.draft import Draft, Found, shown
@@ -77,13 +79,23 @@ def import_sources(sources: Sequence[Source], options: Options | None = None) ->
     server_names = naming.server_names([draft.name for _, draft in found], options.taken_names)
     object_names = naming.object_names(server_names, options.taken_names)
     servers = []
+    first_users: dict[str, Source] = {}
     for (source, draft), name, server_name in zip(found, object_names, server_names, strict=True):
         converted = convert(draft, name, server_name, options, source.read_file)
+        for key in _common_keys(converted):
+            if first_users.setdefault(key, source) is not source:
+                draft.note(f"An earlier file uses the key {key} too. If it means another value there, rename this one.")
         if draft.blocked:
             draft.note(f"McpServer {name} is disabled. When that is settled, set spec.enabled to true.")
         servers.append(replace(converted, notes=tuple(draft.notes)))
         warnings += [Notice(source.name, draft.name, note) for note in draft.notes]
     return Imported(tuple(servers), tuple(warnings))
+
+
+def _common_keys(imported: ImportedServer) -> list[str]:
+    """The keys that it reads from the Secret that all servers share. In VS Code, each file has its own inputs."""
+    parts = (part for _, template in imported.server.spec.templates() for part in template)
+    return [part.key for part in parts if isinstance(part, Credential) and part.secret == DEFAULT_CREDENTIALS]
 
 
 def _read(source: Source) -> Found:

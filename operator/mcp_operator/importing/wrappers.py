@@ -99,13 +99,18 @@ def _apply_remote_flag(draft: Draft, flag: str, value: Template) -> None:
     elif flag == "--transport":
         draft.transport = "sse" if flat(value).startswith("sse") else "streamable-http" * (value == ("http-only",))
     elif flag == "--ignore-tool":
-        deny(draft, [flat(value)])
+        deny(draft, [_in_any_case(flat(value))])
     elif settings := _login_settings(flag, flat(value)):
         entry = Entry(draft.name, settings, lambda _draft, _where, text: (str(text),))
         entry.draft = draft
         read_login(entry)
     else:
         draft.block(f"mcp-remote's {shown(flag)} isn't carried over. Set headers or spec.oauth if it needs a login.")
+
+
+def _in_any_case(pattern: str) -> str:
+    """mcp-remote ignores case in its patterns, and `tools.deny` doesn't."""
+    return re.sub("[A-Za-z]", lambda letter: f"[{letter[0].lower()}{letter[0].upper()}]", pattern)
 
 
 def _login_settings(flag: str, value: str) -> dict[str, object]:

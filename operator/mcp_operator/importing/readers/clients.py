@@ -23,11 +23,14 @@ class _Client:
 
 _CLAUDE_CODE = _Client(timeout_unit="milliseconds")
 _GEMINI = _Client(dialects.gemini, "milliseconds")
+_EDITOR = _Client(dialects.editor)
 _BY_FILE_NAME = {
-    r"claude_desktop": _Client(dialects.claude_desktop),
-    r"cline_mcp_settings": _Client(timeout_unit="seconds", url_transport="sse"),
-    r"mcp_settings\.json$|\.(roo|kilocode)[/\\]": _Client(timeout_unit="seconds"),
-    r"gemini|settings\.json$": _GEMINI,
+    r"claude_desktop[^/]*$": _Client(dialects.claude_desktop),
+    r"cline_mcp_settings[^/]*$": _Client(timeout_unit="seconds", url_transport="sse"),
+    r"mcp_settings\.json$|\.(roo|kilocode)/[^/]*$": _Client(timeout_unit="seconds"),
+    r"\.cursor/[^/]*$": _EDITOR,
+    r"\.claude/settings[^/]*$": _CLAUDE_CODE,
+    r"\.gemini/|gemini[^/]*$|settings\.json$": _GEMINI,
     r"\.(mcp|claude)\.json$": _CLAUDE_CODE,
 }
 _GEMINI_KEYS = ("httpUrl", "trust", "includeTools", "excludeTools")
@@ -53,10 +56,10 @@ def _server_map(data: Any, file_name: str) -> tuple[object, _Client]:
     if "mcp_servers" in data:
         return data["mcp_servers"], _Client(dialects.literal)
     if (servers := lookup(data, "mcpServers")) is not None:
-        return servers, _client_of(map_at(data, "mcpServers"), file_name.lower())
+        return servers, _client_of(map_at(data, "mcpServers"), file_name.lower().replace("\\", "/"))
     for servers in (data.get("mcp.servers"), lookup(data, "servers"), lookup(data, "mcp", "servers")):
         if servers is not None:
-            return servers, _Client()
+            return servers, _EDITOR
     if is_server(data):
         return {plain(lookup(data, "name")) or "server": data}, _Client()
     return data if any(map(is_server, data.values())) else None, _Client()
@@ -77,12 +80,13 @@ def _drafts(servers: Mapping[str, Any], client: _Client, holder: object) -> Iter
     off = _names(holder, "mcp", "excluded") | _names(holder, "excludeMCPServers") | _names(holder, "disabledMcpServers")
     excluded = sorted(_names(holder, "tools", "exclude") | _names(holder, "excludeTools"))
     denied = sorted(_names(holder, "permissions", "deny"))
+    all_off = lookup(holder, "chat.mcp.access") == "none" or lookup(holder, "chat.mcp.enabled") is False
     limit_shared_rules(len(excluded) + len(denied), len(servers))
     for name, settings in servers.items():
         draft = read_entry(Entry(name, settings, client.dialect), client.timeout_unit)
         if draft.url and not (draft.command or draft.transport):
             draft.transport = client.url_transport
-        if (allowed and name not in allowed) or name in off:
+        if all_off or (allowed and name not in allowed) or name in off:
             draft.enabled = False
         deny(draft, [*_excluded_tools(name, excluded), *_denied_tools(name, denied)])
         yield draft

@@ -53,6 +53,10 @@ def read_entry(entry: Entry, timeout_unit: TimeoutUnit) -> Draft:
         draft.block(
             "Its envFile isn't read. Make a Secret of it (kubectl create secret generic --from-env-file) for envFrom."
         )
+    if (is_sandboxed := entry.switch("sandboxEnabled")) is not None:
+        entry.take("sandbox")
+    if is_sandboxed:
+        draft.block("Its sandbox isn't carried over. Limit it with podTemplate and a NetworkPolicy.")
     read_oauth(entry)
     return entry.finish(_CLIENT_PREFERENCES)
 

@@ -41,6 +41,8 @@ def read_login(settings: Entry) -> None:
     redirect = redirect or f"http://localhost:{port}/callback"
     if "clientId" in oauth and _REDIRECT.fullmatch(redirect):
         draft.note(f"Its client expects its own redirect URI, so sign in with --redirect-uri {redirect}")
+    elif "clientId" in oauth:
+        draft.note("Its client may allow only another program's redirect URI. Add the login's, or pass --redirect-uri.")
     if [key for key in _DISCOVERED if settings.take(key)]:
         draft.note("The provider's addresses are left out: the login discovers them from the server.")
     settings.finish()

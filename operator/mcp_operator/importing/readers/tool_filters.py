@@ -48,7 +48,8 @@ def read_tool_lists(entry: Entry) -> None:
         if is_given and not (key == "tools" and glob.escape("*") in names):  # Copilot's way to admit all
             allow_only(entry.draft, names)
     for key in ("disabled_tools", "excludeTools"):
-        deny(entry.draft, tool_names(entry, key))
+        # Clients differ on whether * is a wildcard here. It denies more as one.
+        deny(entry.draft, [name.replace(glob.escape("*"), "*") for name in tool_names(entry, key)])
 
 
 def tool_names(entry: Entry, key: str) -> list[str]:
