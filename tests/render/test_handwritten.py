@@ -127,6 +127,33 @@ def test_an_override_carries_the_whole_config_with_its_expressions(dsh_loader):
     }
 
 
+@pytest.mark.parametrize(
+    ("own_switch", "enabled", "variable", "is_off"),
+    [
+        (False, None, "UNSET", True),
+        (False, True, "UNSET", True),
+        (True, True, "UNSET", True),
+        (js("false"), None, "UNSET", True),
+        (False, None, "A", False),
+        (True, True, "A", False),
+        (True, None, "A", True),
+        (False, False, "A", True),
+        (js("false; // never"), None, "A", False),
+        (js("process.env.B === '<b>'"), None, "A", True),
+    ],
+)
+def test_a_row_is_off_while_a_variable_in_its_overridden_url_is_unset(
+    dsh_loader, own_switch, enabled, variable, is_off
+):
+    config = {"serverName": "a", "transport": "streamable-http", "url": "http://127.0.0.1:1/mcp"}
+    theirs = file_of(row("a", config, disabled=own_switch))
+    override = {"id": "a", "enabled": enabled, "config": {"url": f"https://${{env:{variable}}}/mcp"}}
+
+    ours = render([], hand_written=theirs, overrides=[override])
+
+    assert dsh_loader(layers=[theirs, ours.text])[0]["disabled"] is is_off
+
+
 def test_an_overrides_credential_travels_in_the_agents_secret():
     overrides = [Override(id="mcp-tickets", config={"headers": {"Authorization": "Bearer ${cred:tickets/token}"}})]
     assert override_credentials(read_layer(SAMPLE.encode()), overrides) == {Credential("tickets", "token")}

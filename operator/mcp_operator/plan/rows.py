@@ -50,10 +50,10 @@ def server_row(server: McpServer, gateway_url: str) -> Row:
         transport=spec.effective_transport,
         enabled=spec.enabled,
         command=spec.command,
-        args=tuple(_text(parse_argument(argument)) for argument in spec.args),
+        args=tuple(agent_text(parse_argument(argument)) for argument in spec.args),
         env=_pairs(spec.env),
         cwd=spec.cwd,
-        url=_text(parse_value(spec.url)),
+        url=agent_text(parse_value(spec.url)),
         headers=_pairs({name: value.rstrip("\r\n") for name, value in spec.headers.items()}),
         tool_call_timeout_ms=spec.tool_call_timeout_ms,
         startup_timeout_ms=spec.startup_timeout_ms,
@@ -75,6 +75,11 @@ def credential_variable(credential: Credential) -> str:
     return f"{CREDENTIAL_PREFIX}{readable}_{names.short_hash(str(credential)).upper()}"
 
 
+def agent_text(template: Template) -> Text:
+    """With each credential as the variable that carries it to the agent."""
+    return tuple(Variable(credential_variable(part)) if isinstance(part, Credential) else part for part in template)
+
+
 def _gateway_row(server_name: str, url: str, tool_call_timeout_ms: int, *, enabled: bool) -> Row:
     return Row(
         server_name=server_name,
@@ -88,8 +93,4 @@ def _gateway_row(server_name: str, url: str, tool_call_timeout_ms: int, *, enabl
 
 
 def _pairs(values: dict[str, str]) -> Pairs:
-    return tuple((key, _text(parse_value(value))) for key, value in sorted(values.items()))
-
-
-def _text(template: Template) -> Text:
-    return tuple(Variable(credential_variable(part)) if isinstance(part, Credential) else part for part in template)
+    return tuple((key, agent_text(parse_value(value))) for key, value in sorted(values.items()))

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from mcp_operator.api.profile import Override
-from mcp_operator.api.references import VARIABLE_NAME, Credential, Template, Variable, parse_argument, parse_value
-from mcp_operator.plan.rows import credential_variable
+from mcp_operator.api.references import VARIABLE_NAME, Credential, Template, parse_argument, parse_value
+from mcp_operator.plan.rows import agent_text
 from mcp_operator.render import cordis
 from mcp_operator.render.cordis import JsExpression, Value
 from mcp_operator.render.dsh_schema import SETTINGS, InvalidConfigError, check_config
 from mcp_operator.render.formats.base import CannotHoldError
-from mcp_operator.render.formats.dsh import value_of
+from mcp_operator.render.formats.dsh import value_of, with_url_guard
 from mcp_operator.render.layer import HandWrittenRow, Layer
 
 ROW_VANISHED = "row-vanished"
@@ -56,7 +56,7 @@ def apply_overrides(layer: Layer, overrides: Sequence[Override]) -> dict[str, Ou
             continue
         outcome = _configured(row, override, room)
         room -= len(outcome.patch.encode())
-        outcomes[override.id] = outcome = _switched(outcome, override.enabled, loaded)
+        outcomes[override.id] = outcome = _guarded(_switched(outcome, override.enabled, loaded), override)
         if outcome.row and outcome.row.enabled:
             loaded.append(row)
     return outcomes
@@ -90,6 +90,16 @@ def _switched(outcome: Outcome, enabled: bool | None, loaded: Sequence[HandWritt
             return replace(outcome, problem=problem)
         switch = _disabled_while_unset(row)
     return replace(outcome, row=replace(row, disabled=not enabled), disabled=switch)
+
+
+def _guarded(outcome: Outcome, override: Override) -> Outcome:
+    """Keeps the row off while a variable in the override's `url` is unset."""
+    url = override.config.get("url")
+    if not (outcome.row and outcome.config and isinstance(url, str)):
+        return outcome
+    switch = outcome.row.disabled if outcome.disabled is None else outcome.disabled
+    guarded = with_url_guard(switch, agent_text(parse_value(url)))
+    return outcome if guarded == switch else replace(outcome, disabled=guarded)
 
 
 def _disabled_while_unset(row: HandWrittenRow) -> JsExpression | Literal[False]:
@@ -163,4 +173,4 @@ def _setting(key: str, original: Value, change: Value, credentials: set[Credenti
 
 def _with_variables(template: Template, credentials: set[Credential]) -> str | JsExpression:
     credentials.update(part for part in template if isinstance(part, Credential))
-    return value_of(tuple(Variable(credential_variable(p)) if isinstance(p, Credential) else p for p in template))
+    return value_of(agent_text(template))

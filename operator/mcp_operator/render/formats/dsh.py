@@ -22,7 +22,7 @@ class Dsh:
     def piece(self, row: Row) -> str:
         if row.transport == "sse":
             raise CannotHoldError("DSH doesn't speak the transport sse")
-        switch = _disabled(row)
+        switch = with_url_guard(not row.enabled, row.url)
         entry = {"id": row.id, **({"disabled": switch} if switch else {}), "name": PLUGIN, "config": _config(row)}
         return cordis.dump([entry], "    ")
 
@@ -39,6 +39,19 @@ def value_of(text: Text) -> str | JsExpression:
     return JsExpression(
         " + ".join(_string(part) if isinstance(part, str) else f"({_lookup(part)} ?? '')" for part in text)
     )
+
+
+def with_url_guard(disabled: bool | JsExpression, url: Text) -> bool | JsExpression:
+    """A row's `disabled`, which also holds while a variable in its URL is unset.
+
+    Without its variable, `https://${env:HOST}/mcp` would send the row's headers to a host named `mcp`.
+    """
+    tests = [f"!{_lookup(part)}" for part in dict.fromkeys(url) if isinstance(part, Variable)]
+    if disabled is True or not tests:
+        return disabled
+    if disabled:
+        tests.append(f"eval({_string(disabled.source)})")  # as DSH runs it: it may have statements or a comment
+    return JsExpression(" || ".join(tests))
 
 
 def _config(row: Row) -> dict[str, Value]:
@@ -59,12 +72,6 @@ def _config(row: Row) -> dict[str, Value]:
         "reconnect": reconnect,
     }
     return {key: value for key, value in config.items() if value}
-
-
-def _disabled(row: Row) -> bool | JsExpression:
-    """Without its variable, `https://${env:HOST}/mcp` would send the row's headers to a host named `mcp`."""
-    unset = [f"!{_lookup(part)}" for part in dict.fromkeys(row.url) if isinstance(part, Variable)]
-    return JsExpression(" || ".join(unset)) if unset and row.enabled else not row.enabled
 
 
 def _lookup(variable: Variable) -> str:
