@@ -6,7 +6,7 @@ that server-side apply refuses.
 
 import re
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from email.utils import parsedate_to_datetime
@@ -215,8 +215,8 @@ class KubeClient:
                 yield reply
         except CredentialError as error:
             raise ApiError(401, str(error)) from error
-        except (TimeoutError, aiohttp.ClientError) as error:
-            cause = str(error) or "timed out"
+        except (TimeoutError, aiohttp.ClientError, orjson.JSONDecodeError) as error:
+            cause = "the reply isn't JSON" if isinstance(error, orjson.JSONDecodeError) else str(error) or "timed out"
             raise ApiError(
                 NO_ANSWER, f"No answer from the API server at {self.cluster_config.server}: {cause}"
             ) from error
@@ -243,8 +243,9 @@ def _encode(body: object, content_type: str) -> bytes:
 
 async def _api_error(reply: aiohttp.ClientResponse) -> ApiError:
     text = await reply.text(errors="replace")
-    if reply.content_type == JSON and '"Status"' in text:
-        return ApiError.from_status({"code": reply.status} | orjson.loads(text))
+    with suppress(orjson.JSONDecodeError):
+        if isinstance(body := orjson.loads(text), dict) and body.get("kind") == "Status":
+            return ApiError.from_status({"code": reply.status} | body)
     retry_after = reply.headers.get("Retry-After", "")
     message = text.strip()[:500] or f"HTTP {reply.status}"
     return ApiError(reply.status, message, retry_after=int(retry_after) if retry_after.isdigit() else 0)
