@@ -15,6 +15,7 @@ from mcp_operator.workloads.bridge import bridge_pod
 from mcp_operator.workloads.gateway import gateway_pod
 from mcp_operator.workloads.gateway_config import gateway_config
 from mcp_operator.workloads.hosted import HostedCommand, hosted_pod
+from mcp_operator.workloads.pod import can_overlap
 from mcp_operator.workloads.settings import PodSettings
 
 SETTINGS = PodSettings(image="ours", server={"resources": {"limits": {"memory": "1Gi"}}})
@@ -90,6 +91,16 @@ def test_a_template_of_any_shape_gives_a_pod_with_its_bridge_or_a_clear_error(me
     else:
         assert main(pod)["args"][0] == "bridge"
         assert named(pod["spec"]["volumes"], "mcp-config")["secret"]["secretName"] == "a-mcp-server"
+
+
+def test_an_init_containers_lists_are_checked_like_any_containers():
+    def pod_with(ports):
+        template = {"spec": {"initContainers": [{"name": "setup", "image": "i", "ports": ports}]}}
+        return bridge_pod(server(command="x", podTemplate=template), SETTINGS)
+
+    assert can_overlap(pod_with(None))
+    with pytest.raises(ReasonedError, match="ports must be a list whose items each have a containerPort"):
+        pod_with([8080])
 
 
 def test_the_installs_settings_reach_every_pod_under_its_own_template():

@@ -52,7 +52,10 @@ def _merge_items(field: str, under: list[Body], over: Any) -> list[Body]:
         raise _misshapen(f"{field} must be a list whose items each have a {key}")
     items = {item[key]: item for item in under}
     for item in over:
-        items[item[key]] = _merge_maps(items.get(item[key], {}), item) if field == "containers" else item
+        if field == "containers":
+            items[item[key]] = _merge_maps(items.get(item[key], {}), item)
+        else:  # replaced whole, but an init container's own lists are checked
+            items[item[key]] = _merge_maps({}, item) if field == "initContainers" else item
     return list(items.values())
 
 
