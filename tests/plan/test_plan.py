@@ -110,3 +110,9 @@ def test_an_aggregate_profile_has_one_row_beside_those_that_agents_open_themselv
         ("gateway", (f"http://gateway{route}",)),
         ("own", ()),
     ]
+
+
+def test_a_clash_with_the_aggregate_row_is_not_blamed_on_the_servers_name():
+    refusal = plan([server("a")], [site(rows="Aggregate", names=["gateway"])]).admissions["a"].refusal
+    assert "spec.serverName" not in refusal.message
+    assert "rows: PerServer" in refusal.message

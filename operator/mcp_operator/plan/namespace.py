@@ -108,7 +108,8 @@ def _plan_profile(
     spec = context.profile.spec
     aggregated = spec.rows != "PerServer"
     shared_row = aggregate_row(context.gateway_url, search=spec.rows == "Search")
-    rows = [shared_row] if aggregated and not _conflict(context, shared_row) else []
+    shared_conflict = _conflict(context, shared_row, "Give the profile rows: PerServer")
+    rows = [shared_row] if aggregated and not shared_conflict else []
     room = FILES_BUDGET - context.taken_bytes
     members: dict[str, McpServer] = {}
     refusals = {}
@@ -116,8 +117,9 @@ def _plan_profile(
         row = server_row(server, context.gateway_url)
         has_own_row = server.spec.in_agent or not aggregated
         size = row_size(row, spec.formats) if has_own_row and not server.invalid else 0
+        conflict = _conflict(context, row, "Set another spec.serverName") if has_own_row else shared_conflict
         refusal = _refusal(context, server, members.get(server.server_name))
-        refusal = refusal or _conflict(context, row if has_own_row else shared_row) or _overflow(context, size, room)
+        refusal = refusal or conflict or _overflow(context, size, room)
         if refusal:
             refusals[server.name] = refusal
             continue
@@ -144,9 +146,9 @@ def _refusal(context: ProfileContext, server: McpServer, holder: McpServer | Non
     )
 
 
-def _conflict(context: ProfileContext, row: Row) -> Refusal | None:
+def _conflict(context: ProfileContext, row: Row, remedy: str) -> Refusal | None:
     where = f"The hand-written file of profile {context.profile.name} has a row with"
-    fix = "Set another spec.serverName, or remove that row."
+    fix = f"{remedy}, or remove that row."
     if row.server_name in context.taken_names:
         return Refusal(Reason.DUPLICATE_SERVER_NAME, f"{where} the serverName {row.server_name}. {fix}")
     if row.id in context.taken_ids:
