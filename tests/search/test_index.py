@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -78,6 +80,12 @@ def test_a_malformed_definition_is_found_by_its_name(index):
     odd = {"name": "odd", "title": 1, "description": ["x"], "inputSchema": {"properties": {"a": True, "\ud800": None}}}
     index.update({"s": [odd]})
     assert names(index, "odd") == ["odd"]
+
+
+def test_an_equal_list_from_a_new_connection_replaces_the_old_one(index):
+    """Otherwise each later search would compare the two in full, and the old one would stay in memory."""
+    index.update(relisted := copy.deepcopy(SERVERS))
+    assert index.search("weather", 1)[0].tool is relisted["forecast"][0]
 
 
 words = st.sampled_from(["read", "write", "file", "issue", "天气", "getFile"])

@@ -43,9 +43,14 @@ class ToolIndex:
     def update(self, servers: Mapping[str, Sequence[ToolDefinition]]) -> None:
         """Makes the index hold exactly these tools. Only a server whose list has changed is indexed again."""
         with self._lock, self._database:
-            for server, (tools, _) in list(self._servers.items()):
-                if servers.get(server) != tools:  # quick, while the definitions are the same objects
+            for server, (indexed, rows) in list(self._servers.items()):
+                if (tools := servers.get(server)) is indexed:
+                    continue
+                if tools is None or tools != indexed:
                     self._remove(server)
+                else:  # an equal copy, as after a reconnect. Keeping it spares later updates the comparison
+                    self._servers[server] = tools, rows
+                    self._matches.update((row, Match(server, tool)) for row, tool in zip(rows, tools, strict=True))
             for server, tools in servers.items():
                 if server not in self._servers:
                     self._servers[server] = tools, [self._add(Match(server, tool)) for tool in tools]
