@@ -10,7 +10,7 @@ from mcp_operator.relay import limits
 
 
 class Arrivals:
-    """All of one relay. A `reader` is any object that stands for one response."""
+    """Counts one relay's unfinished messages. A `reader` is any object that stands for one response."""
 
     def __init__(self) -> None:
         self.total = 0

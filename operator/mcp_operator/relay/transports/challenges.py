@@ -14,7 +14,7 @@ _MAX_SCOPES = 16
 
 
 class Challenges:
-    """Those of one server. `unmet` is for its status, since a server may challenge only some calls."""
+    """Explains one server's challenges. `unmet` is for its status, since a server may challenge only some calls."""
 
     def __init__(self, server: str, target: HttpTarget, on_change: Callable[[], None]) -> None:
         self.unmet = ""

@@ -98,7 +98,7 @@ class _Attempts:
 
 
 class Logins:
-    """Those of one gateway. A result is held until it is stored, even if its server has left the configuration."""
+    """Refreshes one gateway's logins. A result is held until it is stored, even if its server has been removed."""
 
     def __init__(self, dialer: Dialer, tasks: Tasks) -> None:
         self.closing = False

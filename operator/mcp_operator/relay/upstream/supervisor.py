@@ -41,7 +41,10 @@ Recipients = Callable[[Any], bool] | None  # which clients a notification is for
 
 
 class UpstreamSupervisor:
-    """Its own session, `connection`, proves the server and lists the tools. Clients without their own use it too."""
+    """Keeps one server connected, and reports on it.
+
+    Its own session, `connection`, proves the server and lists the tools. Clients without their own use it too.
+    """
 
     def __init__(
         self, key: str, upstream: Upstream, runtime: RelayRuntime, on_report: Callable[[Report], None]
