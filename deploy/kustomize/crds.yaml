@@ -162,11 +162,17 @@ spec:
                     additionalProperties:
                       maxLength: 1024
                       minLength: 1
+                      nullable: true
                       type: string
                     description: Values that the token's claims must be equal to,
-                      or contain if they are lists.
+                      or contain if they are lists. Unset admits every token.
                     maxProperties: 32
+                    minProperties: 1
+                    nullable: true
                     type: object
+                    x-kubernetes-validations:
+                    - message: 'a value is null: give it one, or remove its key'
+                      rule: self.all(key, type(dyn(self)[key]) == string)
                   issuer:
                     description: The token's `iss`, an https URL. The gateway finds
                       the keys through its discovery document.
@@ -174,12 +180,17 @@ spec:
                     pattern: ^$|^(https://[^/\s?#]+|http://(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?)(/[^\s?#]*)?$
                     type: string
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
                 - message: set issuer and audience
                   rule: '!(has(self.issuer) && size(self.issuer) > 0) && !(has(self.audience)
                     && size(self.audience) > 0) && !(has(self.claims) && size(self.claims)
                     > 0) || (has(self.issuer) && size(self.issuer) > 0) && (has(self.audience)
                     && size(self.audience) > 0)'
+                - message: 'a field is null or unknown: give it a value, or remove
+                    it. oidc has issuer, audience, claims'
+                  rule: 'size(dyn(self)) == (has(self.issuer) ? 1 : 0) + (has(self.audience)
+                    ? 1 : 0) + (has(self.claims) ? 1 : 0)'
               profile:
                 description: The McpProfile whose gateway it uses.
                 maxLength: 63
@@ -1377,9 +1388,9 @@ spec:
             - fieldPath: .updateStrategy
               message: 'updateStrategy needs command or image: the operator doesn''t
                 run a remote server'
-              rule: '!(has(self.updateStrategy) && self.updateStrategy != ''Auto'')
-                || (has(self.command) && size(self.command) > 0) || (has(self.image)
-                && size(self.image) > 0)'
+              rule: '!((has(self.updateStrategy) && size(self.updateStrategy) > 0)
+                && self.updateStrategy != ''Auto'') || (has(self.command) && size(self.command)
+                > 0) || (has(self.image) && size(self.image) > 0)'
             - fieldPath: .idleTimeout
               message: 'idleTimeout needs command or image: the operator doesn''t
                 run a remote server'
@@ -1480,8 +1491,8 @@ spec:
             - fieldPath: .updateStrategy
               message: 'updateStrategy can''t be used with runIn: Agent, where the
                 agent opens the server itself: remove one of the two'
-              rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.updateStrategy)
-                && self.updateStrategy != ''Auto''))'
+              rule: '!((has(self.runIn) && self.runIn == ''Agent'') && ((has(self.updateStrategy)
+                && size(self.updateStrategy) > 0) && self.updateStrategy != ''Auto''))'
             - fieldPath: .idleTimeout
               message: 'idleTimeout can''t be used with runIn: Agent, where the agent
                 opens the server itself: remove one of the two'

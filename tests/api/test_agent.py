@@ -24,6 +24,17 @@ def test_a_field_that_would_be_dropped_and_so_widen_a_rule_is_refused(kube):
             McpAgent.model_validate(with_rule(**fields))
 
 
+@pytest.mark.parametrize(
+    "fields", [{"claims": None}, {"claims": {}}, {"claims": {"team": None}}, {"claim": {"a": "b"}}]
+)
+def test_claims_that_would_be_dropped_and_so_admit_every_token_are_refused(kube, fields):
+    agent = manifest("McpAgent", "a", spec={"access": [{"servers": ["*"]}], "oidc": OIDC | fields})
+    with pytest.raises(KubeError, match=r"spec\.oidc"):
+        kube.request("POST", kube.path("McpAgent"), agent, fieldValidation="Ignore")
+    with pytest.raises(ValidationError):
+        McpAgent.model_validate(agent)
+
+
 def test_a_server_side_apply_can_not_widen_a_rule_with_null(kube, kubectl):
     flags = ["--server-side"]
     null = json.dumps(with_rule(tools=None))

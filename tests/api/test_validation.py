@@ -23,6 +23,7 @@ TO_A = {"namespaces": ["team-a"]}
 
 EVERYTHING_EMPTY = {
     **dict.fromkeys(["serverName", "transport", "cwd", "url", "tlsCaFile", "runIn", "image", "path", "sessions"], ""),
+    **dict.fromkeys(["protocolVersion", "updateStrategy", "idleTimeout"], ""),
     **{name: [] for name in ("profiles", "args", "envFrom")},
     **{name: {} for name in ("env", "headers", "podTemplate")},
     "oauth": {"tokenUrl": "", "clientId": "", "clientSecret": "", "scopes": []},

@@ -171,18 +171,29 @@ spec:
                     maxLength: 1024
                     type: string
                   claims:
-                    description: Values that the token's claims must be equal to, or contain if they are lists.
+                    description: Values that the token's claims must be equal to, or contain if they are lists. Unset admits
+                      every token.
                     additionalProperties:
                       maxLength: 1024
                       minLength: 1
                       type: string
+                      nullable: true
                     maxProperties: 32
+                    minProperties: 1
                     type: object
+                    nullable: true
+                    x-kubernetes-validations:
+                    - rule: self.all(key, type(dyn(self)[key]) == string)
+                      message: 'a value is null: give it one, or remove its key'
+                x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
                 - rule: '!(has(self.issuer) && size(self.issuer) > 0) && !(has(self.audience) && size(self.audience) > 0)
                     && !(has(self.claims) && size(self.claims) > 0) || (has(self.issuer) && size(self.issuer) > 0) && (has(self.audience)
                     && size(self.audience) > 0)'
                   message: set issuer and audience
+                - rule: 'size(dyn(self)) == (has(self.issuer) ? 1 : 0) + (has(self.audience) ? 1 : 0) + (has(self.claims)
+                    ? 1 : 0)'
+                  message: 'a field is null or unknown: give it a value, or remove it. oidc has issuer, audience, claims'
             required:
             - access
             x-kubernetes-validations:

@@ -618,8 +618,8 @@ spec:
                 && size(self.command) > 0) || (has(self.image) && size(self.image) > 0)'
               message: 'podTemplate needs command or image: a remote server has no pod'
               fieldPath: .podTemplate
-            - rule: '!(has(self.updateStrategy) && self.updateStrategy != ''Auto'') || (has(self.command) && size(self.command)
-                > 0) || (has(self.image) && size(self.image) > 0)'
+            - rule: '!((has(self.updateStrategy) && size(self.updateStrategy) > 0) && self.updateStrategy != ''Auto'') ||
+                (has(self.command) && size(self.command) > 0) || (has(self.image) && size(self.image) > 0)'
               message: 'updateStrategy needs command or image: the operator doesn''t run a remote server'
               fieldPath: .updateStrategy
             - rule: '!(has(self.idleTimeout) && size(self.idleTimeout) > 0) || (has(self.command) && size(self.command) >
@@ -702,8 +702,8 @@ spec:
               message: 'prompts can''t be used with runIn: Agent, where the agent opens the server itself: remove one of the
                 two'
               fieldPath: .prompts
-            - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && (has(self.updateStrategy) && self.updateStrategy !=
-                ''Auto''))'
+            - rule: '!((has(self.runIn) && self.runIn == ''Agent'') && ((has(self.updateStrategy) && size(self.updateStrategy)
+                > 0) && self.updateStrategy != ''Auto''))'
               message: 'updateStrategy can''t be used with runIn: Agent, where the agent opens the server itself: remove one
                 of the two'
               fieldPath: .updateStrategy

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from typing import Annotated, ClassVar
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 
 from mcp_operator.api.access import AccessRule, Limits
-from mcp_operator.api.base import Body, Metadata, ObjectName, Resource, Rule, Spec, Status, explain, given
+from mcp_operator.api.base import Body, Metadata, ObjectName, Resource, Rule, RuleError, Spec, Status, explain, given
 from mcp_operator.api.names import DEFAULT_PROFILE, DNS_LABEL, gateway_audience
 
 # Keys fetched over plain HTTP could be anyone's, so that is allowed on loopback only.
@@ -19,8 +19,16 @@ class Oidc(Spec):
     """The token's `iss`, an https URL. The gateway finds the keys through its discovery document."""
     audience: Annotated[str, Field(max_length=1024)]
     """A value that the token's `aud` must have."""
-    claims: Annotated[dict[str, Text], Field(max_length=32)] = {}
-    """Values that the token's claims must be equal to, or contain if they are lists."""
+    claims: Annotated[dict[str, Text], Field(min_length=1, max_length=32)] = {}
+    """Values that the token's claims must be equal to, or contain if they are lists. Unset admits every token."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_empty_claims(cls, given: object) -> object:
+        """Runs before a Spec drops its empty fields. A template that fills in nothing must not admit everyone."""
+        if isinstance(given, dict) and "claims" in given and not given["claims"]:
+            raise RuleError("claims", "give it a value, or remove the field")
+        return given
 
 
 class McpAgentSpec(Spec):

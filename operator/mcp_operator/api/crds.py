@@ -9,7 +9,7 @@ from pydantic.fields import FieldInfo
 
 from mcp_operator.api import names
 from mcp_operator.api.access import Grant
-from mcp_operator.api.agent import McpAgent
+from mcp_operator.api.agent import McpAgent, Oidc
 from mcp_operator.api.base import Body, Rule, Spec, given
 from mcp_operator.api.profile import Gateway, McpProfile
 from mcp_operator.api.server import McpServer
@@ -173,12 +173,15 @@ def _object(model: type[BaseModel]) -> Body:
     if issubclass(model, Spec) and model.rules:
         schema["x-kubernetes-validations"] = _validations(model.rules)
     if issubclass(model, Grant):
-        _refuse_dropped_fields(schema)
+        _refuse_dropped_fields(schema, "A rule")
+    elif model is Oidc:
+        _refuse_dropped_fields(schema, "oidc")
+        _refuse_null_values(schema["properties"]["claims"])
     return schema
 
 
-def _refuse_dropped_fields(schema: Body) -> None:
-    """The API server drops null and unknown fields, and an access rule without a field grants more.
+def _refuse_dropped_fields(schema: Body, subject: str) -> None:
+    """The API server drops null and unknown fields, and an access rule or `oidc` without a field grants more.
 
     So both are kept, and then refused: CEL's `has` overlooks them, but the size of the object counts them.
     """
@@ -186,11 +189,19 @@ def _refuse_dropped_fields(schema: Body) -> None:
         if name not in schema.get("required", ()):
             part["nullable"] = True
     known = " + ".join(f"(has(self.{name}) ? 1 : 0)" for name in schema["properties"])
-    message = f"a field is null or unknown: give it a value, or remove it. A rule has {', '.join(schema['properties'])}"
+    fields = ", ".join(schema["properties"])
+    message = f"a field is null or unknown: give it a value, or remove it. {subject} has {fields}"
     schema["x-kubernetes-preserve-unknown-fields"] = True
     schema.setdefault("x-kubernetes-validations", []).append(
         {"rule": f"size(dyn(self)) == {known}", "message": message}
     )
+
+
+def _refuse_null_values(schema: Body) -> None:
+    """The API server also drops a map's key whose value is null."""
+    schema["additionalProperties"]["nullable"] = True
+    rule = "self.all(key, type(dyn(self)[key]) == string)"
+    schema["x-kubernetes-validations"] = [{"rule": rule, "message": "a value is null: give it one, or remove its key"}]
 
 
 def _validations(rules: Iterable[Rule]) -> list[Body]:

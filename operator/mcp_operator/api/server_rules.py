@@ -23,7 +23,7 @@ _IS_SET = {
     "tlsCa": f"({given('tlsCa.configMapKeyRef.name')} || {given('tlsCa.secretKeyRef.name')})",
     "podTemplate": "(has(self.podTemplate) && (has(self.podTemplate.metadata) || has(self.podTemplate.spec)))",
     "sessions": "(has(self.sessions) && self.sessions == 'PerClient')",
-    "updateStrategy": "(has(self.updateStrategy) && self.updateStrategy != 'Auto')",
+    "updateStrategy": f"({given('updateStrategy')} && self.updateStrategy != 'Auto')",
     "resources": f"({given('resources.allow')} || {given('resources.deny')})",
     "prompts": f"({given('prompts.allow')} || {given('prompts.deny')})",
     "tools": f"(has(self.tools) && ({given('tools.allow')} || {given('tools.deny')} || {given('tools.approved')}"
