@@ -1,11 +1,11 @@
 """The McpProfile kind. A field's docstring is its description in `kubectl explain` and in the docs."""
 
-import re
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, ValidationError
 
 from mcp_operator.api.base import Body, KeyRef, Metadata, Model, Resource, Rule, Spec, Status, explain
+from mcp_operator.api.durations import seconds_of
 from mcp_operator.api.names import DNS_LABEL
 from mcp_operator.api.server import PodTemplate
 
@@ -22,8 +22,6 @@ FILE_NAMES: dict[Format, str] = {
     "opencode": "opencode.json",
 }
 
-_SECONDS = {"h": 3600, "m": 60, "s": 1}
-
 
 class Gateway(Spec):
     replicas: Annotated[int, Field(ge=1, le=32)] = 1
@@ -37,7 +35,7 @@ class Gateway(Spec):
 
     @property
     def token_grace_seconds(self) -> int:
-        return sum(int(count) * _SECONDS[unit] for count, unit in re.findall(r"(\d+)(.)", self.token_grace_period))
+        return seconds_of(self.token_grace_period)
 
 
 class HandWritten(Spec):

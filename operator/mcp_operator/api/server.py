@@ -19,6 +19,7 @@ from mcp_operator.api.base import (
     explain,
     given,
 )
+from mcp_operator.api.durations import seconds_of
 from mcp_operator.api.names import DEFAULT_PROFILE, DNS_LABEL
 from mcp_operator.api.references import Template, parse_argument, parse_value
 from mcp_operator.api.server_parts import (
@@ -198,8 +199,7 @@ class McpServerSpec(Spec):
 
     @property
     def idle_seconds(self) -> int | None:
-        parts = re.findall(r"(\d+)([hms])", self.idle_timeout or "")
-        return sum(int(count) * {"h": 3600, "m": 60, "s": 1}[unit] for count, unit in parts) or None
+        return seconds_of(self.idle_timeout or "") or None
 
     def is_set(self, field: str) -> bool:
         """Whether the field, spelled as in a manifest, asks for anything."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from mcp_operator.api.durations import seconds_of
 from mcp_operator.cli.completion import complete_names
 from mcp_operator.manage.errors import NotFoundError
 
@@ -21,7 +22,6 @@ _KINDS = {
     "agent": re.compile(r"(mcp)?agents?"),
 }
 _WITH_ARTICLE = {"server": "a server", "profile": "a profile", "agent": "an agent"}
-_SECONDS = {"h": 3600, "m": 60, "s": 1}
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Duration(click.ParamType[float]):
         text = f"{value}s" if str(value).isdigit() else str(value)
         if not re.fullmatch(r"([0-9]{1,6}[hms])+", text):
             self.fail("write a time such as 30s or 2m", param, ctx)
-        return sum(int(count) * _SECONDS[unit] for count, unit in re.findall(r"(\d+)(.)", text))
+        return seconds_of(text)
 
 
 SERVER = ResourceArgument("server")
