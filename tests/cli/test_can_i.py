@@ -11,7 +11,7 @@ metadata: {{name: github}}
 spec: {{command: x, serverName: GitHub, tools: {{deny: [delete_*]}}}}
 {HEAD}kind: McpServer
 metadata: {{name: docs}}
-spec: {{command: x}}
+spec: {{command: x, tools: {{approved: {{search: "sha256:{"0" * 64}"}}}}}}
 {HEAD}kind: McpServer
 metadata: {{name: other}}
 spec: {{command: x, profiles: [elsewhere]}}
@@ -40,6 +40,7 @@ spec:
         ("github delete_repo owner=acme", 1, "no - tools.allow or tools.deny of github"),
         ("other anything", 1, "no - other is not in the agent's profile"),
         ("docs search", 3, "unknown - access[0] grants it if the server marks it read-only"),
+        ("docs publish", 1, "no - it is not in tools.approved of docs"),
         ("github merge", 3, "unknown - access[2] depends on the token's claims"),
         ("github merge --claims={}", 0, "yes - access[2] grants it"),
         ('github merge --claims={"guest":true}', 1, "no - access[2]"),
@@ -49,6 +50,11 @@ spec:
 def test_it_names_what_decides(offline, question, code, answer):
     asked = offline("can-i", "--as=triage", "-f-", *question.split(), input=SERVERS + AGENT, code=code)
     assert asked.output.startswith(answer)
+
+
+def test_a_generated_token_has_no_claims(offline):
+    agent = AGENT.replace("  serviceAccount: triage\n", "").replace("!has", "has")
+    offline("can-i", "--as=triage", "-f-", "github", "merge", '--claims={"guest":true}', input=SERVERS + agent, code=1)
 
 
 def test_a_disabled_agent_may_do_nothing(offline):

@@ -29,6 +29,9 @@ def test_the_other_commands_take_a_borrowed_server(cli, operator, kube, new_name
     cli("add", "github", "--from", f"{owner.namespace}/github")
     assert cli("call", "github", "echo", "text=borrowed").stdout.strip() == "borrowed"
     assert "echo" in (listed := cli("tools", "github").stdout) and "pid" not in listed
+    kube.agent("all")
+    assert "may still refuse" in cli("can-i", "--as=all", "github", "echo").stderr
+    assert "shares no such tool" in cli("can-i", "--as=all", "github", "pid", code=1).stdout
     cli("heal", "github", "reconnect")
     cli("disable", "github")
     cli("remove", "github")

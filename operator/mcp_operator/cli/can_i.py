@@ -66,6 +66,8 @@ def can_i(
         warn(f"{found.name} lists no tool {tool}.")
     arguments = tool_arguments(words, listed.parameters if listed else {})
     answer = can_call(agent, found, review, tool, arguments, json_object(claims, "claims") if claims else None)
+    if answer.allowed == "yes" and found.spec.server_ref:
+        warn(f"The share of {found.spec.server_ref} may still refuse the call. Its rules aren't judged here.")
     if output:
         say_data(asdict(answer), output)
     else:

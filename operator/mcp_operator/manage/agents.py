@@ -9,7 +9,7 @@ from mcp_operator.access.policy import rule_problems, server_access
 from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.base import Body
 from mcp_operator.api.digests import tool_digest
-from mcp_operator.api.globs import matches, passes
+from mcp_operator.api.globs import matches
 from mcp_operator.api.server import McpServer
 from mcp_operator.api.tools import tool_policy
 from mcp_operator.kube.client import KubeClient
@@ -17,6 +17,7 @@ from mcp_operator.kube.kinds import AGENTS
 from mcp_operator.manage.errors import NotFoundError
 from mcp_operator.manage.resources import read_agent, read_server
 from mcp_operator.manage.review import Review, Tool
+from mcp_operator.redaction.redactor import REDACTED
 
 _READ_ONLY = {"annotations": {"readOnlyHint": True}}
 
@@ -64,14 +65,16 @@ def can_call(
     listed = review.find(tool) if review else None
     known = {each.name for each in review.tools} if review else None
     tool = tool_policy(server.spec.tools, None).own_name(tool, known)
-    if refusal := _refusal_before_rules(agent, server, tool, listed):
+    if refusal := _refusal_by_specs(agent, server) or _refusal_by_tool_policy(server, review, tool, listed):
         return AccessAnswer("no", refusal)
 
+    if agent.spec.has_generated_token:
+        claims = {}
     access = server_access(agent.spec.access, server.server_name)
     definition = listed.definition if listed else {}
     decision = access.judge_tool(tool, definition, lambda _: arguments, claims or {})
     # Without the claims, a rule that reads them may seem to hold, as `!has(claims.guest)` does.
-    unjudged = [] if claims is not None or agent.spec.has_generated_token else _rules_on_claims(agent, server, tool)
+    unjudged = [] if claims is not None else _rules_on_claims(agent, server, tool)
     if decision.granted and decision.rule not in unjudged:
         return AccessAnswer("yes", f"{decision.rule} grants it", decision.rule)
     if unjudged:
@@ -83,7 +86,7 @@ def can_call(
     return AccessAnswer("no", "; ".join([decision.problem, *rule_problems("access", agent.spec.access)]))
 
 
-def _refusal_before_rules(agent: McpAgent, server: McpServer, tool: str, listed: Tool | None) -> str:
+def _refusal_by_specs(agent: McpAgent, server: McpServer) -> str:
     if agent.invalid:
         return f"McpAgent {agent.name} is invalid: {agent.invalid}"
     if not agent.spec.enabled:
@@ -92,10 +95,23 @@ def _refusal_before_rules(agent: McpAgent, server: McpServer, tool: str, listed:
         return f"{server.name} is not in the agent's profile, {agent.spec.profile}"
     if not server.spec.enabled:
         return f"McpServer {server.name} is disabled"
-    if not passes(tool, server.spec.tools.allow, server.spec.tools.deny):
+    if server.invalid:
+        return f"McpServer {server.name} is invalid: {server.invalid}"
+    return ""
+
+
+def _refusal_by_tool_policy(server: McpServer, review: Review | None, tool: str, listed: Tool | None) -> str:
+    tools = server.spec.tools
+    if not tools.allows(tool):
         return f"tools.allow or tools.deny of {server.name} keeps it from every agent"
     if listed and listed.state == "withheld":
         return "it is withheld from every agent until it is approved"
+    if tools.approved and not any(name == tool or REDACTED in name for name in tools.approved) and not listed:
+        return f"it is not in tools.approved of {server.name}"
+    if review and not listed and server.spec.server_ref:
+        return f"{server.spec.server_ref} shares no such tool with this namespace"
+    if review and not listed and tool_policy(tools, None).restricts:
+        return f"{server.name} serves only tools that it lists"
     return ""
 
 
