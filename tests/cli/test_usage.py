@@ -7,13 +7,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcp_operator.access.policy import server_access
+from mcp_operator.api import names
 from mcp_operator.api.access import AccessRule
+from mcp_operator.api.profile import McpProfile
 from mcp_operator.contract.usage import OTHER, CallCount, UsageReport
 from mcp_operator.manage.least_access import EVERYTHING, least_access
 from mcp_operator.manage.usage import Usage, totals
+from mcp_operator.workloads.workload import Workload
 from tests.support.conditions import wait_for
 from tests.support.gateway import Gateway
 from tests.support.installs import time_server
+from tests.support.kube import manifest
 from tests.support.servers import stdio
 from tests.support.waiting import eventually
 
@@ -64,6 +68,33 @@ def test_an_agents_calls_are_shown_and_the_suggested_access_covers_only_them(cli
     own_secret = {"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"], "resourceNames": ["triage-mcp-agent"]}
     reader = account("reader", [{"apiGroups": ["mcp-operator.dev"], "resources": ["*"], "verbs": ["get"]}, own_secret])
     assert '"default-mcp-usage" is forbidden' in offline("usage", f"--kubeconfig={reader.kubeconfig}", code=1).output
+
+
+def test_a_call_to_a_server_that_never_listed_its_tools_stops_no_suggestion(cli, kube, operator):
+    kube.server("a", **stdio())
+    kube.server("broken", command="/no/such/program")
+    kube.agent("triage", access=[{"servers": ["*"], "readOnly": True}, {"servers": ["*"], "tools": ["pid"]}])
+    wait_for(kube, "a")
+    wait_for(kube, "broken", reason="PreflightFailed")
+    wait_for(kube, "triage", kind="McpAgent")
+    triage = Gateway.of_agent(kube, "triage")
+    triage.text("a", "pid")
+    assert not triage.answers("broken", "pid")
+    suggested = cli("usage", "--as=triage", "--suggest").stdout
+    assert yaml.safe_load(suggested) == {"access": [{"servers": ["a"], "tools": ["pid"]}]}
+
+
+def test_only_running_gateway_pods_are_asked(cli, kube):
+    profile = McpProfile.read(kube.profile())
+    kube.patch("McpProfile", "default", {"status": {"gateway": {"url": Workload.of_gateway(profile).origin}}}, "status")
+    kube.secret("default-mcp-usage", token="a")
+    eventually(lambda: kube.find("ServiceAccount", "default"))
+    for name, phase in (("running", "Running"), ("pending", "Pending"), ("evicted", "Failed")):
+        pod = manifest("Pod", name, spec={"containers": [{"name": "gateway", "image": "a"}]})
+        kube.create(pod | {"metadata": {"name": name, "labels": names.own_labels("gateway", "default")}})
+        kube.patch("Pod", name, {"status": {"phase": phase}}, "status")
+    # No pod is on a node, so none answers. The command names the first one that it has asked.
+    assert "The calls to pod running are not known" in cli("usage", code=1).stderr
 
 
 def test_replicas_add_up_and_the_period_names_the_newest():

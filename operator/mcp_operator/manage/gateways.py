@@ -10,7 +10,7 @@ from mcp_operator.kube.client import KubeClient
 from mcp_operator.kube.data import secret_data
 from mcp_operator.kube.kinds import SECRETS
 from mcp_operator.manage.errors import ManageError
-from mcp_operator.manage.pods import Pod, find_pods, gateway_url, runs_in_pods
+from mcp_operator.manage.pods import Pod, gateway_pods, gateway_url, runs_in_pods
 from mcp_operator.manage.portforward import forward
 from mcp_operator.workloads.workload import RELAY_PORT
 
@@ -30,7 +30,7 @@ async def connect_to_gateway(kube: KubeClient, profile: McpProfile) -> AsyncIter
     if not runs_in_pods(profile):
         yield gateway_url(profile)
         return
-    pod = next((pod for pod in await find_pods(kube, profile.namespace, "gateway", profile.name) if pod.ready), None)
+    pod = next((pod for pod in await gateway_pods(kube, profile) if pod.ready), None)
     if pod is None:
         raise ManageError(f"No gateway pod of profile {profile.name} is ready. To see why, run: kubectl mcp doctor")
     async with connect_to_pod(kube, pod) as url:

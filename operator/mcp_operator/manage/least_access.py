@@ -10,8 +10,10 @@ from mcp_operator.api.access import AccessRule
 from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.base import Body
 from mcp_operator.api.globs import matches
+from mcp_operator.api.server import McpServer
 from mcp_operator.contract.usage import GRANTED_BY, OTHER, CallCount
 from mcp_operator.kube.client import KubeClient
+from mcp_operator.manage.errors import ManageError
 from mcp_operator.manage.resources import read_servers
 from mcp_operator.manage.review import review_tools
 from mcp_operator.manage.usage import subject_of
@@ -40,11 +42,16 @@ async def suggest_access(kube: KubeClient, agent: McpAgent | None, counts: Seque
         called = {count.server for count in counts}
         for server in await read_servers(kube, agent.namespace):
             if server.server_name in called and agent.spec.profile in server.spec.profiles:
-                tools = (await review_tools(kube, agent.namespace, server.name)).tools
-                writing |= {
-                    (server.server_name, t.name) for t in tools if t.definition and not is_read_only(t.definition)
-                }
+                writing |= {(server.server_name, tool) for tool in await _writing_tools(kube, server)}
     return least_access(counts, agent.spec.access, writing)
+
+
+async def _writing_tools(kube: KubeClient, server: McpServer) -> list[str]:
+    try:
+        tools = (await review_tools(kube, server.namespace, server.name)).tools
+    except ManageError:  # it has not listed its tools
+        return []
+    return [tool.name for tool in tools if tool.definition and not is_read_only(tool.definition)]
 
 
 def least_access(

@@ -27,13 +27,15 @@ class Pod:
     namespace: str
     name: str
     container: str
+    running: bool
     ready: bool
 
     @classmethod
     def from_body(cls, body: Body, container: str) -> "Pod":
-        metadata = body["metadata"]
-        conditions = {each["type"]: each["status"] for each in body.get("status", {}).get("conditions", [])}
-        return cls(metadata["namespace"], metadata["name"], container, conditions.get("Ready") == "True")
+        metadata, status = body["metadata"], body.get("status", {})
+        conditions = {each["type"]: each["status"] for each in status.get("conditions", [])}
+        running, ready = status.get("phase") == "Running", conditions.get("Ready") == "True"
+        return cls(metadata["namespace"], metadata["name"], container, running, ready)
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,13 @@ def runs_in_pods(profile: McpProfile) -> bool:
     return gateway_url(profile) == Workload.of_gateway(profile).origin
 
 
-async def find_pods(kube: KubeClient, namespace: str, component: Component, owner: str) -> list[Pod]:
+async def gateway_pods(kube: KubeClient, profile: McpProfile) -> list[Pod]:
+    """The running replicas, if there are any. An evicted pod can stay listed for weeks, and answers nothing."""
+    pods = await _find_pods(kube, profile.namespace, "gateway", profile.name)
+    return [pod for pod in pods if pod.running] or pods
+
+
+async def _find_pods(kube: KubeClient, namespace: str, component: Component, owner: str) -> list[Pod]:
     """Newest first, without those that are being deleted."""
     bodies = await kube.list_all(PODS, namespace, labels=names.selector(names.own_labels(component, owner)))
     bodies.sort(key=lambda body: body["metadata"]["creationTimestamp"], reverse=True)
@@ -86,9 +94,9 @@ async def log_sources(kube: KubeClient, resource: McpServer | McpProfile) -> lis
             f"The local runner has no pods: the output of {resource.name} is in that of `mcp-operator run`."
         )
     if isinstance(resource, McpServer) and not resource.spec.is_remote:
-        sources = [LogSource(pod) for pod in await find_pods(kube, namespace, "server", resource.name)][:1]
+        sources = [LogSource(pod) for pod in await _find_pods(kube, namespace, "server", resource.name)][:1]
     else:
-        pods = [pod for each in profiles for pod in await find_pods(kube, namespace, "gateway", each.name)]
+        pods = [pod for each in profiles for pod in await gateway_pods(kube, each)]
         sources = [LogSource(pod, about) for pod in pods]
     if not sources:
         why = resource.status.message if isinstance(resource, McpServer) else ""

@@ -16,7 +16,7 @@ from mcp_operator.contract.usage import FAILURES, GRANTED_BY, PATH, REFUSALS, Ca
 from mcp_operator.kube.client import KubeClient
 from mcp_operator.manage.errors import ManageError
 from mcp_operator.manage.gateways import connect_to_pod, stored_token
-from mcp_operator.manage.pods import Pod, find_pods, gateway_url, runs_in_pods
+from mcp_operator.manage.pods import Pod, gateway_pods, gateway_url, runs_in_pods
 
 REPORT_SECONDS = 15
 
@@ -82,7 +82,7 @@ async def read_usage(kube: KubeClient, profile: McpProfile) -> Usage:
     token = await stored_token(kube, profile.namespace, names.usage_secret(profile.name), names.USAGE_TOKEN_KEY)
     if not runs_in_pods(profile):
         return Usage([await _fetch(gateway_url(profile), token, f"The local runner at {gateway_url(profile)}")])
-    pods = await find_pods(kube, profile.namespace, "gateway", profile.name)
+    pods = await gateway_pods(kube, profile)
     answers = await asyncio.gather(*(_ask_pod(kube, pod, token) for pod in pods))
     missing = [each for each in answers if isinstance(each, str)]
     if reports := [each for each in answers if isinstance(each, UsageReport)]:
