@@ -61,3 +61,7 @@ def test_every_command_explains_itself(offline):
         assert offline(command, "--help").stdout.startswith("Usage:")
     assert offline("help", "add").stdout == offline("add", "--help").stdout
     assert "Did you mean 'list'?" in offline("lst", code=2).stderr
+
+
+def test_run_takes_a_namespace_that_stands_before_it(offline):
+    assert "add --namespace b" in offline("-n", "a", "run", "--runner=local", "--files=b/default=.", code=2).stderr

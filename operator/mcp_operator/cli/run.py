@@ -70,6 +70,8 @@ def run(
     log_level: str,
 ) -> None:
     """Run the operator."""
+    if before_the_command := target().namespace:
+        namespaces = tuple(dict.fromkeys((before_the_command, *namespaces)))
     if runner == "local" and not namespaces:
         raise click.UsageError("The local runner runs every command that it finds, so name where: --namespace NS.")
     if runner == "pods" and (files or hand_written):
