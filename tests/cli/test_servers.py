@@ -80,6 +80,9 @@ def test_a_dry_run_needs_no_cluster_and_applies_as_it_is(offline, kube, kubectl)
         (["a", "-e", "A=1", "-e", "A=2", "--", "x"], 2, "A is given twice"),
         (["a", "-H", f"Key: {TOKEN}", "--", "x"], 1, "for a stdio server, use env"),
         (["a", "--", f"run --token {TOKEN}"], 2, "as separate words"),
+        (["a", "--image=i", "--", "--token", TOKEN], 2, "use --arg"),
+        (["a", "--image=i", "--", f"postgres://me:{TOKEN}@db/a"], 2, "use --arg"),
+        (["a", "--image=i", "--arg=1", "--", "x"], 2, "--arg is for"),
         (["a", "-n", "a/b", "--", "x"], 2, "63 lower-case letters"),
         (["My_Server", "--", "x"], 1, "lower-case letters"),
         (["a", "--timeout=soon", "--", "x"], 2, "30s or 2m"),
@@ -106,6 +109,19 @@ def test_a_caller_who_may_not_make_secrets_leaves_no_half_server(cli, kube, acco
     result = cli("add", "a", "--kubeconfig", limited, "-e", f"TOKEN={TOKEN}", "--", "x", code=1)
     assert "forbidden" in result.stderr
     assert kube.list("McpServer") == []
+
+
+def test_a_login_that_may_not_be_read_stops_no_removal(cli, kube, account):
+    for name in "ab":
+        kube.server(name, url="https://127.0.0.1:1/mcp", oauth={"flow": "Login"})
+    removed = cli("remove", "a", "b", "--kubeconfig", account("limited", [SERVERS]).kubeconfig)
+    assert kube.list("McpServer") == []
+    assert "run: kubectl mcp logout a" in removed.stderr
+
+
+def test_an_image_takes_arguments_for_its_entrypoint(offline):
+    printed = offline("add", "--dry-run", "a", "--image=tools:1", "--arg=--zone", "--arg=UTC").stdout
+    assert yaml.safe_load(printed)["items"][0]["spec"] == {"args": ["--zone", "UTC"], "image": "tools:1"}
 
 
 def test_the_commands_need_only_the_rights_that_doctor_names(cli, kube, account):

@@ -72,6 +72,7 @@ class _CommandAfterDashes(click.Command):
 @click.option("--server-name", metavar="NAME", help="The name that agents see, if not NAME.")
 @click.option("--transport", type=click.Choice(["stdio", "streamable-http", "sse"]), help="Needed only for sse.")
 @click.option("--image", metavar="IMAGE", help="The image of a stdio server, or with --port, of an HTTP server.")
+@click.option("--arg", "args", multiple=True, metavar="ARG", help="For the entrypoint of --image. Repeatable.")
 @click.option("--port", type=int, help="The port of the HTTP server in --image.")
 @click.option("--cwd", metavar="PATH", help="The command's working directory.")
 @click.option("--run-in", type=click.Choice(["Cluster", "Agent"], case_sensitive=False), help="Who opens the server.")
@@ -129,6 +130,8 @@ def _spec(words: tuple[str, ...], disabled: bool, **fields: Any) -> dict[str, An
 
     tools = {key: value for key in ("allow", "deny", "on_change") if (value := fields.pop(key))}
     spec = {key: value for key, value in fields.items() if value not in (None, ())}
+    if words and fields["args"]:
+        raise click.UsageError("--arg is for an image's own entrypoint. A command's arguments follow it.")
     if words and _URL.match(words[0]):
         if words[1:]:
             raise click.UsageError("Nothing may follow a URL. For a header, use -H 'Name: value'.")
@@ -136,6 +139,8 @@ def _spec(words: tuple[str, ...], disabled: bool, **fields: Any) -> dict[str, An
     elif words:
         if " " in words[0] and credentials_in_args(words[0].split()):  # only an argument can become a reference
             raise click.UsageError("The command holds a credential. Give it and its arguments as separate words.")
+        if fields["image"] and (words[0].startswith("-") or "://" in words[0]):
+            raise click.UsageError("The first word after -- is the command. For the image's own entrypoint, use --arg.")
         spec |= {"command": words[0], "args": words[1:]}
     elif not fields["image"] and not fields["server_ref"]:
         raise click.UsageError("Give the server's URL, or its command after --, or --image, or --from.")

@@ -9,6 +9,8 @@ import click
 
 from mcp_operator.cli.arguments import PROFILE, Named
 from mcp_operator.cli.options import namespace_option, target
+from mcp_operator.cli.output import warn
+from mcp_operator.cli.session import Failure
 
 _LARGEST_CA_FILE = 1_000_000  # a ConfigMap holds 1 MiB
 
@@ -46,9 +48,9 @@ def import_files(files: tuple[BinaryIO, ...], profiles: tuple[Named, ...], run_i
     try:
         imported = import_sources(sources, Options(target().namespace or "", joined, run_in))
     except ReasonedError as error:
-        raise click.ClickException(error.message) from None
+        raise Failure(error.message) from None
     for warning in imported.warnings:
-        click.echo(f"Warning: {warning}", err=True)
+        warn(str(warning))
     click.echo(imported.yaml().encode(), nl=False)
 
 

@@ -35,6 +35,7 @@ def remove(servers: tuple[Named, ...], profile: Named | None, ignore_not_found: 
 
     A server's login is revoked.
     """
+    from mcp_operator.kube.client import ApiError
     from mcp_operator.manage.servers import remove_server
 
     async def delete(kube: "KubeClient", namespace: str) -> None:
@@ -53,6 +54,8 @@ def remove(servers: tuple[Named, ...], profile: Named | None, ignore_not_found: 
                     await sign_out(kube, namespace, server.name)
                 except ManageError as error:  # the other servers are still to be removed
                     warn(str(error))
+                except ApiError as error:
+                    warn(f"{error.message.rstrip('.')}. To revoke any login, run: kubectl mcp logout {server.name}")
 
     in_cluster(delete)
 
