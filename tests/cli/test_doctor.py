@@ -51,6 +51,8 @@ def test_a_user_with_few_rights_learns_which_are_missing(cli, account):
     assert found["RBAC"]["level"] == "warning"
     assert "create mcpservers, for: add" in found["RBAC"]["detail"]
     assert "list mcpservers" not in found["RBAC"]["detail"]
+    for right in ("list configmaps, for: search", "patch secrets, for: login", "delete secrets, for: remove"):
+        assert right in found["RBAC"]["detail"]
 
 
 def test_a_cluster_that_can_t_be_used_is_explained(cli, offline, cluster, account, tmp_path):

@@ -33,6 +33,7 @@ CATCH_UP_SECONDS = 3  # how long to wait for a busy operator to write the status
 
 # Verb, API group, resource, and the commands that need it.
 _RIGHTS = (
+    *(("get", names.GROUP, kind.plural, "any command that names one") for kind in (SERVERS, PROFILES, AGENTS)),
     ("list", names.GROUP, SERVERS.plural, "list, diff"),
     ("list", names.GROUP, PROFILES.plural, "list profiles"),
     ("list", names.GROUP, AGENTS.plural, "list agents"),
@@ -42,8 +43,12 @@ _RIGHTS = (
     ("patch", names.GROUP, SERVERS.plural, "enable, disable, heal"),
     ("patch", names.GROUP, PROFILES.plural, "heal"),
     ("get", "", "configmaps", "tools, diff"),
-    ("create", "", "secrets", "add with a credential"),
-    ("get", "", "secrets", "call, usage"),
+    ("list", "", "configmaps", "search"),
+    ("list", "", "events", "the operator's answer to a heal"),
+    ("create", "", "secrets", "add with a credential, login"),
+    ("get", "", "secrets", "call, usage, login"),
+    ("patch", "", "secrets", "login, logout"),
+    ("delete", "", "secrets", "remove with a credential, logout"),
     ("create", "", "serviceaccounts/token", "--as, for an agent with a ServiceAccount"),
     ("list", "", "pods", "call, logs, usage"),
     ("get", "", "pods/portforward", "call, usage"),
