@@ -1,8 +1,8 @@
 """What never comes back, and where a stored credential may and may not go."""
 
 import pytest
-import yaml
 
+from mcp_operator.api.digests import tool_digest
 from tests.panel.situations import hand_write, saved_credentials, specs
 from tests.support.conditions import wait_for
 from tests.support.gateway import Gateway
@@ -176,15 +176,16 @@ def test_a_hand_written_rows_header_doesnt_follow_an_override(panel, kube, opera
     assert "TICKETS_TOKEN" not in kube.rendered()
 
 
-def test_the_yaml_for_git_applies_and_says_what_it_left_out(panel, kube):
-    env = {"T": "cred:a/b", "LOG_LEVEL": "debug"}
+def test_the_yaml_for_git_applies_and_says_what_it_left_out(panel, kube, kubectl):
+    env = {"T": "cred:a/b", "LOG_LEVEL": "debug", "y": "n", "SIZE": "1e3"}
+    tools = {"deny": ["rm"], "approved": {"get_token": tool_digest({"name": "get_token"})}}
     kube.server("a", command=f"{panel.home}/run", args=["a: b", "007", "https://a.test/path"], env=env)
-    kube.server("b", url="https://a.test/path", headers={"X-Team": "a"}, tools={"deny": ["rm"]})
+    kube.server("b", url="https://a.test/path", headers={"X-Team": "a"}, tools=tools)
     kube.server("c", **REMOTE)
 
     for name in ("a", "b"):
-        copied = yaml.safe_load(panel.get("/api/panel/manifest", server=name)["yaml"])
-        assert kube.apply(copied)["metadata"]["generation"] == 1
+        kubectl("apply", "--server-side", "-f-", stdin=panel.get("/api/panel/manifest", server=name)["yaml"])
+        assert kube.get("McpServer", name)["metadata"]["generation"] == 1
     assert panel.get("/api/panel/manifest", server="c")["yaml"].startswith("# Fill in what is masked in: headers.")
 
 

@@ -91,3 +91,9 @@ def test_two_edits_merge_unless_they_meet(mine, theirs, expected):
         with pytest.raises(EditError) as caught:
             merge_edit(base, base | mine, base | theirs)
         assert [each["field"] for each in caught.value.details["conflicts"]] == [expected]
+
+
+def test_a_credential_doesnt_follow_a_command_from_the_operators_image_to_another():
+    form = RowForm.of_fields(with_defaults({"command": "npx", "env": {"TOKEN": "s3cret-value"}}))
+    with pytest.raises(FieldError, match="doesn't follow a server to a new image"):
+        form.changes(form.shown, form.shown | {"image": "other:1"})

@@ -71,6 +71,16 @@ def test_a_tool_is_tried_its_calls_are_shown_and_the_agent_is_cut_off(page, kube
     expect(triage.get_by_role("switch")).not_to_be_checked()
 
 
+def test_trying_a_renamed_tool_calls_that_tool(page, kube, operator):
+    kube.server("a", **stdio(), tools={"overrides": {"echo": {"name": "pid"}, "pid": {"name": "echo"}}})
+    wait_for(kube, "a")
+    press(row(page, "a"), "a")
+    dialog = try_tool(page, "echo")
+    dialog.get_by_label("text").fill("mine")
+    press(dialog, "Call")
+    expect(dialog.get_by_role("status").locator("pre")).to_have_text("mine")
+
+
 def test_a_viewer_sees_the_agents_but_no_calls_and_can_change_nothing(page, other_panel, account, kube, operator):
     set_up(kube)
     reading = {"verbs": ["get", "list", "watch"]}

@@ -19,6 +19,10 @@ def test_both_sides_of_a_share_are_shown_and_survive_an_edit(page, kube, operato
     press(row(page, "ours"), "ours")
     expect(row(page, "ours")).to_contain_text(f"Offered to{other.namespace}: tools echo")
     expect(row(page, "ours")).to_contain_text(f"Borrowed by{other.namespace}")
+    for control in (row(page, "ours").get_by_role("switch"), row(page, "ours").get_by_role("button", name="Delete")):
+        control.click()
+        expect(page.get_by_role("dialog")).to_contain_text("also lost to the 1 namespace")
+        finish(page, "Cancel")
     press(row(page, "theirs"), "theirs")
     expect(row(page, "theirs")).to_contain_text(f"Borrowed from{other.namespace}/theirs")
     expect(row(page, "theirs")).to_contain_text("6 tools")

@@ -7,6 +7,7 @@ import secrets
 import zlib
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Literal
 
 from mcp_operator.api import names
@@ -14,7 +15,7 @@ from mcp_operator.api.base import Body
 from mcp_operator.api.digests import tools_digest
 from mcp_operator.api.heal import Heal, HealMode
 from mcp_operator.api.server import McpServer
-from mcp_operator.api.tool_policy import ToolState
+from mcp_operator.api.tool_policy import ToolPolicy, ToolState
 from mcp_operator.api.tools import ToolRecord, stored_definitions, tool_policy
 from mcp_operator.kube.client import KubeClient
 from mcp_operator.kube.kinds import CONFIG_MAPS
@@ -71,15 +72,27 @@ class Review:
 
     def find(self, name: str) -> Tool | None:
         """The tool that a call to this name reaches. A stored name may be redacted, and any text fits its mask."""
-        name = tool_policy(self.server.spec.tools, None).own_name(name, {tool.name for tool in self.tools})
+        name = self._policy.own_name(name, self._names)
         fitting = [tool for tool in self.tools if tool.name == name] or [
             tool for tool in self.tools if REDACTED in tool.name and _fits(name, tool.name)
         ]
         return min(fitting, key=lambda tool: tool.state != "served", default=None)
 
+    def shown_name(self, tool: Tool) -> str | None:
+        """What agents call it. None if `tools.overrides` has given its name to another tool."""
+        return self._policy.shown_name(tool.name, self._names)
+
     def pins(self) -> dict[str, str]:
         """The value of `tools.approved` that approves this list."""
         return {tool.name: tool.digest for tool in self.tools if tool.state != "denied"}
+
+    @cached_property
+    def _policy(self) -> ToolPolicy:
+        return tool_policy(self.server.spec.tools, None)
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {tool.name for tool in self.tools}
 
 
 async def review_tools(kube: KubeClient, namespace: str, name: str) -> Review:

@@ -17,7 +17,7 @@ DESTINATION_FIELDS = ("command", "image", "url", "tlsInsecure", "tlsCaFile")
 
 def destination_change(old: Body, new: Body) -> str:
     """Where credentials would go that they don't go now, in words. Empty if nowhere."""
-    if _repository(old) not in ("", _repository(new)):
+    if (_repository(old) or old["command"]) and _repository(old) != _repository(new):
         return "a new image"
     if not (old["command"] or old["url"]):
         return "a new command" if new["command"] and old["transport"] else ""

@@ -26,7 +26,7 @@ async def tools(request: web.Request) -> web.Response:
         {"name": visible(each.name), "kind": each.change, "lines": each.lines, "note": each.note}
         for each in review.changes
     ]
-    listed = [_tool(tool) for tool in review.tools if tool.state != "denied"]
+    listed = [_tool(tool, review.shown_name(tool)) for tool in review.tools if tool.state != "denied"]
     pinned = bool(review.server.spec.tools.approved)
     return reply({"digest": review.digest, "pinned": pinned, "tools": listed, "changes": changes})
 
@@ -38,7 +38,7 @@ async def accept(request: web.Request) -> web.Response:
     return reply({"ok": True})
 
 
-def _tool(tool: Tool) -> Body:
+def _tool(tool: Tool, shown_name: str | None) -> Body:
     def seen(text: str) -> str:
         return "\n".join(map(visible, text.split("\n")))
 
@@ -48,7 +48,7 @@ def _tool(tool: Tool) -> Body:
         "description": seen(str(tool.definition.get("description") or "")),
         "schema": seen(json.dumps(schemas, indent=2, ensure_ascii=False)),
         "withheld": tool.state == "withheld",
-        "id": tool.name,
+        "calledAs": shown_name,
         "readOnly": is_read_only(tool.definition),
         "parameters": [_parameter(name, schema, name in tool.required) for name, schema in tool.parameters.items()],
     }

@@ -9,16 +9,18 @@ export function report(done, { waitingFor, note = "" }) {
   toast(`${waitingFor ? `Stored, but not in effect. ${waitingFor}` : `${done}.`} ${note}`.trim());
 }
 
-function confirm(row, { verb, done, consequence, danger, call }) {
+function confirm(row, { verb, done, consequence, note, danger, call }) {
   openDialog({
     title: `${verb} ${row.serverName}?`,
     scope: row.scope,
-    body: [gitOpsWarning(row), h("p", consequence)],
+    body: [gitOpsWarning(row), h("p", consequence), note && h("p", note)],
     label: verb,
     danger,
     action: async () => report(`${done} ${row.serverName}`, await call()),
   });
 }
+
+const borrowers = ({ sharedWith }) => sharedWith?.count > 0 && `It is also lost to the ${count(sharedWith.count, "namespace")} that it is shared with.`;
 
 export function toggle(row) {
   const where = row.otherProfiles.length ? `, also in ${row.otherProfiles.join(", ")}` : "";
@@ -29,6 +31,7 @@ export function toggle(row) {
     consequence: row.enabled
       ? `Agents lose ${tools}${where}. The configuration stays.`
       : `Agents get its tools once it has connected${where}.`,
+    note: row.enabled && borrowers(row),
     call: () => post(row.scope, "set-enabled", { id: row.id, enabled: !row.enabled }),
   });
 }
@@ -41,6 +44,7 @@ export function remove(row) {
     consequence: row.otherProfiles.length
       ? `It leaves this profile, and stays in ${row.otherProfiles.join(", ")}.`
       : `This deletes the McpServer ${row.resource} and the credentials that were saved with it. It can't be undone.`,
+    note: !row.otherProfiles.length && borrowers(row),
     call: () => post(row.scope, "remove", { id: row.id, otherProfiles: row.otherProfiles }),
   });
 }

@@ -7,9 +7,10 @@ import { button, count, fill, h, loading, notice, toast } from "./dom.js";
 import { tryTool } from "./trying.js";
 
 function tool(row, definition) {
-  const { name, description, schema, withheld } = definition;
-  const canCall = !withheld && row.state === "ok";
-  const summary = h("summary", h("code", name), withheld && h("span.badge.warn", "Withheld"), h("span.quiet", description));
+  const { name, description, schema, withheld, calledAs } = definition;
+  const canCall = !withheld && calledAs && row.state === "ok";
+  const renamed = calledAs !== name && h("span.badge", calledAs ? `As ${calledAs}` : "Name given to another");
+  const summary = h("summary", h("code", name), renamed, withheld && h("span.badge.warn", "Withheld"), h("span.quiet", description));
   const node = h("details.tool", summary, canCall && button("Try it", () => tryTool(row, definition), ".small"));
   // Schemas are most of the text, so each is drawn when it is first opened.
   node.addEventListener("toggle", () => node.append(h("pre.code", { tabIndex: 0 }, schema)), { once: true });

@@ -45,7 +45,7 @@ export async function tryTool(row, tool) {
     fill(answer);
     const given = parameters.map((each) => [each.name, each.value()]).filter(([, json]) => json);
     const json = `{${given.map(([name, value]) => `${JSON.stringify(name)}: ${value}`).join(", ")}}`;
-    fill(answer, result(await post(row.scope, "call", { server: row.resource, tool: tool.id, agent: caller.value(), arguments: json })));
+    fill(answer, result(await post(row.scope, "call", { server: row.resource, tool: tool.calledAs, agent: caller.value(), arguments: json })));
     answer.scrollIntoView({ block: "nearest" });
     return false;
   }
