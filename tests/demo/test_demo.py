@@ -11,7 +11,7 @@ import httpx2
 import psutil
 import pytest
 
-from mcp_operator.demo.processes import Child
+from mcp_operator.demo.processes import Child, free_port
 from tests.support.installs import UV
 from tests.support.operator import CLI
 from tests.support.waiting import eventually
@@ -77,7 +77,8 @@ def test_on_the_users_own_cluster_it_stays_up_until_ctrl_c_and_then_cleans_up(cl
     kubeconfig = cluster.kubeconfig.read_text()
     # A shell's background job ignores SIGINT, and so would the demo if the tests ran as one.
     command = ["env", "--default-signal=INT", CLI, "demo", "--kubeconfig", cluster.kubeconfig]
-    with Child(command, tmp_path / "demo.log", cwd=tmp_path) as demo:
+    behind_a_proxy = {"HTTP_PROXY": f"http://127.0.0.1:{free_port()}"} | os.environ  # which can't reach our loopback
+    with Child(command, tmp_path / "demo.log", behind_a_proxy, tmp_path) as demo:
         demo.wait_until(lambda: "kubectl mcp tools" in demo.output(), "the tour to end", timeout=280)
         printed = demo.output()
         assert_the_whole_tour(printed)

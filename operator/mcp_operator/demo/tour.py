@@ -3,8 +3,9 @@
 import asyncio
 import json
 
+import httpx2
 from mcp import Client
-from mcp.client.oauth import BearerAuth
+from mcp.client.streamable_http import streamable_http_client
 from mcp.types import TextContent
 
 from mcp_operator.api import names
@@ -104,7 +105,10 @@ class Tour:
         gateway, token = env[names.URL_VARIABLE].decode(), env[names.TOKEN_VARIABLE].decode()
 
         async def call() -> str:
-            async with Client(f"{gateway}/servers/{SERVER}/mcp", auth=BearerAuth(token)) as client:
+            async with (
+                httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=60, trust_env=False) as http,
+                Client(streamable_http_client(f"{gateway}/servers/{SERVER}/mcp", http_client=http)) as client,
+            ):
                 result = await client.call_tool(tool, arguments)
             return "".join(part.text for part in result.content if isinstance(part, TextContent))
 
