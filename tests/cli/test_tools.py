@@ -65,6 +65,8 @@ def test_tools_are_listed_and_called(cli, kube, operator):
     assert cli("call", "a", "echo", "-f", "-", input='\ufeff{"text": "日本語"}\r\n').stdout == "日本語\n"
     assert "seconds takes number" in cli("call", "a", "sleep", "seconds=soon", code=2).stderr
     assert "aren't valid JSON" in cli("call", "a", "echo", "{text}", code=2).stderr
+    for unsendable in (["sleep", "seconds=NaN"], ["sleep", '{"seconds": 1e999}'], ["echo", "text=caf\udce9"]):
+        assert "An argument is NaN" in cli("call", "a", *unsendable, code=1).stderr
     assert "has no tool ehco" in cli("call", "a", "ehco", code=1).stderr
     assert "tools.deny" in cli("call", "a", "exit", code=1).stderr
 

@@ -1,6 +1,7 @@
 """Calling a tool the way an agent does: through the profile's gateway, with its token and under its tool policy."""
 
 import asyncio
+import json
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -36,6 +37,10 @@ async def call_tool(
     kube: KubeClient, server: McpServer, profile_name: str, tool: str, arguments: Body, agent: McpAgent | None = None
 ) -> CallToolResult:
     """With the profile's shared token, or else as `agent`."""
+    try:
+        json.dumps(arguments, allow_nan=False, ensure_ascii=False).encode()
+    except ValueError:  # the SDK would send null for such a number
+        raise ManageError("An argument is NaN, an infinite number, or text that isn't UTF-8.") from None
     async with _client(kube, server, profile_name, agent, f"The call of {tool}") as client:
         return await client.call_tool(tool, arguments)
 
