@@ -88,7 +88,7 @@ def test_forget_keeps_the_edit_until_an_overwrite(cli, kube, edit):
     edit(DSH, "[]\n")
     assert "Forgotten" in cli("heal", "profile/default", "forget").stdout
     assert kube.rendered() == "[]\n"
-    assert "has given these files up" in cli("diff", code=1).stderr
+    assert "no longer manages these files" in cli("diff", code=1).stderr
     cli("heal", "profile/default", "overwrite")
     assert "mcpx-a" in kube.rendered()
 

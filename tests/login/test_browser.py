@@ -1,5 +1,7 @@
 """The panel's button, and the provider's own pages, in a real browser."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from playwright.sync_api import expect
 
@@ -39,6 +41,15 @@ def test_a_login_in_a_browser_makes_the_server_ready_and_deleting_it_revokes_tha
     press(row(page, "a"), "Delete")
     finish(page, "Delete")
     eventually(lambda: provider.grants() == 0 and not kube.find("Secret", "a-mcp-login"))
+
+
+def test_a_ready_server_that_wants_more_scopes_shows_the_command(kube, url, person, page):
+    kube.server("a", url=url, oauth=LOGIN)
+    with ThreadPoolExecutor(1) as thread:  # Playwright's event loop occupies this one
+        thread.submit(person.login, "a").result()
+    as_agent(kube, lambda gateway: gateway.answers("a", "edit"))
+    expect(row(page, "a")).to_contain_text("kubectl mcp login a --scope write")
+    expect(row(page, "a").get_by_role("button", name="Sign in")).to_be_hidden()
 
 
 def test_a_panel_in_the_cluster_names_the_command(kube, url, page, other_panel, cluster):

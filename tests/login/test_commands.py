@@ -110,7 +110,7 @@ def test_without_a_terminal_add_names_the_command_and_no_browser_reads_a_pipe(ku
     assert_no_token_in(provider, output)
 
 
-def test_a_challenge_at_a_call_and_one_for_more_scope_name_the_command_that_fixes_them(kube, url, person):
+def test_a_challenge_at_a_call_and_one_for_more_scope_name_the_command_that_fixes_them(kube, url, person, cli):
     kube.server("a", url=f"{url}?lazy=1")
     wait_for(kube, "a")
     gateway = Gateway.of(kube)
@@ -118,6 +118,8 @@ def test_a_challenge_at_a_call_and_one_for_more_scope_name_the_command_that_fixe
         assert failure_of(gateway, "a", tool).endswith(f"run: kubectl mcp {command}")
         eventually(lambda end=command: wait_for(kube, "a")["status"]["message"].endswith(end))
         eventually(lambda end=command: any(each["message"].endswith(end) for each in kube.events("a", "LoginRequired")))
+        assert cli("list", "-o", "wide").stdout.rstrip().endswith(command)
+        assert re.search(f"warn mcpserver/a: .*{command}", cli("doctor").stdout)
         person.login(*command.split()[1:])
         assert eventually(lambda tool=tool: gateway.answers("a", tool)) == answer
     eventually(lambda: "login" not in wait_for(kube, "a")["status"]["message"])

@@ -37,10 +37,11 @@ def doctor(output: str | None, all_namespaces: bool) -> None:
         async for finding in run_checks(kube, "" if all_namespaces else namespace):
             findings.append(finding)
             if not output:
+                command = finding.command and finding.command + repeated_flags(namespace=False)
                 lines = [
                     f"{finding.subject}: {finding.message}",
                     finding.detail,
-                    finding.command and f"Run: {finding.command}{repeated_flags(namespace=False)}",
+                    "" if command in finding.message else f"Run: {command}",
                 ]
                 say_labelled(*_LABELS[finding.level], "\n".join(filter(None, lines)))
         return findings

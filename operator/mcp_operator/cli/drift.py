@@ -62,7 +62,7 @@ def _say_files(found: "ProfileDiff") -> None:
         say_diff(file.lines)
     command = f"kubectl mcp heal profile/{name} overwrite{repeated_flags()}"
     if found.forgotten:
-        say(f"The operator has given these files up. To have it write them again, run: {command}", err=True)
+        say(f"The operator no longer manages these files. To resume, run: {command}", err=True)
     elif any(file.verdict not in ("ok", "absent") for file in found.files):
         say(f"To write this, with a backup, run: {command}\nTo keep the edit instead, heal with forget.", err=True)
 

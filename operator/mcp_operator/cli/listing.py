@@ -84,7 +84,7 @@ def _profiles_of(resource: "Managed") -> tuple[str, ...]:
 def _row(resource: "Managed", *, wide: bool, qualified: bool) -> dict[str, str]:
     from mcp_operator.api.agent import McpAgent
     from mcp_operator.api.server import McpServer
-    from mcp_operator.manage.resources import headline, is_ready
+    from mcp_operator.manage.resources import headline, is_ready, wants_login
 
     reason, message = headline(resource)
     row = {"NAMESPACE": resource.namespace} if qualified else {}
@@ -111,5 +111,5 @@ def _row(resource: "Managed", *, wide: bool, qualified: bool) -> dict[str, str]:
         row |= {"TOOLS": str(counts.tools) if counts else "-", "FORMATS": ",".join(resource.spec.formats)}
         if wide:
             row |= {"GATEWAY": gateway.url if gateway else "-"}
-    fine = meaning_of(reason).fine and not meaning_of(reason).caveat
+    fine = meaning_of(reason).fine and not meaning_of(reason).caveat and not wants_login(resource)
     return row | {"MESSAGE": "" if fine else " ".join(message.split()) if wide else first_line(message)}

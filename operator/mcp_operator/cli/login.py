@@ -70,11 +70,10 @@ async def sign_out(kube: "KubeClient", namespace: str, server: str) -> bool:
 
 async def offer_login(kube: "KubeClient", server: "McpServer", timeout: float) -> bool:
     """For a new server that isn't ready. Returns whether a login has made it so."""
-    from mcp_operator.contract.login import login_advice
-    from mcp_operator.manage.resources import read_server
+    from mcp_operator.manage.resources import read_server, wants_login
 
     server = await read_server(kube, server.namespace, server.name)
-    if login_advice(server.name) not in server.status.message:
+    if not wants_login(server):
         return False
     if not (sys.stdin.isatty() and click.confirm("Sign in now?", default=True, err=True)):
         say(f"Next: kubectl mcp login {server.name}{repeated_flags()}", err=True)
@@ -142,12 +141,12 @@ async def _await_connection(kube: "KubeClient", server: "McpServer", timeout: fl
     """A login changes no spec, so a status from before it still looks current."""
     from mcp_operator.api.conditions import Reason
     from mcp_operator.cli.outcome import FIRST_STATUS_SECONDS
-    from mcp_operator.manage.resources import headline, is_current, read_server, wait_until
+    from mcp_operator.manage.resources import headline, is_current, read_server, wait_until, wants_login
 
     before = server.status
 
     def is_news(now: "McpServer") -> bool:
-        is_same = now.status == before and "kubectl mcp login" in before.message
+        is_same = now.status == before and wants_login(now)
         return is_current(now) and not is_same and headline(now)[0] != Reason.LOGIN_REQUIRED
 
     server = await read_server(kube, server.namespace, server.name)

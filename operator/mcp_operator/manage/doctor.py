@@ -19,11 +19,13 @@ from mcp_operator.manage.resources import (
     NO_AGENT_CRD,
     NO_CRDS,
     Managed,
+    headline,
     is_current,
     is_ready,
     read_agents,
     read_profiles,
     read_servers,
+    wants_login,
     with_previous_version,
 )
 
@@ -217,8 +219,10 @@ def _check_resource(resource: Managed, *, qualified: bool) -> Finding | None:
     subject = f"{resource.namespace}/" * qualified + f"{resource.kind.lower()}/{resource.name}"
     ready, tools = status.condition(ConditionType.READY), status.condition(ConditionType.TOOLS_DRIFTED)
     fault = ready if ready and not ready.holds else tools if tools and tools.holds else None
-    if fault is None or not is_current(resource):
+    if not is_current(resource):
         return None
+    if fault is None:
+        return Finding("warning", subject, headline(resource)[1]) if wants_login(resource) else None
     command = meaning_of(fault.reason).next_command
     if isinstance(resource, McpProfile) and status.holds(ConditionType.DRIFTED):
         command = _FILE_FIX

@@ -11,6 +11,7 @@ from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.profile import McpProfile
 from mcp_operator.api.reasons import meaning_of
 from mcp_operator.api.server import McpServer
+from mcp_operator.contract.login import login_advice
 from mcp_operator.kube.client import ApiError, KubeClient
 from mcp_operator.kube.data import config_map_data
 from mcp_operator.kube.kinds import AGENTS, CONFIG_MAPS, PROFILES, SERVERS, Kind
@@ -113,6 +114,11 @@ def is_settled(resource: Managed) -> bool:
     """Ready, or not ready for a reason that waiting is unlikely to fix."""
     ready = resource.status.condition(ConditionType.READY)
     return is_current(resource) and ready is not None and not meaning_of(ready.reason).during_start
+
+
+def wants_login(resource: Managed) -> bool:
+    """Also of a server that is Ready, where only some calls need a login or more scopes."""
+    return isinstance(resource, McpServer) and login_advice(resource.name) in resource.status.message
 
 
 def headline(resource: Managed) -> tuple[str, str]:

@@ -7,13 +7,12 @@ from mcp_operator.api.base import Body, Model
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.profile import ExternalRow
 from mcp_operator.api.sharing import SharedWith
-from mcp_operator.contract.login import login_advice
 from mcp_operator.manage.editing.errors import Code
 from mcp_operator.manage.editing.overrides import override_of
 from mcp_operator.manage.editing.snapshot import Snapshot, StoredServer
 from mcp_operator.manage.files import StoredFiles
 from mcp_operator.manage.heal import queued_heal
-from mcp_operator.manage.resources import gitops_manager, is_current, previous_version_note
+from mcp_operator.manage.resources import gitops_manager, is_current, previous_version_note, wants_login
 from mcp_operator.manage.shares import describe_rule
 from mcp_operator.panel.health import NOT_APPLIED, Health, external_health, server_health
 from mcp_operator.panel.page.form import BLANK, RowForm
@@ -54,6 +53,7 @@ class PageRow(Model):
     tools_digest: str = ""
     tool_drift: str = ""
     needs_login: bool = False
+    needs_scopes: bool = False  # which only the command in the message can ask for
     borrowed_from: str = ""  # NAMESPACE/NAME
     shares: tuple[str, ...] = ()  # its `share` rules, in words
     shared_with: SharedWith | None = None
@@ -96,7 +96,8 @@ def _managed_row(snapshot: Snapshot, stored: StoredServer, named: list[set[bytes
         not_in_file=_not_in_file(snapshot, stored, named),
         import_notes="" if server.spec.enabled else server.metadata.annotations.get(names.IMPORT_NOTES, ""),
         queued_heal=queued_heal(server),
-        needs_login=login_advice(server.name) in status.message and "--scope" not in status.message,
+        needs_login=wants_login(server),
+        needs_scopes="--scope" in status.message,
         borrowed_from=str(server.spec.server_ref or ""),
         shares=tuple(f"{', '.join(rule.namespaces)}: {describe_rule(rule)}" for rule in server.spec.share),
         shared_with=status.shared_with if server.spec.share else None,
@@ -125,7 +126,7 @@ def _external_row(snapshot: Snapshot, row: ExternalRow) -> PageRow:
 
 
 def _not_in_file(snapshot: Snapshot, stored: StoredServer, named: list[set[bytes]] | None) -> str:
-    """For files that it has given up, the operator's status is the same for all servers, so their text has to tell."""
+    """For forgotten files, the status is the same for all servers, so their text has to tell."""
     server = stored.server
     rendered = server.status.condition(ConditionType.RENDERED)
     if not (server.spec.enabled and is_current(server) and rendered and rendered.status == "False"):

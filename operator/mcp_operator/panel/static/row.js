@@ -63,9 +63,9 @@ function headline(row, view) {
 function problems(row, view) {
   const message = row.preflight || row.message;
   const canReconnect = row.origin === "managed" && view.allowed;
-  const signIn = row.needsLogin && button("Sign in", () => logIn(row), ".small", { name: "login" });
+  const signIn = row.needsLogin && !row.needsScopes && button("Sign in", () => logIn(row), ".small", { name: "login" });
   return [
-    row.state === "ok" && signIn && h("div.row-problem.warn", h("p", message), view.allowed && signIn),
+    row.state === "ok" && row.needsLogin && h("div.row-problem.warn", h("p", message), view.allowed && signIn),
     row.state === "error" &&
       h(
         "div.row-problem.bad",
