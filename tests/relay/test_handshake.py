@@ -57,6 +57,15 @@ async def test_a_version_that_an_error_lists_is_tried(stage, site, refuse):
     assert (await hello(stage))["protocolVersion"] == "2025-03-26"
 
 
+@pytest.mark.parametrize("events", ["", ": open\n\n", "id: 1\ndata:\n\n"])
+async def test_an_older_server_may_answer_discover_with_a_stream_that_holds_no_reply(stage, site, events):
+    async def nothing(_):
+        return web.Response(text=events, content_type="text/event-stream")
+
+    await stage.serve(a=remote(await site(Stateful(BOTH, server_discover=nothing))))
+    assert (await hello(stage))["protocolVersion"] == LEGACY
+
+
 @pytest.mark.parametrize(("version", "reason"), [("2024-10-07", "Connected"), ("1999-01-01", "ProtocolError")])
 async def test_the_versions_that_the_sdks_accept_are_accepted(stage, site, version, reason):
     async def answer(frame):

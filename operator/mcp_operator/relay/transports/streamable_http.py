@@ -171,11 +171,11 @@ class StreamableHttpTransport(Transport):
         given = response.headers.get(headers.SESSION, used)
         if given != used and given and used == self._session_id and (method == "initialize" or self._is_legacy):
             self._session_id = given
-        return await self._read_reply(response, request_id)
+        return await self._read_reply(response, request_id, method)
 
-    async def _read_reply(self, response: aiohttp.ClientResponse, request_id: int) -> Json | None:
+    async def _read_reply(self, response: aiohttp.ClientResponse, request_id: int, method: str) -> Json | None:
         if is_stream(response) and response.status != 202:
-            return await self._read_stream(response, request_id)
+            return await self._read_stream(response, request_id, method)
         body = await self._remote.read_body(response)
         if body is None:
             raise UpstreamError(Reason.PROTOCOL_ERROR, limits.too_large("The server's reply"))
@@ -194,7 +194,7 @@ class StreamableHttpTransport(Transport):
         kind = self._remote.redact.brief(response.content_type)
         raise not_mcp(self._remote.origin, f"HTTP {response.status} with {kind}, and no JSON-RPC reply")
 
-    async def _read_stream(self, first: aiohttp.ClientResponse, request_id: int) -> Json | None:
+    async def _read_stream(self, first: aiohttp.ClientResponse, request_id: int, method: str) -> Json | None:
         """A stream that ends early, or is cut, is resumed if its events have ids. That doesn't repeat the request."""
         stream = EventStream(self.receiver, request_id)
         response: aiohttp.ClientResponse | None = first
@@ -213,6 +213,8 @@ class StreamableHttpTransport(Transport):
                 return stream.reply
             if stream.garbled:
                 raise UpstreamRefusal(Reason.PROTOCOL_ERROR, NOT_JSON)
+            if method == "server/discover":  # how some legacy servers ignore it
+                raise not_mcp(self._remote.origin, "An event stream that ended without a reply")
             if not self._can_resume(stream):
                 raise self._without_result()
             response = None
@@ -260,7 +262,7 @@ class StreamableHttpTransport(Transport):
 
     async def _renew(self) -> None:
         response = await self._remote.request("POST", _POST, encode(self._initialize), None, True)
-        reply = await self._read_reply(response, self._initialize["id"])
+        reply = await self._read_reply(response, self._initialize["id"], "initialize")
         if not reply or "result" not in reply:
             raise UpstreamError(Reason.UNREACHABLE, f"{self._remote.origin} lost the session, and refused a new one.")
         # Other requests get the session only once its handshake is whole.
