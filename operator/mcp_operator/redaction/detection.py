@@ -7,19 +7,23 @@ from urllib.parse import parse_qsl, urlsplit
 AUTH_SCHEME = re.compile(r"\s*(?:bearer|basic|token)\s+", re.IGNORECASE)
 
 _NAME = re.compile(
-    r"token(?!s|iz)|secret|passw|passphrase|credential|authorization|cookie|(api|access|private)[-_]?key"
-    r"|(^|[-_.])(key|pat|pwd|pass|auth|sig|signature|dsn)$",
+    r"token(?!s|iz)|secret|passw|passphrase|mnemonic|credential|authorization|cookie|(api|access|private)[-_]?key"
+    r"|(^|[-_.])(key|pat|pwd?|pass|auth|sig|signature|dsn)$",
     re.IGNORECASE,
 )
-_NAME_OF_A_PLACE = re.compile(r"[-_.](file|path|dir|url|uri|endpoint|name|type|env)$", re.IGNORECASE)
-_NAME_OF_A_PASSWORD = re.compile(r"(pass|passwd|password|pwd)$", re.IGNORECASE)
+_NAME_OF_A_SETTING = re.compile(
+    r"[-_.](file|path|dir|url|uri|endpoint|name|type|env|profile|limit|ttl|timeout)$", re.IGNORECASE
+)
+_NAME_OF_A_PASSWORD = re.compile(r"(pass|passwd|password|pwd?)$", re.IGNORECASE)
 _HARMLESS = ("", "true", "false", "none", "bearer", "basic", "token")
 _SHAPE = re.compile(
     r"\b(gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_live_|hf_|ntn_|lin_api_|AKIA|AIza)[\w-]{12,}"
     r"|hooks\.slack\.com/\w+/\w|/api/webhooks/\d+/\w"
     r"|(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}|\b[Bb]earer\s+\S{6,}|PRIVATE KEY-----"
     r"|(?<![\w:-])(?:[A-Za-z]{2,12}[_-]){0,2}(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{32,}\b"
+    r"|^\w+:\S+@(tcp|unix)\(|^\w+/[^\s/@]+@(//|[\w.-]+:\d+/)"  # the logins of Go's MySQL driver, and of Oracle
 )
+_NESTED_URLS = 4
 # A Git commit or a digest where the text around it says so, and an Ethereum address.
 _PUBLIC_HASH = re.compile(
     r"(?:(?<=\w)[@#]|/(?:commit|archive|blob|tree|raw|tarball)/|githubusercontent\.com/[\w.-]+/[\w.-]+/|\b0x"
@@ -54,7 +58,7 @@ def may_be_credential(text: str) -> bool:
 
 def names_credential(name: str) -> bool:
     """Whether a variable, header or flag of this name is expected to hold a credential."""
-    return bool(_NAME.search(name)) and not _NAME_OF_A_PLACE.search(name)
+    return bool(_NAME.search(name)) and not _NAME_OF_A_SETTING.search(name)
 
 
 def credential_settings(text: str) -> Iterator[str]:
@@ -78,7 +82,7 @@ def credentials_in_args(args: Sequence[str]) -> dict[int, int]:
     return found
 
 
-def _is_credential(name: str, value: str) -> bool:
+def _is_credential(name: str, value: str, depth: int = 0) -> bool:
     word = value.strip().lower()
     is_a_count = word.isdecimal() and len(word) <= 4 and not _NAME_OF_A_PASSWORD.search(name)
     if word in _HARMLESS or is_a_count:
@@ -87,7 +91,7 @@ def _is_credential(name: str, value: str) -> bool:
         return True
     if _NAME_OF_A_HASH.search(name) and re.fullmatch(r"[0-9a-f]+", word):
         return False
-    return bool(_SHAPE.search(_PUBLIC_HASH.sub("", value))) or _url_holds_credential(value)
+    return bool(_SHAPE.search(_PUBLIC_HASH.sub("", value))) or _url_holds_credential(value, depth)
 
 
 def _credential_start(name: str, text: str) -> int | None:
@@ -104,14 +108,14 @@ def _credential_start(name: str, text: str) -> int | None:
 def _is_a_path(text: str) -> bool:
     """One key in 64 that is written in base64 starts with a slash too. It has far more capitals."""
     is_base64 = re.fullmatch(r"[A-Za-z0-9+/=]+", text) and sum(map(str.isupper, text)) > len(text) / 5
-    return text.startswith(("/", "./", "~/")) and not is_base64
+    return text.startswith(("/", "./", "~/")) and not is_base64 and not re.search(r"[!#&?^]", text)
 
 
-def _url_holds_credential(text: str) -> bool:
-    if "://" not in text:
+def _url_holds_credential(text: str, depth: int) -> bool:
+    if "://" not in text or depth > _NESTED_URLS:
         return False
     try:
         url = urlsplit(text)
     except ValueError:
         return False
-    return bool(url.password) or any(_is_credential(*pair) for pair in parse_qsl(url.query))
+    return bool(url.password) or any(_is_credential(*pair, depth + 1) for pair in parse_qsl(url.query))
