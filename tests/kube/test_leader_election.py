@@ -9,7 +9,8 @@ import pytest
 from mcp_operator.kube import leader_election
 from mcp_operator.kube.client import KubeClient
 from mcp_operator.kube.config import load_cluster_config
-from mcp_operator.kube.leader_election import LeaderElector, LeadershipLost
+from mcp_operator.kube.leader_election import LeaderElector
+from mcp_operator.kube.lease import LeaseLost
 from mcp_operator.kube.scope import NamespaceScope
 from tests.support.kube import manifest
 from tests.support.proxy import TcpProxy
@@ -47,7 +48,7 @@ async def test_one_of_several_leads_for_as_long_as_it_renews_and_hands_over_when
     keeping.cancel()
     await leader.release()
     assert holder(kube) != leader.identity
-    with pytest.raises(LeadershipLost):
+    with pytest.raises(LeaseLost):
         leader.require()
     _, [last] = await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
     last.cancel()
@@ -63,7 +64,7 @@ async def test_a_leader_that_is_cut_off_stops_before_its_successor_starts(candid
         proxy.refusing = True
         await standby.acquire()
         assert not leader.held
-        with pytest.raises(LeadershipLost, match="not renewed in time"):
+        with pytest.raises(LeaseLost, match="not renewed in time"):
             await keeping
 
 
@@ -89,7 +90,7 @@ async def test_a_leader_survives_an_edit_or_a_deletion_of_its_lease_but_not_anot
         assert leader.held
 
     kube.patch("Lease", NAME, {"spec": {"holderIdentity": "other"}})
-    with pytest.raises(LeadershipLost, match="another"):
+    with pytest.raises(LeaseLost, match="another"):
         await keeping
     assert not leader.held
     await leader.release()

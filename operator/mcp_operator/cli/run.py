@@ -94,7 +94,7 @@ def _run(settings: OperatorOptions) -> None:
     from mcp_operator.controller.manager import NotInstalled
     from mcp_operator.controller.process import run_operator
     from mcp_operator.kube.config import ClusterConfigError, load_cluster_config
-    from mcp_operator.kube.leader_election import LeadershipLost
+    from mcp_operator.kube.lease import LeaseLost
     from mcp_operator.loop import run_program
 
     async def main() -> None:
@@ -102,7 +102,7 @@ def _run(settings: OperatorOptions) -> None:
 
     try:
         run_program(main())
-    except* (ClusterConfigError, NotInstalled, LeadershipLost, OSError) as group:
+    except* (ClusterConfigError, NotInstalled, LeaseLost, OSError) as group:
         error: BaseException = group
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]

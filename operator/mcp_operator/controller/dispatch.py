@@ -10,7 +10,7 @@ from mcp_operator.controller.context import ControllerContext
 from mcp_operator.controller.keys import Key, KeyKind
 from mcp_operator.controller.result import Requeue, Result
 from mcp_operator.kube.client import ApiError, StaleReadError
-from mcp_operator.kube.leader_election import LeadershipLost
+from mcp_operator.kube.lease import LeaseLost
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class Dispatcher:
         began = monotonic()
         try:
             result = await self._reconcilers[key.kind](key)
-        except LeadershipLost:
+        except LeaseLost:
             raise
         except Exception as error:  # noqa: BLE001  # one key's failure must not stop the others
             _log_failure(key, error)

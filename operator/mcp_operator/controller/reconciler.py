@@ -15,7 +15,7 @@ from mcp_operator.controller.status.conditions import not_ready
 from mcp_operator.controller.status.write import write_status
 from mcp_operator.kube.client import ApiError, StaleReadError, is_transient
 from mcp_operator.kube.informer import Informer
-from mcp_operator.kube.leader_election import LeadershipLost
+from mcp_operator.kube.lease import LeaseLost
 
 WAITING_GRACE_SECONDS = 10.0
 QUIET_RETRIES = 5  # a conflict or an overloaded API server shows in the status only after this many
@@ -58,7 +58,7 @@ class Reconciler(ABC, Generic[R]):
             status = self._status_for(request, result)
             if status:
                 await self._write(request, status)
-        except LeadershipLost:
+        except LeaseLost:
             raise
         except Exception as error:
             if request and (not is_transient(error) or self._context.queue.failures(key) >= QUIET_RETRIES):

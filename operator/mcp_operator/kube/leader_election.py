@@ -5,14 +5,12 @@ import logging
 
 from mcp_operator.api import names
 from mcp_operator.kube.client import ApiError, KubeClient
-from mcp_operator.kube.lease import RETRY_SECONDS, LeaseLock, LeaseLost
+from mcp_operator.kube.lease import RETRY_SECONDS, LeaseLock
 from mcp_operator.kube.scope import NamespaceScope
 
 log = logging.getLogger(__name__)
 
 LEASE_SECONDS = 15
-
-LeadershipLost = LeaseLost
 
 
 class LeaderElector(LeaseLock):

@@ -26,7 +26,7 @@ from mcp_operator.controller.result import Done, Requeue, Result
 from mcp_operator.controller.runtime.runner import Runner
 from mcp_operator.kube.client import ApiError, StaleReadError
 from mcp_operator.kube.kinds import SECRETS
-from mcp_operator.kube.leader_election import LeadershipLost
+from mcp_operator.kube.lease import LeaseLost
 from mcp_operator.kube.login_secret import login_secret, read_login
 from mcp_operator.kube.reference_cache import NamespacedObjects
 from mcp_operator.kube.workqueue import Priority
@@ -73,7 +73,7 @@ class LoginReconciler:
         with suppress(TimeoutError):
             async with asyncio.timeout(CLOSE_SECONDS):
                 for key in list(self._refreshes):
-                    with suppress(ApiError, StaleReadError, LeadershipLost):
+                    with suppress(ApiError, StaleReadError, LeaseLost):
                         while isinstance(result := await self(key), Requeue) and not result.after:
                             pass
 
