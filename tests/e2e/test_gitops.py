@@ -70,8 +70,12 @@ def test_the_chart_syncs_from_git_with_its_crds(argo, tmp_path):
     shutil.copytree(CHART, tmp_path / OPERATOR["spec"]["source"]["path"], symlinks=True)
     commit = repository.commit()
     create(argo, OPERATOR, repository, source={"helm": {"valuesObject": VALUES}})
-    synced = {each["name"] for each in reaches(argo, OPERATOR, commit, "Healthy")["resources"]}
-    assert {"mcp-operator", "mcpservers.mcp-operator.dev", "mcpprofiles.mcp-operator.dev"} <= synced
+    # Nothing differs from Git, so it syncs only when told to, as `argocd app sync` tells it.
+    sync = {"revision": commit, "syncOptions": OPERATOR["spec"]["syncPolicy"]["syncOptions"]}
+    argo.patch("Application", OPERATOR["metadata"]["name"], {"operation": {"sync": sync}})
+    applied = reaches(argo, OPERATOR, commit, "Healthy")["operationState"]["syncResult"]["resources"]
+    definitions = {f"{kind}.mcp-operator.dev" for kind in ("mcpservers", "mcpprofiles", "mcpagents")}
+    assert {"mcp-operator", *definitions} <= {each["name"] for each in applied}
 
 
 def test_health_follows_a_late_secret_a_crash_and_its_repair(argo, kube, push):
