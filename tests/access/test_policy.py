@@ -57,6 +57,25 @@ def test_only_true_grants(arguments):
     assert judge(access({"when": "args.ok"}), ok=True).granted
 
 
+@pytest.mark.parametrize(
+    ("when", "call"),
+    [
+        ('args.owner == "acme"', {"owner": "acme\0other"}),
+        ('!args.sql.contains("DROP")', {"sql": "SELECT 1 /* \0 */; DROP TABLE t"}),
+        ('args["owner"] == "acme"', {"owner\0": "acme", "owner": "other"}),
+        ('args.repos.all(r, r.owner == "acme")', {"repos": [{"owner": "acme\0other"}]}),
+        ('claims.team == "red"', {"claims": {"team": "red\0blue"}}),
+        ('tool == "get"', {"tool": "get\0other"}),
+    ],
+)
+def test_text_that_cel_would_cut_at_a_nul_grants_nothing(when, call):
+    assert not judge(access({"when": when}), **call).granted
+
+
+def test_a_field_in_backticks_is_among_the_keys_that_a_rule_reads():
+    assert "dry-run" in compiled("!has(args.`dry-run`)").names
+
+
 def test_when_sees_the_tool_the_server_and_the_claims():
     when = 'tool.startsWith("create") && server == "github" && args.user.lowerAscii() == claims.sub && args.n < 2.5'
     assert judge(access({"when": when}), claims={"sub": "ann"}, user="Ann", n=2).granted

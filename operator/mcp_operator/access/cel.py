@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 _WORD = re.compile(r"[A-Za-z_]\w*")
-_STRING = re.compile(r"""(?="([^"]*)"|'([^']*)')""")
+_STRING = re.compile(r"""(?="([^"]*)"|'([^']*)'|`([^`]*)`)""")
 _ARGS_AS_A_WHOLE = re.compile(r"\bargs\b(?!\s*\.\s*[A-Za-z_]\w*+(?!\s*\())")
 _COMPILE_ERROR = re.compile(r"<input>:(\d+):(\d+): (.*)")
 
@@ -28,8 +28,8 @@ class Expression:
             raise InvalidExpressionError(problem) from None
         if (result := self._program.return_type().name()) not in ("BOOL", "DYN"):
             raise InvalidExpressionError(f"its value must be true or false, and is of type {result.lower()}")
-        # Both are read from the text, and err on the side of more: that costs time, and never changes a result.
-        strings = {double or single for double, single in _STRING.findall(source)}
+        # Both are read from the text, and err on the side of more: that costs time, and never grants more.
+        strings = {"".join(groups) for groups in _STRING.findall(source)}
         self.names = frozenset({*_WORD.findall(source), *strings})
         """Every key that it may read, at any depth."""
         self.reads_all_arguments = bool(_ARGS_AS_A_WHOLE.search(source))
@@ -38,9 +38,18 @@ class Expression:
     def holds(self, variables: Mapping[str, Any]) -> bool:
         """True only if the value is `true`. An error, such as a missing key, is a truthy string in this library."""
         try:
-            return self._program.eval(data=variables).value() is True
+            return not _has_nul(variables) and self._program.eval(data=variables).value() is True
         except (RuntimeError, ValueError, TypeError, OverflowError):  # a value that CEL can't hold
             return False
+
+
+def _has_nul(value: object) -> bool:
+    """The library cuts a string at its first NUL, so it would judge other text than the server gets."""
+    if isinstance(value, str):
+        return "\0" in value
+    if isinstance(value, dict):
+        return "\0" in "".join(value) or any(map(_has_nul, value.values()))
+    return isinstance(value, list) and any(map(_has_nul, value))
 
 
 @functools.lru_cache(maxsize=4096)
