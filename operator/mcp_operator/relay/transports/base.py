@@ -31,7 +31,7 @@ def is_agents_request(frame: Json, session: str | None) -> bool:
 class Receiver(Protocol):
     """The session above a transport, as the transport sees it."""
 
-    def receive(self, frame: object, origin: int | None = None) -> bool:
+    def receive(self, frame: Json, origin: int | None = None) -> bool:
         """False if it isn't JSON-RPC. `origin` is the request on whose HTTP response it came."""
 
     def awaits(self, request_id: int) -> bool: ...

@@ -7,7 +7,7 @@ import asyncio
 import random
 import time
 from importlib import metadata
-from typing import Any, Protocol
+from typing import Protocol
 
 from mcp_operator.api.conditions import Reason
 from mcp_operator.relay.protocol import frames
@@ -142,17 +142,12 @@ class Multiplexer:
     def awaits(self, request_id: int) -> bool:
         return request_id in self.pending
 
-    def receive(self, frame: Any, origin: int | None = None) -> bool:
-        if type(frame) is not dict:
-            is_batch = type(frame) is list and all(type(item) is dict for item in frame)
-            return is_batch and any([self.receive(item, origin) for item in frame])  # noqa: C419
+    def receive(self, frame: Json, origin: int | None = None) -> bool:
         method, frame_id = frame.get("method"), frame.get("id")
         self.blockers = None
         if method is None:
             if "id" not in frame or ("result" not in frame and "error" not in frame):
                 return False
-            if type(frame_id) is str and frame_id.isdecimal() and len(frame_id) < 20:
-                frame_id = int(frame_id)
             if type(frame_id) is int and (requester := self.pending.pop(frame_id, None)):
                 requester.finish(frame)
         elif type(method) is not str or "jsonrpc" not in frame:
