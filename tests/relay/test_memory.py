@@ -52,6 +52,12 @@ async def test_a_request_that_finds_no_room_is_refused_before_it_runs(stage, bud
     release()
 
 
+async def test_a_large_request_that_brings_an_answer_gives_its_room_back(stage, budget):
+    agent = await stage.agent(era=MODERN)
+    assert (await upload(agent, MIB, {"ask": {"method": "roots/list"}}))["result"]["answers"]
+    assert budget.used == 0
+
+
 async def test_an_upload_that_stalls_loses_its_room_to_one_that_waits(stage, budget, monkeypatch):
     stalling, other = await stage.agent(), await stage.agent()
 

@@ -169,6 +169,7 @@ class Call:
         retry = Retry(self.id, self.client, self.reply, self._progress_token, member(self.params, "inputResponses"))
         if not self._context.server_requests.answer(ticket, {"retry": retry}, self.client.caller):
             raise RpcError(frames.INVALID_PARAMS, "The requestState has expired or was already used. Call again.")
+        self.done = True  # the earlier call replies, and is the one that is logged
         return True
 
     def succeed(self, result: Json) -> None:
@@ -200,10 +201,14 @@ class Call:
         self._cancel_upstream()
         self.end(None, "cancelled")
 
+    @property
+    def awaits_retry(self) -> bool:
+        """Whether its client was sent `input_required`, and has yet to bring the answers."""
+        return bool(self._relay and self._relay.awaits_retry)
+
     def on_response_closed(self) -> None:
         """Cancels the call, unless it is in a legacy session, where cancelling has a message of its own."""
-        awaits_retry = self._relay and self._relay.awaits_retry
-        if not self.done and not awaits_retry and not (self.client.id and self._upstream_id):
+        if not self.done and not self.awaits_retry and not (self.client.id and self._upstream_id):
             self.cancel()
 
     def time_out(self) -> None:

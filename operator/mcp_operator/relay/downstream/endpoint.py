@@ -121,7 +121,8 @@ class Endpoint:
         finally:
             reply.drop()
             self._close_stream(reply)
-            if (unfinished := client.calls.get(call.id)) and unfinished.reply is reply:
+            # An earlier call may have taken this request over. A later one in the session may have the same id.
+            if (unfinished := client.calls.get(call.id) if call.done else call) and unfinished.reply is reply:
                 unfinished.on_response_closed()
             if client.uris and not client.id:
                 client.unsubscribe_all()
