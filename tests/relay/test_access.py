@@ -1,5 +1,6 @@
 """Who is let in, what a bad request is told, and what is recorded about a call."""
 
+import asyncio
 import json
 import logging
 import time
@@ -64,6 +65,24 @@ async def test_a_web_page_cannot_reach_a_gateway_on_loopback(stage):
     assert await status(stage, Host="localhost:1", Origin="http://[::1]:6274") == 200
 
 
+async def test_a_gateway_on_loopback_takes_the_host_of_its_external_url(stage):
+    stage.admit({}, external_url="https://MCP.example.test:8443/team")
+    hosts = ("mcp.example.test", "mcp.example.test:8443", "other.example.test", "")
+    assert [await status(stage, "/mcp", Host=host) for host in hosts] == [200, 200, 403, 403]
+    assert await status(stage, "/mcp", Host=hosts[0], Origin="https://mcp.example.test") == 403
+    stage.admit({})
+    assert [await status(stage, "/mcp", Host=host) for host in hosts] == [403] * 4
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r", "x" * 20_000], ids=["newline", "return", "too-long"])
+async def test_a_token_in_a_malformed_header_is_not_logged(stage, caplog, ending):
+    reader, writer = await asyncio.open_connection("127.0.0.1", stage.gateway.port)
+    writer.write(f"POST /mcp HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}{ending}\r\n\r\n".encode())
+    assert b" 400 " in await reader.readline()
+    writer.close()
+    assert TOKEN not in caplog.text
+
+
 @pytest.mark.parametrize(
     ("body", "code"),
     [(b"", -32700), (b"{", -32700), (b"[" * 100_000, -32700), (b"[]", -32600), (b'{"id": 1}', -32600)],
@@ -109,3 +128,21 @@ async def test_a_call_is_logged_and_counted_without_its_arguments(stage, caplog,
     assert line["duration_ms"] > 0
     assert "hunter2" not in text
     assert REGISTRY.get_sample_value("mcp_gateway_calls_total", labels | {"outcome": "ok"}) is None
+
+
+async def test_removing_a_server_leaves_the_metrics_of_its_namesake_in_another_namespace(stage):
+    def counted():
+        labels = {"profile": "default", "server": "namesake", "outcome": "ok"}
+        return REGISTRY.get_sample_value("mcp_gateway_calls_total", labels)
+
+    profile = ProfileConfig(name="default", tokens=[Token(value=TOKEN)], servers={"namesake": "key"})
+    for scope in "xy":
+        config = GatewayConfig(upstreams={"key": stage.puppet()}, profiles={f"/{scope}/default": profile})
+        stage.gateway.configure(scope, config)
+        agent = await stage.agent("namesake", origin=f"{stage.origin}/{scope}/default")
+        await agent.play()
+    stage.gateway.configure("x", GatewayConfig())
+    await agent.play()
+    assert counted() == 3
+    stage.gateway.configure("y", GatewayConfig())
+    assert counted() is None

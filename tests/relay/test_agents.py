@@ -98,6 +98,32 @@ async def test_limits_say_when_to_retry_and_keep_the_session(stage, audit):
     assert [line["agent"] for line in audit() if line["outcome"] == "limited"] == ["one", "one"]
 
 
+async def test_abandoned_calls_that_have_the_same_id_all_give_their_slots_back(stage):
+    stage.configure(a=stage.puppet(LEGACY, "starts-at-the-latch"))
+    stage.admit({"one": agent_config("one", ALL, open_calls=2)})
+    one = await stage.agent(token="one")
+    frame = one.script()
+    calls = [asyncio.create_task(one.exchange(frame)) for _ in range(2)]
+    await until(lambda: stage.gateway.open_calls == 2)
+    for call in calls:
+        call.cancel()
+    await until(lambda: not stage.gateway.open_calls)
+    assert stage.gateway._profiles[""].authenticator.agents["one"].open_calls == 0
+
+
+async def test_a_stopping_gateway_waits_for_the_answer_of_an_agent_that_has_no_request_open(stage):
+    await stage.serve(a=stage.puppet())
+    agent = await stage.agent(era=MODERN)
+    frame = agent.script({"ask": {"method": "roots/list"}})
+    async with agent.post(frame) as response:
+        asked = (await response.json())["result"]
+    closing = asyncio.create_task(stage.gateway.close(drain_seconds=30))
+    await until(lambda: stage.gateway.closing)
+    answers = {"inputResponses": {key: {} for key in asked["inputRequests"]}, "requestState": asked["requestState"]}
+    assert (await agent.request("tools/call", frame["params"] | answers))["result"]["answers"]
+    await closing
+
+
 async def test_an_agent_that_ignores_its_limit_is_answered_late_and_others_are_not(stage, monkeypatch):
     monkeypatch.setattr(limits, "IMMEDIATE_REFUSALS_PER_SECOND", 0)
     monkeypatch.setattr(limits, "LATE_REFUSAL_SECONDS", 600)

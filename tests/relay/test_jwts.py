@@ -9,6 +9,8 @@ import time
 import httpx2
 import jwt
 import pytest
+import trustme
+from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric import ec
 from mcp.client.auth.utils import extract_resource_metadata_from_www_auth
 from mcp.shared.auth import ProtectedResourceMetadata
@@ -18,6 +20,8 @@ from mcp_operator.relay.downstream import issuers
 from tests.relay.agents import Agent, until
 from tests.relay.stage import agent_config
 from tests.support.oidc import OidcProvider
+from tests.support.relays import relay_process
+from tests.support.servers import tls_context
 
 AUDIENCE, CLUSTER = "https://mcp.example.com", "https://cluster.invalid"
 KEY, OTHER_KEY = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
@@ -83,6 +87,12 @@ async def test_each_kind_of_bad_token_is_refused_with_its_cause(stage, audit):
         assert refusal.startswith("401 ") and cause in refusal
     assert await answer(stage, signed()) == ["play", "other"]
     assert [line["outcome"] for line in audit()] == ["unauthenticated"] * len(bad)
+
+
+async def test_a_token_with_two_hundred_groups_is_taken(stage):
+    await stage.serve(a=stage.puppet())
+    stage.admit({"one": jwt_agent()}, jwks(KEY))
+    assert await answer(stage, signed(groups=[f"{number:036}" for number in range(200)])) == ["play", "other"]
 
 
 async def test_a_token_is_verified_once_and_holds_until_it_expires_or_its_key_is_withdrawn(stage, monkeypatch):
@@ -179,9 +189,27 @@ async def test_a_refusal_leads_the_sdk_to_the_issuer(stage, provider):
     stage.admit(agents, jwks(KEY), external_url=f"{AUDIENCE}/team")
     async with stage.http.get(f"{stage.origin}/.well-known/oauth-protected-resource/team/mcp") as response:
         assert (await response.json())["resource"] == f"{AUDIENCE}/team/mcp"
+    stage.admit(agents, jwks(KEY), external_url=f"{AUDIENCE}:port")  # which the CRD's pattern lets through
+    async with stage.http.get(address) as response:
+        assert (await response.json())["resource"] == f"{AUDIENCE}:port/servers/a/mcp"
     stage.admit({"pod": agents["pod"]}, jwks(KEY), external_url=stage.origin)
     async with stage.http.get(address) as response:
         assert response.status == 404
+
+
+async def test_an_issuer_with_a_private_ca_is_trusted_through_ssl_cert_file(stage, site, tmp_path, monkeypatch):
+    async def serve_documents(request):
+        return web.json_response({"issuer": issuer, "jwks_uri": f"{issuer}/keys"} | jwks(KEY)[CLUSTER])
+
+    authority = trustme.CA()
+    issuer = await site(serve_documents, tls_context(authority.issue_cert("127.0.0.1")))
+    config = stage.admit({"one": jwt_agent(issuer=issuer)}, stopped={"a": "off"})
+    assert (await answer(stage, signed(iss=issuer))).startswith("503 ")
+
+    authority.cert_pem.write_to_path(tmp_path / "ca.crt")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.crt"))
+    with relay_process(tmp_path, "gateway", config=config) as (_, origin):
+        assert await Agent(stage.http, f"{origin}/mcp", signed(iss=issuer)).tools() == []
 
 
 def test_the_relay_starts_without_the_jwt_and_cel_libraries_or_the_models_of_the_kinds():

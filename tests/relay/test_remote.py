@@ -5,7 +5,6 @@ import base64
 import contextlib
 import json
 import socket
-import ssl
 from datetime import UTC, datetime
 
 import pytest
@@ -20,15 +19,9 @@ from tests.relay.agents import until
 from tests.relay.puppet import LEGACY, MODERN
 from tests.relay.stage import remote
 from tests.relay.vendor import Vendor, open_stream, rpc_error
-from tests.support.servers import write_tools
+from tests.support.servers import tls_context, write_tools
 
 PATIENT = {"reconnect_max_attempts": 9999}
-
-
-def tls_context(certificate):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    certificate.configure_cert(context)
-    return context
 
 
 @pytest.mark.parametrize("theirs", [LEGACY, MODERN])

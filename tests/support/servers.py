@@ -1,6 +1,7 @@
 """Starting the fixture MCP server, and describing it in a spec."""
 
 import json
+import ssl
 import sys
 from pathlib import Path
 
@@ -62,3 +63,9 @@ class HttpServer:
 
     def __exit__(self, *_):
         self.stop()
+
+
+def tls_context(certificate):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    certificate.configure_cert(context)
+    return context

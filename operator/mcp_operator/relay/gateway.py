@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
 from aiohttp import web
+from aiohttp.log import server_logger
 
 from mcp_operator.api.base import Body
 from mcp_operator.api.names import SEARCH_PATH, server_of_key
@@ -17,8 +18,9 @@ from mcp_operator.contract import usage
 from mcp_operator.contract.config import BridgeTarget, GatewayConfig, HttpTarget, Upstream
 from mcp_operator.contract.report import Report
 from mcp_operator.contract.sharing import SHARES_PATH
+from mcp_operator.relay import limits
 from mcp_operator.relay.downstream import resource_metadata, telemetry
-from mcp_operator.relay.downstream.audit import RejectionLog, record_call
+from mcp_operator.relay.downstream.audit import RejectionLog, hide_malformed_request, record_call
 from mcp_operator.relay.downstream.auth import Unauthenticated, bearer_matches
 from mcp_operator.relay.downstream.callers import Caller, Principal
 from mcp_operator.relay.downstream.endpoint import Endpoint
@@ -31,7 +33,7 @@ from mcp_operator.relay.downstream.share_tunnel import ShareTunnels, admit_consu
 from mcp_operator.relay.downstream.spans import end_span, start_span
 from mcp_operator.relay.downstream.usage import usage_report
 from mcp_operator.relay.downstream.usage_metrics import UsageCollector
-from mcp_operator.relay.downstream.validation import names_loopback
+from mcp_operator.relay.downstream.validation import host_of, names_loopback
 from mcp_operator.relay.handover import Handovers
 from mcp_operator.relay.transports.dialer import is_loopback
 from mcp_operator.relay.upstream.borrowed import ShareSupervisor
@@ -78,7 +80,14 @@ class Relay:
         """An empty host means every address, of both families. Raises OSError if the port is taken."""
         _allow_many_sockets()
         self._on_loopback = is_loopback(host)
-        self._http = web.Server(self._handle, access_log=None, handler_cancellation=True, auto_decompress=False)
+        server_logger.addFilter(hide_malformed_request)
+        self._http = web.Server(
+            self._handle,
+            access_log=None,
+            handler_cancellation=True,
+            auto_decompress=False,
+            max_field_size=limits.HEADER_BYTES,
+        )
         both = not host and socket.has_dualstack_ipv6()
         family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
         listening = socket.create_server((host, port), family=family, dualstack_ipv6=both)
@@ -141,8 +150,8 @@ class Relay:
     async def close(self, drain_seconds: float = 5.0) -> None:
         """Lets open calls finish and the operator store refreshed logins, and returns once every child has ended."""
         self.begin_draining()
-        deadline = time.monotonic() + drain_seconds
-        while (self.open_calls or self.logins.unstored) and time.monotonic() < deadline:
+        pipeline, deadline = self._endpoint.pipeline, time.monotonic() + drain_seconds
+        while (self.open_calls or pipeline.awaits_retry or self.logins.unstored) and time.monotonic() < deadline:
             await asyncio.sleep(0.02)  # still listening: a call may be waiting for its client's answer
         if self._listener and self._http:
             self._listener.close()
@@ -222,8 +231,10 @@ class Relay:
         sent = request.headers
         if "Origin" in sent and not names_loopback(sent["Origin"]):
             raise Rejection(403, "Requests from a web page of another origin are refused.")
-        if self._on_loopback and not names_loopback(sent.get("Host", "localhost")):
-            raise Rejection(403, "On loopback the Host must be localhost or a loopback address.")
+        if self._on_loopback and not names_loopback(host := sent.get("Host", "localhost")):
+            external = (each.config.external_url for each in self._profiles.values())
+            if not host_of(host) or host_of(host) not in map(host_of, filter(None, external)):
+                raise Rejection(403, "On loopback the Host must be a loopback one, or that of gateway.externalUrl.")
 
     def _learn_own_address(self, request: web.BaseRequest) -> None:
         """The address at which a client reached this replica is one at which other replicas can reach it."""

@@ -3,6 +3,7 @@
 MIB = 1024 * 1024
 
 MESSAGE_BYTES = 32 * MIB
+HEADER_BYTES = 16 * 1024  # one header of a request. A JWT that lists many groups is past aiohttp's 8 KiB
 CALLS_PER_SERVER = 2048  # one caller gets half of them at most
 CALLS_PER_BRIDGE = 4 * CALLS_PER_SERVER  # from all gateways
 POSTS_PER_SERVER = 2 * CALLS_PER_SERVER  # a server that floods the relay with pings stops getting answers

@@ -52,6 +52,11 @@ class Pipeline:
         wait = _advance(route, call)
         return _wait_and_advance(route, call, wait) if wait else None
 
+    @property
+    def awaits_retry(self) -> bool:
+        """Whether a call is open although no response is."""
+        return any(call.awaits_retry for call in self._context.admitted)
+
     def review(self) -> None:
         """Ends the open calls that their callers could no longer make."""
         for call in list(self._context.admitted):

@@ -1,9 +1,10 @@
 """The gateway's metrics, and the writer of its call log."""
 
 import asyncio
+import collections
 import logging
 import sys
-from typing import Literal
+from typing import ClassVar, Literal, get_args
 
 import orjson
 from prometheus_client import Counter, Gauge, Histogram
@@ -56,8 +57,12 @@ class CallLog:
 class Meter:
     """The metrics of one server of one profile."""
 
+    # With the local runner, several namespaces may have the same labels. The series last until none has them.
+    _users: ClassVar[collections.Counter[tuple[str, str]]] = collections.Counter()
+
     def __init__(self, profile: str, server: str) -> None:
         self._labels = (profile, server)
+        self._users[self._labels] += 1
         self._seconds: Histogram | None = None
         self._counters: dict[str, Counter] = {}
 
@@ -71,8 +76,10 @@ class Meter:
         self._seconds.observe(seconds)
 
     def retire(self) -> None:
-        if self._seconds:
+        self._users[self._labels] -= 1
+        if not self._users[self._labels]:
+            del self._users[self._labels]
             SECONDS.remove(*self._labels)
-        for outcome in self._counters:
-            CALLS.remove(*self._labels, outcome)
+            for outcome in get_args(Outcome):
+                CALLS.remove(*self._labels, outcome)
         self._seconds, self._counters = None, {}

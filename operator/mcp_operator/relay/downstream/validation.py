@@ -18,10 +18,15 @@ _MEMBERS = frozenset(("jsonrpc", "id", "method", "params", "result", "error"))
 @lru_cache(maxsize=64)
 def names_loopback(authority: str) -> bool:
     """For a Host or an Origin. The relay serves no page, so any other Origin is someone else's."""
+    return is_loopback(host_of(authority))
+
+
+def host_of(authority: str) -> str:
+    """The host of a URL or a Host header, in lower case. Empty if it has none."""
     try:
-        return is_loopback(urlsplit(authority if "://" in authority else f"//{authority}").hostname or "")
+        return urlsplit(authority if "://" in authority else f"//{authority}").hostname or ""
     except ValueError:
-        return False
+        return ""
 
 
 def parse(body: bytes) -> Json:
