@@ -6,6 +6,7 @@ from tests.support.conditions import condition, wait_for
 from tests.support.gateway import Gateway
 from tests.support.healing import heal, settled
 from tests.support.kube import manifest
+from tests.support.oidc import OidcProvider
 from tests.support.waiting import eventually
 
 TOKEN, URL = "MCP_GATEWAY_TOKEN", "MCP_GATEWAY_URL"
@@ -14,6 +15,11 @@ PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
 
 def ready(kube, name, **wanted):
     return wait_for(kube, name, kind="McpAgent", **wanted)
+
+
+def status_for(gateway, **headers):
+    headers["Authorization"] = f"Bearer {gateway.token}"
+    return httpx2.post(gateway.route(), json=PING, headers=headers, trust_env=False).status_code
 
 
 def test_it_waits_for_its_profile_and_then_gets_a_token_of_its_own(kube, kubectl, operator):
@@ -44,6 +50,20 @@ def test_a_service_account_gets_an_audience_and_no_token(kube, operator):
     assert set(kube.secret_values("a-mcp-agent")) == {URL}
     heal(kube, "rotate-token@1", "McpAgent", "a")
     assert "no generated token" in kube.events("a", "HealRefused")[0]["message"]
+
+
+def test_an_oidc_agent_is_admitted_by_its_claims_until_it_is_disabled(kube, operator, tmp_path):
+    external = "https://mcp.example.test"
+    with OidcProvider(tmp_path) as provider:
+        kube.profile(gateway={"externalUrl": external})
+        kube.agent("a", oidc={"issuer": provider.issuer, "audience": external, "claims": {"groups": "support"}})
+        url = ready(kube, "a")["status"]["url"]
+        member, stranger = (Gateway(url, provider.token(external, groups=[group])) for group in ("support", "sales"))
+        assert [status_for(each, Host="mcp.example.test") for each in (member, stranger)] == [200, 401]
+        described = httpx2.get(f"{url}/.well-known/oauth-protected-resource/mcp", trust_env=False).json()
+        assert (described["resource"], described["authorization_servers"]) == (f"{external}/mcp", [provider.issuer])
+        kube.patch("McpAgent", "a", {"spec": {"enabled": False}})
+        eventually(lambda: status_for(member) == 401)
 
 
 def test_only_an_agent_that_may_use_all_of_a_server_gets_its_credentials(kube, operator):
@@ -92,10 +112,6 @@ def test_a_users_own_immutable_secrets_are_used_as_they_are(kube, operator):
 
 
 def test_tokens_outlast_a_restart_and_the_shared_one_can_be_turned_off(kube, start_operator):
-    def status_for(gateway):
-        headers = {"Authorization": f"Bearer {gateway.token}"}
-        return httpx2.post(gateway.route(), json=PING, headers=headers, trust_env=False).status_code
-
     operator = start_operator()
     kube.profile(sharedToken=False)
     kube.agent("a")
