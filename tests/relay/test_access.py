@@ -1,6 +1,5 @@
 """Who is let in, what a bad request is told, and what is recorded about a call."""
 
-import asyncio
 import json
 import logging
 import time
@@ -72,15 +71,6 @@ async def test_a_gateway_on_loopback_takes_the_host_of_its_external_url(stage):
     assert await status(stage, "/mcp", Host=hosts[0], Origin="https://mcp.example.test") == 403
     stage.admit({})
     assert [await status(stage, "/mcp", Host=host) for host in hosts] == [403] * 4
-
-
-@pytest.mark.parametrize("ending", ["\n", "\r", "x" * 20_000], ids=["newline", "return", "too-long"])
-async def test_a_token_in_a_malformed_header_is_not_logged(stage, caplog, ending):
-    reader, writer = await asyncio.open_connection("127.0.0.1", stage.gateway.port)
-    writer.write(f"POST /mcp HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}{ending}\r\n\r\n".encode())
-    assert b" 400 " in await reader.readline()
-    writer.close()
-    assert TOKEN not in caplog.text
 
 
 @pytest.mark.parametrize(

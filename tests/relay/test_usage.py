@@ -10,6 +10,7 @@ from aiohttp import web
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
+from mcp_operator.contract.config import GatewayConfig, ProfileConfig
 from mcp_operator.contract.usage import OTHER, UsageReport
 from mcp_operator.demo.processes import free_port
 from mcp_operator.relay import limits
@@ -98,6 +99,14 @@ async def test_a_resource_is_counted_without_what_may_be_a_credential(stage, usa
     for uri in ("file:///a", "db://host/b?key=private", "db://me:private@host/c"):
         assert "result" in await two.request("resources/read", {"uri": uri})
     assert [each.name for each in (await usage()).counts] == ["file:///a", "db://host/b?", OTHER]
+
+
+async def test_the_local_runner_reports_on_a_namespace_called_shares(stage):
+    profile = ProfileConfig(name="default", tokens=[], servers={}, usage_token=USAGE_TOKEN)
+    stage.gateway.configure("shares", GatewayConfig(profiles={"/shares/default": profile}))
+    url = f"{stage.origin}/shares/default/usage"
+    async with stage.http.get(url, headers={"Authorization": f"Bearer {USAGE_TOKEN}"}) as reply:
+        assert reply.status == 200
 
 
 @pytest.mark.parametrize("usage_token", [USAGE_TOKEN, ""])

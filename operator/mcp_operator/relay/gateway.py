@@ -10,7 +10,6 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
 from aiohttp import web
-from aiohttp.log import server_logger
 
 from mcp_operator.api.base import Body
 from mcp_operator.api.names import SEARCH_PATH, server_of_key
@@ -20,7 +19,7 @@ from mcp_operator.contract.report import Report
 from mcp_operator.contract.sharing import SHARES_PATH
 from mcp_operator.relay import limits
 from mcp_operator.relay.downstream import resource_metadata, telemetry
-from mcp_operator.relay.downstream.audit import RejectionLog, hide_malformed_request, record_call
+from mcp_operator.relay.downstream.audit import RejectionLog, record_call
 from mcp_operator.relay.downstream.auth import Unauthenticated, bearer_matches
 from mcp_operator.relay.downstream.callers import Caller, Principal
 from mcp_operator.relay.downstream.endpoint import Endpoint
@@ -80,7 +79,6 @@ class Relay:
         """An empty host means every address, of both families. Raises OSError if the port is taken."""
         _allow_many_sockets()
         self._on_loopback = is_loopback(host)
-        server_logger.addFilter(hide_malformed_request)
         self._http = web.Server(
             self._handle,
             access_log=None,
@@ -221,7 +219,7 @@ class Relay:
                 route, caller = await self._admit_with_new_keys(request, error)
             response = await self._endpoint.serve(route, caller, request)
         except Rejection as rejection:
-            other = self._describe_resource(request) or (rejection.status == 404 and self._report_usage(request))
+            other = self._describe_resource(request) or (rejection.status != 403 and self._report_usage(request))
             response = other or self._reject(request, rejection, caller)
         if self.closing:
             response.force_close()

@@ -5,8 +5,6 @@ import time
 from collections import Counter
 from datetime import UTC, datetime
 
-from aiohttp.http import HttpProcessingError
-
 from mcp_operator.relay import limits
 from mcp_operator.relay.downstream.call import Call
 from mcp_operator.relay.downstream.callers import Caller
@@ -90,11 +88,3 @@ class RejectionLog:
         if self._left_out:
             line["left_out"], self._left_out = self._left_out, 0
         self._call_log.add(line)
-
-
-def hide_malformed_request(record: logging.LogRecord) -> bool:
-    """A filter for aiohttp's log, which quotes a header that it can't parse, such as a token with a line break."""
-    if record.exc_info and isinstance(error := record.exc_info[1], HttpProcessingError):
-        record.msg = f"{record.msg}: it is not valid HTTP ({type(error).__name__})"
-        record.exc_info, record.levelno, record.levelname = None, logging.WARNING, "WARNING"
-    return True
