@@ -51,6 +51,12 @@ def test_the_operator_reads_what_the_values_say_of_generated_pods(monkeypatch):
     assert settings.network_policies.operator_labels == one(documents, "Deployment")["spec"]["selector"]["matchLabels"]
 
 
+@pytest.mark.parametrize("tag", [20260131, 1234567, "0.2.0-rc1"])
+def test_a_tag_is_used_as_it_is_written_even_if_yaml_reads_it_as_a_number(tag):
+    [container] = one(rendered(image={"tag": tag}), "Deployment")["spec"]["template"]["spec"]["containers"]
+    assert container["image"] == f"mcp-operator:{tag}"
+
+
 @pytest.mark.parametrize("values", [{"namespace": ["a"]}, {"namespaces": ["team-*"]}, {"pods": {"env": {"A": 1}}}])
 def test_a_mistyped_value_is_refused_by_name(values):
     done = helm("template", CHART, "--kube-version=1.34.0", values=values)

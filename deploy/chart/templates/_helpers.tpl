@@ -1,5 +1,7 @@
 {{- define "mcp-operator.image" -}}
-{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion -}}
+{{- /* Helm reads a number in a values file as a float, and would print 20260131 as 2.0260131e+07. */ -}}
+{{ .Values.image.repository }}:{{ kindIs "float64" $tag | ternary (int64 $tag) $tag }}
 {{- end -}}
 
 {{- define "mcp-operator.labels" -}}
