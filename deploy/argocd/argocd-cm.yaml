@@ -11,7 +11,7 @@ data:
     end
     local ready = conditions.Ready or {reason = "Connecting"}
     -- A Secret, ConfigMap or McpProfile may be on its way, and Degraded would fail the sync that brings it.
-    local waiting = {Connecting = true, Progressing = true, Progressing = true, UnresolvedReference = true, NoSuchProfile = true}
+    local waiting = {Connecting = true, Progressing = true, UnresolvedReference = true, NoSuchProfile = true}
     local status = "Degraded"
     if ready.status == "True" then
       status = "Healthy"
