@@ -109,7 +109,7 @@ class ServerUpdater:
             if (
                 paced
                 and not has_candidate
-                and (draining or not await self._take_turn(here, report, works, may_overlap))
+                and (draining or not await self._take_turn(resolved, here, report, works, may_overlap))
             ):
                 return Versions(await self._hold(version, resolved, objects))
 
@@ -132,9 +132,11 @@ class ServerUpdater:
                 raise
             return Versions(Refusal(error.reason, error.message), self._previous(resolved, serving))
 
-    async def _take_turn(self, slot: Workload, report: Report | None, works: bool, overlaps: bool) -> bool:
-        """A server on which its gateways have no report waits, as it could neither prove the change nor fail it."""
-        is_known = not works or (report and report.reason == Reason.CONNECTED)
+    async def _take_turn(
+        self, resolved: ResolvedServer, slot: Workload, report: Report | None, works: bool, overlaps: bool
+    ) -> bool:
+        """A server that isn't connected, or is going to sleep, waits: it could neither prove the change nor fail it."""
+        is_known = not works or (resolved.running and report and report.reason == Reason.CONNECTED)
         return bool(is_known or self._pacer.is_updating(slot)) and await self._pacer.admit(slot, works, overlaps)
 
     async def _replace(self, version: ServerVersion, resolved: ResolvedServer, objects: NamespacedObjects) -> Versions:

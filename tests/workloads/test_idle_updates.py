@@ -1,0 +1,73 @@
+"""An idle server and a change from the install. The test plays the gateway, which can't reach a pod without a node."""
+
+import random
+import threading
+from contextlib import ExitStack, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from mcp_operator.api.conditions import Reason
+from mcp_operator.contract.idle import IdleReport, IdleState
+from mcp_operator.contract.report import Report
+from mcp_operator.relay.report_stream import ReportEntry
+from mcp_operator.workloads.workload import RELAY_PORT
+from tests.support.conditions import wait_for
+from tests.support.kube import manifest
+from tests.support.operator import Operator
+from tests.support.replicas import READY, Replica, run_pod
+from tests.support.waiting import consistently, eventually
+
+CANDIDATE = "a-mcp-server-b"
+
+
+@contextmanager
+def reporting(address, report):
+    """Streams what `report` returns, as a gateway's reports on the server `a`."""
+    closed = threading.Event()
+
+    class Stream(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            with suppress(ConnectionError):
+                while not closed.wait(0.1):
+                    self.wfile.write(ReportEntry(key="a", report=report()).model_dump_json().encode() + b"\n")
+
+    with ThreadingHTTPServer((address, RELAY_PORT), Stream) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield
+        finally:
+            closed.set()
+            server.shutdown()
+
+
+def test_a_server_that_is_going_to_sleep_takes_its_turn_only_once_it_is_wanted(cluster, cluster_admin, tmp_path):
+    kube, settings = cluster_admin.within("idle-paced"), tmp_path / "pods.yaml"
+    address = "127.{}.{}.{}".format(*random.SystemRandom().sample(range(1, 255), 3))
+    idle = IdleReport(state=IdleState.UNUSED, snapshot="lists")
+
+    def routed():
+        return Replica.config(kube).upstreams["a"]
+
+    def report():
+        return Report(revision=routed().revision, reason=Reason.CONNECTED, tools=(), idle=idle)
+
+    kube.create(manifest("Namespace", kube.namespace))
+    settings.write_text("image: ours")
+    operator = Operator(cluster, f"--pod-settings={settings}", namespaces=[kube.namespace], runner="pods")
+    with ExitStack() as stack:
+        stack.callback(operator.close)
+        operator.start()
+        kube.server("a", command="x", idleTimeout="1m")
+        run_pod(kube, "a-mcp-server", "server")
+        eventually(routed)
+        stack.enter_context(reporting(address, report))
+        run_pod(kube, "default-mcp-gateway", "gateway", READY | {"podIP": address})
+        wait_for(kube, "a")
+        sleep = eventually(lambda: routed().idle.sleep)
+
+        settings.write_text("{image: ours, server: {resources: {limits: {memory: 2Gi}}}}")
+        operator.restart()
+        consistently(lambda: not kube.find("Deployment", CANDIDATE), 2, 0.2)
+        idle = IdleReport(state=IdleState.WANTED, sleep=sleep)
+        assert eventually(lambda: kube.get("Deployment", CANDIDATE))["spec"]["replicas"] == 1
