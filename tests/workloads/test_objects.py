@@ -152,6 +152,17 @@ def test_the_workload_goes_when_its_server_is_disabled_remote_or_deleted(kube, s
     eventually(lambda: not any(kube.find(kind, NAME) for kind in KINDS))
 
 
+def test_a_workload_that_was_restored_without_its_owner_goes_too(kube, pods_operator):
+    kube.server("a", command="x")
+    made(kube)
+    pods_operator.stop()
+    for kind in KINDS:
+        kube.patch(kind, NAME, {"metadata": {"ownerReferences": None}})
+    kube.server("a", command="x", enabled=False)
+    pods_operator.start()
+    eventually(lambda: not any(kube.find(kind, NAME) for kind in KINDS))
+
+
 @pytest.mark.parametrize("kind", ["Secret", "Service", "Deployment"])
 def test_an_object_of_the_same_name_is_never_taken_over_or_removed(kube, kind):
     theirs = kube.create(foreign(kind))

@@ -15,8 +15,14 @@ from mcp_operator.api.conditions import Reason, ReasonedError
 from mcp_operator.contract.config import CONFIG_FILE
 from mcp_operator.controller.context import ControllerContext
 from mcp_operator.controller.runtime.pods.cache import WorkloadCache
-from mcp_operator.controller.runtime.pods.diagnosis import refusal
-from mcp_operator.controller.runtime.pods.observed import RESTARTED_AT, TEMPLATE_HASH, ObservedObject, pod_annotations
+from mcp_operator.controller.runtime.pods.diagnosis import is_policy_denial, refusal
+from mcp_operator.controller.runtime.pods.observed import (
+    RESTARTED_AT,
+    TEMPLATE_HASH,
+    ObservedObject,
+    pod_annotations,
+    workload_key,
+)
 from mcp_operator.controller.runtime.pods.refresher import VolumeRefresher
 from mcp_operator.kube.client import ApiError
 from mcp_operator.kube.data import encode_data, secret_data
@@ -141,8 +147,12 @@ class WorkloadApplier:
             await self._remove(workload, kind)
 
     async def _remove(self, workload: Workload, kind: Kind) -> None:
+        """One that was restored from a backup has no owner, so garbage collection would never remove it."""
         known = self._workloads.objects[kind].get(workload.namespace, workload.name)
-        if known and workload.owner.metadata.uid in known.owners:
+        if not known:
+            return
+        is_labelled = known.workload == workload_key(workload.namespace, workload.labels)
+        if workload.owner.metadata.uid in known.owners or (is_labelled and not known.owners):
             await self._kube.delete(kind, workload.namespace, workload.name, preconditions={"uid": known.uid})
 
     def _is_current(self, workload: Workload, kind: Kind, wanted: Mapping[Kind, Body]) -> bool:
