@@ -25,16 +25,39 @@ def failing_webhook(kube, resource, condition, probe):
         "sideEffects": "None",
     }
 
-    def refused():
-        try:
-            probe()
-        except KubeError as error:
-            return error.status == 500
-        return False
-
     kube.create(manifest("ValidatingWebhookConfiguration", kube.namespace, apiVersion=VERSION, webhooks=[webhook]))
     try:
-        eventually(refused)
+        eventually(lambda: _is_refused(probe, 500))
         yield
     finally:
         kube.delete("ValidatingWebhookConfiguration", kube.namespace)
+
+
+@contextmanager
+def denying_policy(kube, resource, probe):
+    """A ValidatingAdmissionPolicy denies every update of `resource`, with its default status of 422."""
+    rule = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": [resource]}
+    here = {"matchLabels": {"kubernetes.io/metadata.name": kube.namespace}}
+    specs = {
+        "validatingadmissionpolicies": {
+            "matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
+            "validations": [{"expression": "false"}],
+        },
+        "validatingadmissionpolicybindings": {"policyName": kube.namespace, "validationActions": ["Deny"]},
+    }
+    for plural, spec in specs.items():
+        kube.request("POST", f"/apis/{VERSION}/{plural}", {"metadata": {"name": kube.namespace}, "spec": spec})
+    try:
+        eventually(lambda: _is_refused(probe, 422))
+        yield
+    finally:
+        for plural in specs:
+            kube.request("DELETE", f"/apis/{VERSION}/{plural}/{kube.namespace}")
+
+
+def _is_refused(write, status):
+    try:
+        write()
+    except KubeError as error:
+        return error.status == status
+    return False

@@ -39,6 +39,8 @@ TOKEN_KEY = "token"
 RETRY_SECONDS = 10  # for changes that no watch reports, such as a freed quota or a deleted foreign object
 # Without it the API server would drop a mistyped field of a podTemplate in silence.
 STRICT_VALIDATION = {"fieldManager": names.MANAGER, "fieldValidation": "Strict"}
+# Where an invalid field of each kind comes from.
+_SOURCES = {DEPLOYMENTS: "the spec or its podTemplate", NETWORK_POLICIES: "the install's pods.networkPolicies"}
 
 
 class WorkloadApplier:
@@ -206,13 +208,13 @@ class WorkloadApplier:
         try:
             yield
         except ApiError as error:
-            if error.status in (400, 413, 422):
-                message = f"The API server refuses the {kind.name}. Correct the spec or its podTemplate: {error}"
-                raise ReasonedError(Reason.INVALID_INPUT, message) from error
-            if error.status == 403:
+            if error.status == 403 or is_policy_denial(error.message):
                 self._workloads.recheck(workload, RETRY_SECONDS)
-                problem = refusal(f"The {kind.name} {workload.name}", error.message)
+                problem = refusal(f"The {kind.name} {workload.name}", error.message, has_template=kind == DEPLOYMENTS)
                 raise ReasonedError(Reason.POD_NOT_READY, f"{problem.message} ({problem.detail})") from error
+            if error.status in (400, 413, 422):
+                message = f"The API server refuses the {kind.name}. Correct {_SOURCES.get(kind, 'the spec')}: {error}"
+                raise ReasonedError(Reason.INVALID_INPUT, message) from error
             raise
 
 

@@ -11,6 +11,7 @@ from mcp_operator.workloads.entrypoint import ENTRYPOINT_CONTAINER
 
 _PULL_FAILURES = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError"}
 _START_FAILURES = {"CreateContainerConfigError", "CreateContainerError", "RunContainerError"}
+_POLICY_DENIAL = re.compile(r"admission webhook \S+ denied the request|ValidatingAdmissionPolicy .* denied request")
 _PULL_PREAMBLE = re.compile(r'^(Back-off pulling image "[^"]*"(: )?)?(ErrImagePull: )?')
 
 
@@ -30,23 +31,43 @@ class Crash:
 
 
 def deployment_problem(deployment: Body) -> PodProblem | None:
-    conditions = {each["type"]: each for each in deployment.get("status", {}).get("conditions") or []}
+    """Of its current spec. Its conditions go on describing an earlier one for a while."""
+    status = deployment.get("status", {})
+    if status.get("observedGeneration") != deployment["metadata"].get("generation"):
+        return None
+    conditions = {each["type"]: each for each in status.get("conditions") or []}
     if conditions.get("ReplicaFailure", {}).get("status") == "True":
-        return refusal("The pod", conditions["ReplicaFailure"].get("message", ""))
-    if conditions.get("Progressing", {}).get("reason") == "ProgressDeadlineExceeded":
+        return refusal("The pod", conditions["ReplicaFailure"].get("message", ""), has_template=True)
+    progress = conditions.get("Progressing", {})
+    # With Recreate, a ReplicaSet's timeout stays until its pod has stopped and the next ReplicaSet is made.
+    is_outdated = progress.get("message", "").startswith("ReplicaSet") and not status.get("updatedReplicas")
+    if progress.get("reason") == "ProgressDeadlineExceeded" and not is_outdated:
         return PodProblem(
             "The pod hasn't become ready in five minutes. `kubectl describe pod` shows what it waits for."
         )
     return None
 
 
-def refusal(what: str, message: str) -> PodProblem:
+def is_policy_denial(message: str) -> bool:
+    """An admission policy chooses its own HTTP status, so only the message tells its denial from an invalid object."""
+    return bool(_POLICY_DENIAL.search(message))
+
+
+def refusal(what: str, message: str, *, has_template: bool) -> PodProblem:
+    """Why the API server didn't admit an object. `has_template` says whether the podTemplate goes into it."""
     detail = re.sub(r'^\S+ "[^"]*" is forbidden: ', "", message)
-    if "violates PodSecurity" in detail:
-        return PodProblem(f"{what} breaks the namespace's Pod Security level. Correct the podTemplate.", detail)
-    if "quota" in detail:
-        return PodProblem(f"{what} doesn't fit the namespace's quota. Raise it, or change the podTemplate.", detail)
-    return PodProblem(f"{what} was refused by the API server. Correct the podTemplate, or the policy at fault.", detail)
+    or_template = ", or change the podTemplate" if has_template else ""
+    if "because it is being terminated" in detail:
+        why = "can't be created, because its namespace is being deleted."
+    elif re.match(r'User "[^"]*" cannot ', detail):
+        why = "can't be written with the operator's role. Give it the rules that the chart has."
+    elif "violates PodSecurity" in detail:
+        why = "breaks the namespace's Pod Security level. Correct the podTemplate."
+    elif re.search(r"(exceeded|failed|insufficient) quota", detail):
+        why = f"doesn't fit the namespace's quota. Raise it{or_template}."
+    else:
+        why = f"was refused by the API server. Correct the policy at fault{or_template}."
+    return PodProblem(f"{what} {why}", detail)
 
 
 def pod_problem(pod: Body) -> PodProblem | None:

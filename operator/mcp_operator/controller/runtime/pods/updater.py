@@ -123,7 +123,7 @@ class ServerUpdater:
                 if current:
                     return Versions(current, self._previous(resolved, serving))
 
-            untouched = paced and not change.process
+            untouched = not change.process and (paced or not change.pod)
             if draining:
                 return Versions(await self._apply(version, resolved, objects))
             return await self._replace(version, resolved, objects)
