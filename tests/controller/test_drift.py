@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.admission import failing_webhook
 from tests.support.conditions import condition, wait_for
 from tests.support.gateway import Gateway
 from tests.support.healing import FILE, HEAL, backups, drifted, edit, heal, settled
@@ -87,8 +88,20 @@ def test_a_file_that_was_there_first_is_not_touched(kube):
 def test_a_deleted_config_map_is_made_again_with_a_warning(kube, original):
     kube.delete("ConfigMap", "default-mcp")
     eventually(lambda: kube.rendered() == original)
-    assert [event["type"] for event in kube.events("default", "Recreated")] == ["Warning"]
+    assert [event["type"] for event in eventually(lambda: kube.events("default", "Recreated"))] == ["Warning"]
     assert not kube.events("default", "DriftDetected")
+
+
+def test_a_config_map_that_cannot_be_made_again_is_not_said_to_be(kube, original):
+    def probe():
+        kube.apply(manifest("ConfigMap", "probe"))
+
+    with failing_webhook(kube, "configmaps", "request.operation != 'DELETE'", probe):
+        kube.delete("ConfigMap", "default-mcp")
+        wait_for(kube, "default", "Rendered", False, "WriteFailed", kind="McpProfile")
+        assert not kube.events("default", "Recreated")
+    eventually(lambda: kube.events("default", "Recreated"))
+    assert kube.rendered() == original
 
 
 def test_a_replace_that_strips_the_metadata_is_adopted_again_and_is_no_drift(kube, kubectl):

@@ -143,6 +143,27 @@ def test_a_namespace_deletes_with_the_operator_stopped(kube, start_operator):
     eventually(lambda: kube.find("Namespace", kube.namespace) is None)
 
 
+def test_deleting_a_namespace_logs_no_warning(kube, operator):
+    kube.secret("key", value="hush")
+    kube.server("a", **stdio(), env={"KEY": "cred:key/value"})
+    kube.server("shared", **stdio(), share=[{"namespaces": ["other"]}])
+    kube.agent("a")
+    for kind, name in (("McpServer", "a"), ("McpServer", "shared"), ("McpAgent", "a")):
+        wait_for(kube, name, kind=kind)
+    before = len(operator.records())
+
+    # The namespace controller begins after 5 s, and takes the kinds in any order. This is the worst one.
+    kube.delete("Namespace", kube.namespace)
+    kube.delete("ConfigMap")
+    kube.delete("Secret")
+    wait_for(kube, "a", reason="UnresolvedReference")
+    kube.delete("McpProfile")
+    eventually(lambda: not kube.list("McpServer"))
+
+    about_it = [record for record in operator.records()[before:] if kube.namespace in str(record)]
+    assert [record for record in about_it if record["level"].lower() != "info"] == []
+
+
 def test_a_standby_writes_nothing_and_a_paused_leader_never_writes_again(kube, start_operator):
     port = free_port()
     leader = start_operator("--leader-elect", f"--health-address=127.0.0.1:{port}")

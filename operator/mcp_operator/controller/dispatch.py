@@ -39,8 +39,7 @@ class Dispatcher:
         except LeaseLost:
             raise
         except Exception as error:  # noqa: BLE001  # one key's failure must not stop the others
-            _log_failure(key, error)
-            metrics.RECONCILE_ERRORS.labels(key.kind).inc()
+            _report_failure(key, error)
             self._retry(key, error)
         else:
             self._queue.reset_failures(key)
@@ -59,8 +58,12 @@ class Dispatcher:
         return sum(key.kind == kind for key in self._queue.backlog())
 
 
-def _log_failure(key: Key, error: Exception) -> None:
+def _report_failure(key: Key, error: Exception) -> None:
     extra = {"fields": {"key": str(key)}}
+    if isinstance(error, ApiError) and error.namespace_terminating:
+        log.debug("the namespace is being deleted", extra=extra)
+        return
+    metrics.RECONCILE_ERRORS.labels(key.kind).inc()
     if isinstance(error, StaleReadError | ApiError):
         conflict = isinstance(error, StaleReadError) or error.status == 409
         log.log(logging.DEBUG if conflict else logging.WARNING, "reconcile will be retried: %s", error, extra=extra)

@@ -54,13 +54,15 @@ class NamespaceReconciler:
         state = self._state
         servers = state.servers.in_namespace(namespace).values()
         if state.profiles.get(namespace, names.DEFAULT_PROFILE) or not any(
-            names.DEFAULT_PROFILE in server.spec.profiles for server in servers
+            names.DEFAULT_PROFILE in each.spec.profiles and not each.metadata.deletion_timestamp for each in servers
         ):
             return True
         empty = {"metadata": {"name": names.DEFAULT_PROFILE, "namespace": namespace}, "spec": {}}
         try:
             state.profiles.put(await self._context.kube.apply(PROFILES, empty), notify=False)
         except ApiError as error:
+            if error.namespace_terminating:  # it is planned all the same, so that its deleted servers are stopped
+                return False
             if error.transient:
                 raise
             log.warning("can't create the profile %s/%s: %s", namespace, names.DEFAULT_PROFILE, error)

@@ -42,7 +42,7 @@ class ApiError(Exception):
         super().__init__(message)
         self.status = status
         self.message = message
-        self.causes = causes or []  # for 422: {field, reason, message}
+        self.causes = causes or []  # each has a field, a reason and a message
         self.retry_after = retry_after
 
     @classmethod
@@ -59,9 +59,14 @@ class ApiError(Exception):
         return self.status in (NO_ANSWER, 429, 502, 503, 504)
 
     @property
+    def namespace_terminating(self) -> bool:
+        """Whether nothing can be created because the namespace is being deleted."""
+        return any(cause.get("reason") == "NamespaceTerminating" for cause in self.causes)
+
+    @property
     def transient(self) -> bool:
-        """Whether a retry with fresh data may succeed."""
-        return self.overloaded or self.status == 409
+        """Whether it passes with nobody's help: a retry may succeed, or find that nothing is left to do."""
+        return self.overloaded or self.status == 409 or self.namespace_terminating
 
 
 class StaleReadError(Exception):

@@ -45,15 +45,19 @@ class EventRecorder:
             "lastTimestamp": now,
             "count": 1,
         }
+        failure = None
         try:
             if occasion and await self._kube.get(EVENTS, about.namespace, name):
                 return
-            fields = {"kind": about.kind, "namespace": about.namespace, "name": about.name, "reason": reason}
-            log.log(logging.INFO if severity == "Normal" else logging.WARNING, message, extra={"fields": fields})
             await self._kube.create(EVENTS, event)
         except ApiError as error:
-            if error.status != 409:
-                log.warning("can't post an Event on %s/%s: %s", about.namespace, about.name, error)
+            if error.namespace_terminating:  # failures are expected while its objects are deleted
+                return
+            failure = error
+        fields = {"kind": about.kind, "namespace": about.namespace, "name": about.name, "reason": reason}
+        log.log(logging.INFO if severity == "Normal" else logging.WARNING, message, extra={"fields": fields})
+        if failure and failure.status != 409:
+            log.warning("can't post an Event on %s/%s: %s", about.namespace, about.name, failure)
 
 
 def timestamp(*, precise: bool = False) -> str:

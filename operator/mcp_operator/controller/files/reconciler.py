@@ -145,9 +145,6 @@ class FileReconciler:
         profile, events = seen.profile, self._context.events
         if seen.config_map.forgotten:
             return self._unwritten(profile, seen.drift, verdicts.forgotten(profile))
-        if not seen.config_map.found and self._last_written(profile)[0]:
-            message = f"The ConfigMap {seen.config_map.name} was deleted, and is made again."
-            await events.warning(profile, "Recreated", message)
 
         fault = seen.hand_written.fault
         if seen.drift and profile.spec.drift_policy == "Overwrite" and not fault:
@@ -182,6 +179,9 @@ class FileReconciler:
     async def _write_config_map(self, seen: Inspection, receipt: str = "") -> None:
         if await seen.config_map.write(seen.wanted, receipt):
             self._history(seen.profile).rewrites += 1
+        if not seen.config_map.found and self._last_written(seen.profile)[0]:
+            message = f"The ConfigMap {seen.config_map.name} was deleted, and has been created again."
+            await self._context.events.warning(seen.profile, "Recreated", message)
 
     def _last_written(self, profile: McpProfile) -> tuple[str, tuple[str, ...]]:
         files = self._history(profile).outcome
