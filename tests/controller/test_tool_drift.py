@@ -15,6 +15,7 @@ from mcp_operator.controller.resolve import ResolvedServer
 from mcp_operator.workloads.gateway_config import gateway_config
 from mcp_operator.workloads.workload import Workload
 from tests.servers.simple import tool
+from tests.support.admission import failing_webhook
 from tests.support.conditions import condition, wait_for
 from tests.support.gateway import Gateway
 from tests.support.healing import heal
@@ -112,6 +113,18 @@ def test_a_version_bump_needs_approval_which_a_profile_can_give_for_all(operator
 
     heal(kube, "accept-tools")
     wait_for(kube, "a", "ToolsDrifted", False)
+
+
+def test_an_approval_for_a_whole_profile_says_when_it_could_not_be_stored(operator, kube, tools):
+    serve(kube, tools, "--notify", onChange="Withhold")
+    write_tools(tools, *LATER)
+    tools_drifted(kube)
+
+    guarded = "request.name in ['probe', 'a-mcp-tools']"
+    with failing_webhook(kube, "configmaps", guarded, lambda: kube.apply(manifest("ConfigMap", "probe"))):
+        heal(kube, "accept-tools")
+    assert not kube.events("default", "Healed")
+    assert "The tools of a were not approved" in kube.events("default", "HealRefused")[0]["message"]
 
 
 def test_pinned_tools_are_withheld_by_default_and_no_annotation_changes_them(operator, kube, tools):

@@ -1,7 +1,5 @@
 """What each mode of the heal annotation does."""
 
-from contextlib import suppress
-
 from mcp_operator.api import names
 from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.base import Status
@@ -114,9 +112,14 @@ class Healer:
 
     async def _accept_all(self, profile: McpProfile, receipt: str, objects: NamespacedObjects) -> str:
         plan = self._state.namespace(profile.namespace).plan.profiles.get(profile.name)
-        done = []
+        done, failures = [], []
         for server in plan.members if plan else ():
-            with suppress(ReasonedError):  # its tools are pinned, or not listed yet
+            try:
                 done.append(await (await Baseline.read(server, objects)).accept("", receipt))
+            except ReasonedError as error:
+                if error.reason == Reason.WRITE_FAILED:  # otherwise its tools are pinned, or not listed yet
+                    failures.append(f"The tools of {server.name} were not approved. {error.message}")
             self._state.connections_changed(server.namespace, [server.name])
+        if failures:
+            raise ReasonedError(Reason.WRITE_FAILED, " ".join(filter(None, [*failures, *done])))
         return " ".join(filter(None, done))
