@@ -32,7 +32,7 @@ class ToolChurn:
     tools: frozenset[str]
     changes: int = 0
     next_write_at: float = 0
-    held_back: bool = False  # whether a change has yet to be stored
+    held_back: bool = False  # whether this reconcile has a change that is yet to be stored
 
     @property
     def delay(self) -> float:
@@ -76,8 +76,6 @@ class Baseline:
         verdicts = {tool.name: tool.allowed for tool in listed}
         new = ToolRecord(baseline=baseline, current=current).with_verdicts(verdicts, old)
         changed = frozenset(name for name, _ in current.items() ^ old.current.items()) if old else frozenset()
-        if churn:
-            churn.held_back = False
         if old and _owner_uid(self._found) == self._server.metadata.uid:
             if new == old:
                 return churn

@@ -56,6 +56,8 @@ class ServerReconciler(Reconciler[McpServer]):
         admission = self._state.admission(server)
         if not admission:
             return WAITING_FOR_PLAN
+        if churn := self._churn.get(request.key):
+            churn.held_back = False  # a server that has stopped lists no tools, so nothing is left to store
         profiles = self._state.profiles_named(server.namespace, admission.profiles)
         restart = _restart_time(server, profiles)
         try:
