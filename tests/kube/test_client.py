@@ -1,11 +1,11 @@
-"""What the client makes of an address that isn't an API server, such as a proxy's sign-in page."""
+"""What the client makes of a name that can't be in a URL, and of an address that isn't an API server."""
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from mcp_operator.kube.client import NO_ANSWER, ApiError, KubeClient
-from mcp_operator.kube.config import ClusterConfig
+from mcp_operator.kube.config import ClusterConfig, load_cluster_config
 from mcp_operator.kube.credentials import ClusterCredential, CredentialCache
 from mcp_operator.kube.kinds import SERVERS
 from mcp_operator.kube.kubeconfig import ClusterEntry
@@ -31,3 +31,14 @@ async def test_a_reply_from_something_else_is_an_api_error(status, content_type,
                 with pytest.raises(ApiError, match=message) as raised:
                     await attempt()
                 assert raised.value.status == reported
+
+
+@pytest.mark.parametrize("name", ["", ".", ".."])
+async def test_a_name_that_would_address_something_else_is_refused(cluster, kube, name):
+    kube.server("kept", command="x")
+    async with KubeClient(await load_cluster_config(str(cluster.kubeconfig))) as api:
+        for attempt in (api.get, api.delete):
+            with pytest.raises(ApiError, match="not a valid name") as raised:
+                await attempt(SERVERS, kube.namespace, name)
+            assert raised.value.status == 400
+    assert kube.get("McpServer", "kept")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import httpx2
 import psutil
+import pytest
 
 from mcp_operator.demo.processes import Child
 from mcp_operator.panel.app import STATIC
@@ -41,6 +42,12 @@ def test_it_opens_a_browser_on_loopback_and_finishes_a_write_before_it_stops(clu
         posting = pool.submit(Panel(http, address, tmp_path).post, servers)
         eventually(lambda: kube.list("Lease") or posting.done())
         assert (child.stop(timeout=90), posting.result().status_code, len(specs(kube))) == (0, 200, 30)
+
+
+@pytest.mark.parametrize("name", [".", ".."])
+def test_a_name_that_a_url_would_resolve_is_a_bad_request(panel, name):
+    response = panel.request("GET", "/api/panel/tools", params={"server": name})
+    assert (response.status_code, response.json()["error"]) == (400, f'"{name}" is not a valid name.')
 
 
 def test_a_port_in_use_is_explained(panel, cluster):

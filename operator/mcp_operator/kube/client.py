@@ -102,7 +102,7 @@ class KubeClient:
 
     async def get(self, kind: Kind, namespace: str, name: str) -> Body | None:
         try:
-            return await self.request("GET", kind.path(namespace, name))
+            return await self.request("GET", _object_path(kind, namespace, name))
         except ApiError as error:
             if error.status == 404:
                 return None
@@ -150,13 +150,13 @@ class KubeClient:
     ) -> Body:
         """A mapping is a merge patch, and a list is a JSON patch."""
         content_type = JSON_PATCH if isinstance(patch, list) else MERGE_PATCH
-        path = kind.path(namespace, name, subresource)
+        path = _object_path(kind, namespace, name, subresource)
         return await self.request("PATCH", path, patch, query=self._write_options(), content_type=content_type)
 
     async def delete(self, kind: Kind, namespace: str, name: str, *, preconditions: Body | None = None) -> None:
         """An object that doesn't exist counts as deleted."""
         try:
-            await self.request("DELETE", kind.path(namespace, name), {"preconditions": preconditions or {}})
+            await self.request("DELETE", _object_path(kind, namespace, name), {"preconditions": preconditions or {}})
         except ApiError as error:
             if error.status != 404:
                 raise
@@ -205,6 +205,9 @@ class KubeClient:
         seconds: float | None = REQUEST_SECONDS,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A successful reply, to read as a stream. Every failure is an ApiError."""
+        for segment in path.split("/"):
+            if segment in (".", ".."):  # a URL resolves these, so the request would be for something else
+                raise _invalid_name(segment)
         try:
             await self.cluster_config.credentials.get()  # a sign-in may take longer than `seconds`
             async with self._session.request(
@@ -235,7 +238,17 @@ def _with_type_meta(kind: Kind, body: Body) -> Body:
 
 
 def _path_of(kind: Kind, body: Body) -> str:
-    return kind.path(body["metadata"].get("namespace", ""), body["metadata"]["name"])
+    return _object_path(kind, body["metadata"].get("namespace", ""), body["metadata"]["name"])
+
+
+def _object_path(kind: Kind, namespace: str, name: str, subresource: str = "") -> str:
+    if not name:  # the request would be for all objects of the kind
+        raise _invalid_name(name)
+    return kind.path(namespace, name, subresource)
+
+
+def _invalid_name(name: str) -> ApiError:
+    return ApiError(400, f'"{name}" is not a valid name.')
 
 
 def _encode(body: object, content_type: str) -> bytes:
