@@ -156,7 +156,7 @@ def test_deleting_a_namespace_logs_no_warning(kube, operator):
     kube.delete("Namespace", kube.namespace)
     kube.delete("ConfigMap")
     kube.delete("Secret")
-    wait_for(kube, "a", reason="UnresolvedReference")
+    eventually(lambda: not (left := kube.find("McpServer", "a")) or left["status"]["state"] == "error")
     kube.delete("McpProfile")
     eventually(lambda: not kube.list("McpServer"))
 

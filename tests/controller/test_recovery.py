@@ -163,6 +163,24 @@ def test_a_heal_that_fails_is_retried_and_meanwhile_a_server_can_still_be_disabl
     eventually(lambda: Gateway.of(kube).token != first.token)
 
 
+def test_a_server_can_be_disabled_while_its_profiles_secrets_cannot_be_created(operator, kube):
+    kube.server("a", **stdio())
+    kube.agent("agent")
+    wait_for(kube, "a")
+    wait_for(kube, "agent", kind="McpAgent")
+    gateway = Gateway(Gateway.of(kube).url, kube.secret_values("agent-mcp-agent")["MCP_GATEWAY_TOKEN"])
+    guarded = "request.operation != 'DELETE' && request.name in ['probe', 'default-mcp-env', 'default-mcp-usage']"
+
+    with failing_webhook(kube, "secrets", guarded, lambda: kube.secret("probe", key="value")):
+        kube.delete("Secret", "default-mcp-env")
+        kube.delete("Secret", "default-mcp-usage")
+        wait_for(kube, "default", "GatewayReady", False, "WriteFailed", kind="McpProfile")
+        assert gateway.tool_names()
+        kube.server("a", **stdio(), enabled=False)
+        wait_for(kube, "a", reason="Disabled")
+        assert gateway.tool_names() == []
+
+
 def test_an_invalid_profile_keeps_its_gateway_pods_and_can_still_cut_an_agent_off(
     kube, newer_crd, start_operator, tmp_path
 ):

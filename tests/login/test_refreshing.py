@@ -143,3 +143,23 @@ def test_the_local_runner_stores_a_refresh_before_it_stops(kube, url, person, pr
     operator.start()
     assert eventually(lambda: Gateway.of(kube).answers("a", "whoami")) == "ada"
     assert {each["error"] for each in refreshes(provider)} == {None}
+
+
+def test_a_login_is_refreshed_while_the_agents_secret_cannot_be_written(
+    kube, url, person, provider, pods, start_pods_operator
+):
+    start_pods_operator()
+    provider.set(lifetime=LIFETIME)
+    kube.server("a", url=url, oauth=LOGIN)
+    person.login("a", "--no-wait")
+    pods.start("one")
+    wait_for(kube, "a")
+
+    kube.patch("Secret", "default-mcp-env", {"immutable": True})
+    kube.secret("key", value="hush")
+    kube.server("b", command="x", runIn="Agent", env={"KEY": "cred:key/value"})
+    wait_for(kube, "default", "GatewayReady", False, "WriteFailed", kind="McpProfile")
+
+    before = len(refreshes(provider))
+    eventually(lambda: len(refreshes(provider)) >= before + 3, timeout=30)
+    assert pods.serving["one"].text("a", "whoami") == "ada"

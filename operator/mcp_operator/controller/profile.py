@@ -7,7 +7,7 @@ from mcp_operator.api import names
 from mcp_operator.api.base import Condition, Status
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.profile import McpProfile, McpProfileStatus
-from mcp_operator.contract.config import ProfileConfig, Token, Upstream
+from mcp_operator.contract.config import ProfileConfig, Upstream
 from mcp_operator.controller.context import ControllerContext
 from mcp_operator.controller.files.reconciler import FileReconciler
 from mcp_operator.controller.heal.healer import Healer
@@ -19,7 +19,7 @@ from mcp_operator.controller.result import WAITING_FOR_PLAN, Done, Requeue, Resu
 from mcp_operator.controller.runtime.runner import Runner
 from mcp_operator.controller.state import LoadedLayer
 from mcp_operator.controller.status.profile import profile_status
-from mcp_operator.controller.tokens import provide_credentials, provide_tokens, provide_usage_token, read_tokens
+from mcp_operator.controller.tokens import provide_credentials, provide_shared_token, provide_usage_token, read_tokens
 from mcp_operator.kube.client import ApiError
 from mcp_operator.kube.kinds import SECRETS
 from mcp_operator.kube.reference_cache import NamespacedObjects
@@ -61,7 +61,7 @@ class ProfileReconciler(Reconciler[McpProfile]):
             refusal = invalid_profile(profile)
             self._files.hold(profile, plan, refusal)
             # Disabling an agent or a server must still reach the gateway.
-            await self._run_gateway(profile, plan, await read_tokens(profile, objects, self._context.events), objects)
+            await self._run_gateway(profile, plan, objects)
             self._state.set_routed(profile.namespace, profile.name, ())
             return Stalled(refusal.reason, refusal.message)
         hand_written = self._state.namespace(profile.namespace).layers[profile.name]
@@ -138,20 +138,35 @@ class ProfileReconciler(Reconciler[McpProfile]):
     ) -> Condition:
         """Sets up the agents' Secret and the gateway. Returns GatewayReady."""
         try:
-            tokens = await provide_tokens(profile, plan.context.gateway_url, objects, self._context.events)
-            ready = await self._run_gateway(profile, plan, tokens, objects)
+            try:
+                await provide_shared_token(profile, plan.context.gateway_url, objects)
+            except ApiError:  # disabling an agent or a server must still reach the gateway
+                await self._run_gateway(profile, plan, objects)
+                raise
+            ready = await self._run_gateway(profile, plan, objects)
             await provide_credentials(profile, plan, hand_written, objects)
         except ApiError as error:
             if error.transient:
                 raise
-            self._state.set_routed(profile.namespace, profile.name, ())  # its servers' statuses can't wait for this
             message = f"Can't set up the gateway and its Secret, and will try again: {error.message}"
             return Condition.of(ConditionType.GATEWAY_READY, False, Reason.WRITE_FAILED, message)
         return ready or profile.status.condition(ConditionType.GATEWAY_READY) or STARTING
 
     async def _run_gateway(
-        self, profile: McpProfile, plan: ProfilePlan, tokens: tuple[Token, ...], objects: NamespacedObjects
+        self, profile: McpProfile, plan: ProfilePlan, objects: NamespacedObjects
     ) -> Condition | None:
+        """Returns GatewayReady, or None while that isn't known."""
+        try:
+            return await self._configure_gateway(profile, plan, objects)
+        except ApiError as error:
+            if not error.transient:  # its servers' statuses can't wait for this
+                self._state.set_routed(profile.namespace, profile.name, ())
+            raise
+
+    async def _configure_gateway(
+        self, profile: McpProfile, plan: ProfilePlan, objects: NamespacedObjects
+    ) -> Condition | None:
+        tokens = await read_tokens(profile, objects, self._context.events)
         known = self._state.namespace(profile.namespace).upstreams
         routes, stopped, upstreams = {}, {}, {}
         for server in plan.members:

@@ -36,14 +36,11 @@ _RETIRED = TypeAdapter(dict[str, FiniteFloat])  # each token's expiry
 TokenOwner = McpProfile | McpAgent
 
 
-async def provide_tokens(
-    profile: McpProfile, gateway_url: str, objects: NamespacedObjects, events: EventRecorder
-) -> tuple[Token, ...]:
-    """The profile's shared tokens. A user may have provided the current one."""
+async def provide_shared_token(profile: McpProfile, gateway_url: str, objects: NamespacedObjects) -> None:
+    """Generates one, unless the Secret has one, which may be a user's own."""
     found = await objects.get(SECRETS, _env_secret(profile))
     if not _token_in(found):  # any other write comes after the gateway's, so that its failure can't hold that up
         await _save_env(profile, found, _with_token(found) | _url(found, gateway_url), objects)
-    return await read_tokens(profile, objects, events)
 
 
 async def provide_agent_secret(
@@ -70,9 +67,9 @@ async def provide_usage_token(profile: McpProfile, objects: NamespacedObjects) -
     try:
         await objects.save(SECRETS, found, {"metadata": owned_by(profile, name, "usage", found), "data": data})
     except ApiError as error:
-        if error.status != 403:  # such as a full quota, which must not keep the gateway from its configuration
+        if error.transient and not error.namespace_terminating:
             raise
-        return ""
+        return ""  # a full quota or a policy must not keep the gateway from its configuration
     return token
 
 

@@ -143,9 +143,10 @@ class LoginReconciler:
         target = upstream.target if isinstance(upstream, Upstream) and not self._closing else None
         return target if isinstance(target, HttpTarget) and target.login and target.login.id == login.id else None
 
-    def _profiles(self, key: Key) -> list[str]:
-        routed = self._context.state.namespace(key.namespace).routed
-        return [profile for profile, servers in routed.items() if key.name in servers]
+    def _profiles(self, key: Key) -> tuple[str, ...]:
+        """From the plan, as a gateway goes on serving while its profile is invalid or can't be written."""
+        admission = self._context.state.namespace(key.namespace).plan.admissions.get(key.name)
+        return admission.profiles if admission else ()
 
 
 def _refresh_delay(login: Login, wanted: bool) -> float:
