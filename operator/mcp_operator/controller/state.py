@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 from mcp_operator.api import names
 from mcp_operator.api.agent import McpAgent
 from mcp_operator.api.base import Body, Condition, Resource
+from mcp_operator.api.heal import heal_value
 from mcp_operator.api.profile import Drift, McpProfile
 from mcp_operator.api.server import McpServer
 from mcp_operator.contract.config import AgentConfig, ProfileConfig, Token, Upstream
@@ -66,7 +67,7 @@ class FilesOutcome:
 
 @dataclass
 class NamespaceState:
-    """Each mapping is by the resource's name."""
+    """What the reconcilers have worked out for one namespace. Each mapping is by the resource's name."""
 
     plan: NamespacePlan = field(default_factory=NamespacePlan)
     layers: dict[str, LoadedLayer] = field(default_factory=dict)
@@ -279,7 +280,7 @@ class StateStore:
             self._replan(old, new)
             return
         key = Key("server", new.namespace, new.name)
-        self.enqueue(key, Priority.HIGH if _heal(old) != _heal(new) else None)
+        self.enqueue(key, Priority.HIGH if heal_value(old) != heal_value(new) else None)
         if old.status != new.status:  # its profiles' counts are updated once, after the waiting servers
             for profile in new.spec.profiles:
                 self.enqueue(Key("profile", new.namespace, profile), Priority.LOW, after=RECOUNT_SECONDS)
@@ -309,7 +310,7 @@ class StateStore:
     def _agent_changed(self, old: McpAgent | None, new: McpAgent | None) -> None:
         self._note_restored_heal(old, new)
         edited = not old or not new or _planned_from(old) != _planned_from(new)
-        urgent = old and (not new or edited or _heal(old) != _heal(new))
+        urgent = old and (not new or edited or heal_value(old) != heal_value(new))
         for agent in filter(None, (old, new)):
             self.enqueue(Key("agent", agent.namespace, agent.name), Priority.HIGH if urgent else None)
             if edited:  # new agents may come by the thousand, and are configured together
@@ -327,12 +328,8 @@ class StateStore:
         same = old and new and old.metadata.uid == new.metadata.uid
         if old and not same:
             self._restored_heals.pop(old.metadata.uid, None)
-        if new and not same and new.status.observed_generation < 1 and _heal(new):
-            self._restored_heals[new.metadata.uid] = _heal(new)
-
-
-def _heal(resource: Resource) -> str:
-    return resource.metadata.annotations.get(names.HEAL, "")
+        if new and not same and new.status.observed_generation < 1 and heal_value(new):
+            self._restored_heals[new.metadata.uid] = heal_value(new)
 
 
 def _planned_from(resource: Resource) -> tuple[str, int, str]:
