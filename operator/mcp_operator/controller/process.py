@@ -14,6 +14,7 @@ from mcp_operator.controller.files.disk import DiskPaths
 from mcp_operator.controller.health import serve_health
 from mcp_operator.controller.manager import Manager
 from mcp_operator.controller.runtime.runner import Runner
+from mcp_operator.controller.served_namespaces import ServedNamespaces
 from mcp_operator.kube.client import KubeClient
 from mcp_operator.kube.config import ClusterConfig
 from mcp_operator.kube.leader_election import LeaderElector
@@ -48,7 +49,11 @@ async def run_operator(cluster_config: ClusterConfig, settings: OperatorOptions)
 async def _operate(cluster_config: ClusterConfig, settings: OperatorOptions) -> None:
     async with AsyncExitStack() as stack:
         kube = await stack.enter_async_context(KubeClient(cluster_config))
-        context = ControllerContext(kube, settings.scope)
+        served = ServedNamespaces(kube, settings.scope)
+        if settings.health_address:  # without a liveness probe, a namespace that is left out would stay so
+            await served.start()
+            stack.callback(asyncio.create_task(served.run()).cancel)
+        context = ControllerContext(kube, served.scope)
         controller = Manager(context, settings.make_runner(context), settings.disk)
         elector = None
         if settings.leader_elect:  # on a client of its own, which the guard on writes doesn't cover
@@ -56,7 +61,7 @@ async def _operate(cluster_config: ClusterConfig, settings: OperatorOptions) -> 
                 await stack.enter_async_context(KubeClient(cluster_config)),
                 cluster_config.namespace,
                 MANAGER,
-                settings.scope,
+                served.scope,
             )
 
         def unready() -> list[str]:
@@ -64,7 +69,7 @@ async def _operate(cluster_config: ClusterConfig, settings: OperatorOptions) -> 
             return [] if controller.started or is_standby else ["the first listing isn't complete"]
 
         def stuck() -> list[str]:
-            return controller.faults() if controller.started else []
+            return served.faults + (controller.faults() if controller.started else [])
 
         if settings.health_address:
             await stack.enter_async_context(serve_health(*settings.health_address, live=stuck, ready=unready))
