@@ -2,7 +2,7 @@
 
 import pytest
 
-from mcp_operator.controller.runtime.pods.diagnosis import deployment_problem, refusal
+from mcp_operator.controller.runtime.pods.diagnosis import deployment_problem, pod_problem, refusal
 from tests.support.admission import denying_policy
 from tests.support.conditions import wait_for
 from tests.support.replicas import Replica, run_pod
@@ -41,6 +41,16 @@ def test_a_policy_that_denies_an_object_leaves_the_server_routed_and_is_retried(
         assert "ValidatingAdmissionPolicy" in message and "podTemplate" not in message
         assert Replica.config(kube).upstreams == {"a": routed}
     eventually(lambda: len(kube.get("NetworkPolicy", NAME)["spec"]["ingress"][0]["from"]) == 2)
+    wait_for(kube, "a", reason="Connecting")
+
+
+@pytest.mark.parametrize(
+    ("cause", "advice"),
+    [("1 Too many pods", "is full"), ("1 node(s) didn't have free ports for the requested pod ports", "hostPort")],
+)
+def test_a_full_node_is_not_blamed_on_the_node_selector(cause, advice):
+    condition = {"reason": "Unschedulable", "message": f"0/1 nodes are available: {cause}."}
+    assert advice in pod_problem({"status": {"conditions": [condition]}}).message
 
 
 @pytest.mark.parametrize("failure", [TIMED_OUT, NO_ACCOUNT])

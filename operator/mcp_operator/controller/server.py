@@ -50,6 +50,7 @@ class ServerReconciler(Reconciler[McpServer]):
         self._healer = healer
         self._debouncer = context.debouncer
         self._churn: dict[Key, ToolChurn] = {}  # only of servers whose tools have changed
+        self._refused: set[Key] = set()  # servers that had no upstream, and have had no report since
 
     async def reconcile(self, request: ReconcileRequest[McpServer]) -> Result:
         server, objects = request.resource, request.objects
@@ -102,6 +103,7 @@ class ServerReconciler(Reconciler[McpServer]):
         self._state.forget_upstream(key.namespace, key.name)
         self._shares.forget(key)
         self._churn.pop(key, None)
+        self._refused.discard(key)
 
     def unfinished(self, resource: McpServer, reason: Reason, message: str) -> Status:
         # After a restart its profiles wait for every server's upstream. One that fails must not keep them waiting.
@@ -208,6 +210,7 @@ class ServerReconciler(Reconciler[McpServer]):
                 if server.name in routed and not versions.previous:
                     return Waiting(f"the gateway of profile {name} to drop the server")
             self._debouncer.forget(key)
+            self._refused.add(key)
             return ConnectionStatus(upstream.reason, upstream.message)
         if outage := owner_outage(server, self._state):
             return outage
@@ -234,11 +237,12 @@ class ServerReconciler(Reconciler[McpServer]):
                 Reason.RECONCILE_FAILED,
             )
             was_idle = earlier and earlier.reason == Reason.IDLE  # a pod that stops or starts changes the upstream
-            standing = earlier if ran and (not last or was_idle) and as_admitted else None
+            standing = earlier if ran and (not last or was_idle) and as_admitted and key not in self._refused else None
             if self._debouncer.awaits_report(key, upstream.startup_timeout_ms / 1000 if standing else 0):
                 return standing or Waiting(FIRST_REPORT)
             return CONNECTING
 
+        self._refused.discard(key)
         report = self._debouncer.steady(key, report)
         connection = await self._record_tools(request, report, upstream)
         if not connection:

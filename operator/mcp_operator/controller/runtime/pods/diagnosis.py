@@ -105,6 +105,10 @@ def _scheduling_problem(detail: str) -> PodProblem:
         message = "No node can run the pod with its volumes. Check their zones, and the podTemplate's scheduling."
     elif "Insufficient" in detail:
         message = "No node can run the pod. Lower its resources or loosen its scheduling in the podTemplate."
+    elif "Too many pods" in detail:
+        message = "No node can run the pod: each that suits it is full. Add a node, or remove pods."
+    elif "free ports" in detail:
+        message = "No node can run the pod: its hostPort is taken. Change that in the podTemplate, or add a node."
     else:
         message = "No node can run the pod. Check the podTemplate's nodeSelector, affinity and tolerations."
     return PodProblem(message, detail)
