@@ -13,6 +13,10 @@ from tests.support.waiting import eventually
 READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
 
 
+def loopback_address():
+    return "127.{}.{}.{}".format(*random.SystemRandom().sample(range(1, 255), 3))
+
+
 def run_pod(kube, deployment, name, status=READY):
     template = eventually(lambda: kube.get("Deployment", deployment))["spec"]["template"]
     pod = manifest("Pod", name) | template | {"metadata": template["metadata"] | {"name": name}}
@@ -28,7 +32,7 @@ class Replica:
     def __init__(self, kube, folder, profile="default"):
         self.kube, self.folder, self.name = kube, folder, folder.name
         self.gateway = names.gateway_workload(profile)
-        self.address = "127.{}.{}.{}".format(*random.SystemRandom().sample(range(1, 255), 3))
+        self.address = loopback_address()
         folder.mkdir()
         self.refresh_volume()
         self.child = Child([CLI, "gateway", f"--config={folder}", f"--host={self.address}"], folder / "log")

@@ -1,6 +1,5 @@
-"""An idle server and a change from the install. The test plays the gateway, which can't reach a pod without a node."""
+"""When an idle server is updated and woken. The tests play the gateway, which can't reach a pod without a node."""
 
-import random
 import threading
 from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -13,10 +12,10 @@ from mcp_operator.workloads.workload import RELAY_PORT
 from tests.support.conditions import wait_for
 from tests.support.kube import manifest
 from tests.support.operator import Operator
-from tests.support.replicas import READY, Replica, run_pod
+from tests.support.replicas import READY, Replica, loopback_address, run_pod
 from tests.support.waiting import consistently, eventually
 
-CANDIDATE = "a-mcp-server-b"
+NAME, CANDIDATE = "a-mcp-server", "a-mcp-server-b"
 
 
 @contextmanager
@@ -43,7 +42,7 @@ def reporting(address, report):
 
 def test_a_server_that_is_going_to_sleep_takes_its_turn_only_once_it_is_wanted(cluster, cluster_admin, tmp_path):
     kube, settings = cluster_admin.within("idle-paced"), tmp_path / "pods.yaml"
-    address = "127.{}.{}.{}".format(*random.SystemRandom().sample(range(1, 255), 3))
+    address = loopback_address()
     idle = IdleReport(state=IdleState.UNUSED, snapshot="lists")
 
     def routed():
@@ -59,7 +58,7 @@ def test_a_server_that_is_going_to_sleep_takes_its_turn_only_once_it_is_wanted(c
         stack.callback(operator.close)
         operator.start()
         kube.server("a", command="x", idleTimeout="1m")
-        run_pod(kube, "a-mcp-server", "server")
+        run_pod(kube, NAME, "server")
         eventually(routed)
         stack.enter_context(reporting(address, report))
         run_pod(kube, "default-mcp-gateway", "gateway", READY | {"podIP": address})
@@ -71,3 +70,36 @@ def test_a_server_that_is_going_to_sleep_takes_its_turn_only_once_it_is_wanted(c
         consistently(lambda: not kube.find("Deployment", CANDIDATE), 2, 0.2)
         idle = IdleReport(state=IdleState.WANTED, sleep=sleep)
         assert eventually(lambda: kube.get("Deployment", CANDIDATE))["spec"]["replicas"] == 1
+
+
+def test_a_woken_server_is_not_dialled_while_its_service_may_lead_to_the_last_pod(kube):
+    address = loopback_address()
+    idle = IdleReport(state=IdleState.UNUSED, snapshot="lists")
+
+    def routed():
+        return Replica.config(kube).upstreams["a"]
+
+    def report():
+        return Report(revision=routed().revision, reason=Reason.CONNECTED, tools=(), idle=idle)
+
+    def replicas():
+        return kube.get("Deployment", NAME)["spec"]["replicas"]
+
+    kube.server("a", image="theirs", port=9000, idleTimeout="1m")
+    run_pod(kube, NAME, "last")
+    eventually(routed)
+    with reporting(address, report):
+        run_pod(kube, "default-mcp-gateway", "gateway", READY | {"podIP": address})
+        sleep = eventually(lambda: routed().idle.sleep)
+        idle = IdleReport(state=IdleState.ASLEEP, sleep=sleep)
+        eventually(lambda: replicas() == 0)
+        kube.patch("Pod", "last", {"metadata": {"finalizers": ["example.com/slow-to-stop"]}})
+        kube.delete("Pod", "last")
+
+        idle = IdleReport(state=IdleState.WANTED, sleep=sleep)
+        eventually(replicas)
+        run_pod(kube, NAME, "next")
+        consistently(lambda: routed().idle.sleep == sleep, 1, 0.1)
+        ready = dict.fromkeys(("replicas", "readyReplicas", "availableReplicas"), 1)
+        kube.patch("Deployment", NAME, {"status": ready}, subresource="status")
+        eventually(lambda: routed().idle.sleep != sleep)

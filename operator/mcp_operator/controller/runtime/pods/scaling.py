@@ -22,7 +22,7 @@ def wanted_replicas(workloads: WorkloadCache, resolved: ResolvedServer, version:
 
 
 def may_connect(workloads: WorkloadCache, server: McpServer, upstream: Upstream) -> bool:
-    """A Service with no ready pod routes to a terminating one.
+    """A Service with no ready pod routes to a terminating one, and may still do so just after the next is ready.
 
     A gateway may dial a bridge early, which saves the time that its configuration takes to arrive. A hosted server's
     connection is tied to its pod, and would be made twice.
@@ -30,6 +30,8 @@ def may_connect(workloads: WorkloadCache, server: McpServer, upstream: Upstream)
     workload = workload_at(server, upstream)
     deployment = workloads.deployment(workload)
     if not deployment or not deployment.replicas:
+        return False
+    if workloads.terminating_pods(workload) and not deployment.available:
         return False
     if any(pod.ready for pod in workloads.current_pods(workload)):
         return True
