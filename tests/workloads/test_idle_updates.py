@@ -18,10 +18,17 @@ from tests.support.waiting import consistently, eventually
 NAME, CANDIDATE = "a-mcp-server", "a-mcp-server-b"
 
 
+def routed(kube):
+    return Replica.config(kube).upstreams["a"]
+
+
 @contextmanager
-def reporting(address, report):
-    """Streams what `report` returns, as a gateway's reports on the server `a`."""
-    closed = threading.Event()
+def gateway(kube, idle):
+    """A gateway's pod, which reports the server `a` as connected, and in the state that `idle` returns."""
+    address, closed = loopback_address(), threading.Event()
+
+    def report():
+        return Report(revision=routed(kube).revision, reason=Reason.CONNECTED, tools=(), idle=idle())
 
     class Stream(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -34,6 +41,7 @@ def reporting(address, report):
     with ThreadingHTTPServer((address, RELAY_PORT), Stream) as server:
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:
+            run_pod(kube, "default-mcp-gateway", "gateway", READY | {"podIP": address})
             yield
         finally:
             closed.set()
@@ -42,14 +50,7 @@ def reporting(address, report):
 
 def test_a_server_that_is_going_to_sleep_takes_its_turn_only_once_it_is_wanted(cluster, cluster_admin, tmp_path):
     kube, settings = cluster_admin.within("idle-paced"), tmp_path / "pods.yaml"
-    address = loopback_address()
     idle = IdleReport(state=IdleState.UNUSED, snapshot="lists")
-
-    def routed():
-        return Replica.config(kube).upstreams["a"]
-
-    def report():
-        return Report(revision=routed().revision, reason=Reason.CONNECTED, tools=(), idle=idle)
 
     kube.create(manifest("Namespace", kube.namespace))
     settings.write_text("image: ours")
@@ -59,11 +60,10 @@ def test_a_server_that_is_going_to_sleep_takes_its_turn_only_once_it_is_wanted(c
         operator.start()
         kube.server("a", command="x", idleTimeout="1m")
         run_pod(kube, NAME, "server")
-        eventually(routed)
-        stack.enter_context(reporting(address, report))
-        run_pod(kube, "default-mcp-gateway", "gateway", READY | {"podIP": address})
+        eventually(lambda: routed(kube))
+        stack.enter_context(gateway(kube, lambda: idle))
         wait_for(kube, "a")
-        sleep = eventually(lambda: routed().idle.sleep)
+        sleep = eventually(lambda: routed(kube).idle.sleep)
 
         settings.write_text("{image: ours, server: {resources: {limits: {memory: 2Gi}}}}")
         operator.restart()
@@ -73,24 +73,16 @@ def test_a_server_that_is_going_to_sleep_takes_its_turn_only_once_it_is_wanted(c
 
 
 def test_a_woken_server_is_not_dialled_while_its_service_may_lead_to_the_last_pod(kube):
-    address = loopback_address()
     idle = IdleReport(state=IdleState.UNUSED, snapshot="lists")
-
-    def routed():
-        return Replica.config(kube).upstreams["a"]
-
-    def report():
-        return Report(revision=routed().revision, reason=Reason.CONNECTED, tools=(), idle=idle)
 
     def replicas():
         return kube.get("Deployment", NAME)["spec"]["replicas"]
 
     kube.server("a", image="theirs", port=9000, idleTimeout="1m")
     run_pod(kube, NAME, "last")
-    eventually(routed)
-    with reporting(address, report):
-        run_pod(kube, "default-mcp-gateway", "gateway", READY | {"podIP": address})
-        sleep = eventually(lambda: routed().idle.sleep)
+    eventually(lambda: routed(kube))
+    with gateway(kube, lambda: idle):
+        sleep = eventually(lambda: routed(kube).idle.sleep)
         idle = IdleReport(state=IdleState.ASLEEP, sleep=sleep)
         eventually(lambda: replicas() == 0)
         kube.patch("Pod", "last", {"metadata": {"finalizers": ["example.com/slow-to-stop"]}})
@@ -99,7 +91,7 @@ def test_a_woken_server_is_not_dialled_while_its_service_may_lead_to_the_last_po
         idle = IdleReport(state=IdleState.WANTED, sleep=sleep)
         eventually(replicas)
         run_pod(kube, NAME, "next")
-        consistently(lambda: routed().idle.sleep == sleep, 1, 0.1)
+        consistently(lambda: routed(kube).idle.sleep == sleep, 1, 0.1)
         ready = dict.fromkeys(("replicas", "readyReplicas", "availableReplicas"), 1)
         kube.patch("Deployment", NAME, {"status": ready}, subresource="status")
-        eventually(lambda: routed().idle.sleep != sleep)
+        eventually(lambda: routed(kube).idle.sleep != sleep)
