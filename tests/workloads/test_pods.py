@@ -15,6 +15,7 @@ from mcp_operator.workloads.bridge import bridge_pod
 from mcp_operator.workloads.gateway import gateway_pod
 from mcp_operator.workloads.gateway_config import gateway_config
 from mcp_operator.workloads.hosted import HostedCommand, hosted_pod
+from mcp_operator.workloads.merge import merge
 from mcp_operator.workloads.pod import can_overlap
 from mcp_operator.workloads.settings import PodSettings
 
@@ -59,6 +60,12 @@ def test_a_pod_template_adds_to_the_pod_and_keeps_the_rest():
     assert main(pod)["securityContext"]["capabilities"] == {"drop": ["ALL"]}
     assert main(pod)["securityContext"]["readOnlyRootFilesystem"] is False
     assert "runAsUser" not in pod["spec"]["securityContext"] and pod["spec"]["securityContext"]["runAsNonRoot"]
+
+
+def test_a_port_is_matched_by_its_number_and_protocol():
+    ports = [{"containerPort": 53}, {"containerPort": 53, "protocol": "UDP"}]
+    under, over = ({"ports": each} for each in (ports, [{"containerPort": 53, "protocol": "TCP", "name": "dns"}]))
+    assert merge(under, over)["ports"] == [*over["ports"], ports[1]]
 
 
 @pytest.mark.parametrize("image", ["", "theirs"])

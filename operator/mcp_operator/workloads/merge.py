@@ -50,13 +50,19 @@ def _merge_items(field: str, under: list[Body], over: Any) -> list[Body]:
     key = _KEYS[field]
     if not (isinstance(over, list) and all(isinstance(item, dict) and _is_key(item.get(key)) for item in over)):
         raise _misshapen(f"{field} must be a list whose items each have a {key}")
-    items = {item[key]: item for item in under}
+    items = {_identity(field, item): item for item in under}
     for item in over:
+        identity = _identity(field, item)
         if field == "containers":
-            items[item[key]] = _merge_maps(items.get(item[key], {}), item)
+            items[identity] = _merge_maps(items.get(identity, {}), item)
         else:  # replaced whole, but an init container's own lists are checked
-            items[item[key]] = _merge_maps({}, item) if field == "initContainers" else item
+            items[identity] = _merge_maps({}, item) if field == "initContainers" else item
     return list(items.values())
+
+
+def _identity(field: str, item: Body) -> object:
+    key = item[_KEYS[field]]
+    return (key, str(item.get("protocol") or "TCP")) if field == "ports" else key
 
 
 def _is_key(value: object) -> bool:
