@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from mcp_operator.contract.config import GatewayConfig
 from mcp_operator.relay import limits
 from mcp_operator.relay.downstream.callers import Principal
 from tests.relay.agents import Agent, frames_of, until
@@ -80,6 +81,14 @@ async def test_turning_off_the_shared_token_ends_its_calls(stage):
     stage.admit({}, tokens=())
     assert "withdrawn" in refusal(await call)
     assert await status_of(shared) == 401
+
+
+async def test_deleting_a_profile_ends_its_calls_to_a_server_that_another_profile_keeps(stage):
+    await stage.serve(a=stage.puppet())
+    call = asyncio.create_task((await stage.agent()).play(stage.latch()[0]))
+    await until(lambda: stage.journal("tools/call"))
+    stage.gateway.configure("", GatewayConfig(upstreams=stage.upstreams))
+    assert "withdrawn" in refusal(await call)
 
 
 async def test_limits_say_when_to_retry_and_keep_the_session(stage, audit):

@@ -46,6 +46,10 @@ class Config(BaseModel):
     def unpack(cls, data: bytes) -> Self:
         return cls.model_validate_json(gzip.decompress(data))
 
+    def but(self, **changes: object) -> Self:
+        """A changed copy. `model_copy` would carry a cached revision along."""
+        return self.model_validate({name: getattr(self, name) for name in type(self).model_fields} | changes)
+
 
 class StdioTarget(Config):
     """A child process. `env` is added to the environment that the relay was told to pass on."""
@@ -153,10 +157,6 @@ class Upstream(Config):
     def with_settings_of(self, other: Self) -> Self:
         """This connection, with the other's values of the fields that change in place."""
         return self.but(**{name: getattr(other, name) for name in _IN_PLACE})
-
-    def but(self, **changes: object) -> Self:
-        """A changed copy. `model_copy` would carry the cached revision along."""
-        return self.model_validate({name: getattr(self, name) for name in type(self).model_fields} | changes)
 
 
 class Token(Config):

@@ -7,7 +7,6 @@ from mcp_operator.api.base import Body
 from mcp_operator.api.server import McpServer
 from mcp_operator.contract.config import (
     NO_FILTERS,
-    AgentConfig,
     GatewayConfig,
     NameFilter,
     ProfileConfig,
@@ -93,7 +92,7 @@ def _fit_agents(routes: ProfileConfig) -> ProfileConfig:
     largest = sorted(routes.agents, key=lambda name: -len(routes.agents[name].pack()))
 
     def without_rules(count: int) -> ProfileConfig:
-        cut = {name: AgentConfig(**routes.agents[name].model_dump(exclude={"access"})) for name in largest[:count]}
+        cut = {name: routes.agents[name].but(access=()) for name in largest[:count]}
         return routes.model_copy(update={"agents": routes.agents | cut})
 
     return without_rules(

@@ -66,7 +66,7 @@ class ServedProfile:
         return bool(changed) or filters_changed
 
     def close(self) -> None:
-        emptied = self.config.model_copy(update={"agents": {}, "shares": {}})
+        emptied = self.config.but(tokens=(), agents={}, shares={})
         self.authenticator.update(emptied, b"")
         self.shares.update(emptied, b"")
         for route in self._routes.values():
