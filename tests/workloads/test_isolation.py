@@ -3,10 +3,10 @@
 import base64
 
 from mcp_operator.contract.config import CONFIG_FILE, GatewayConfig
-from tests.support.admission import failing_webhook
+from tests.support.admission import denying_policy, failing_webhook
 from tests.support.conditions import condition, wait_for
 from tests.support.healing import heal
-from tests.support.waiting import eventually
+from tests.support.waiting import consistently, eventually
 
 
 def configuration(kube):
@@ -49,3 +49,22 @@ def test_a_webhook_that_fails_for_one_server_across_a_restart_affects_only_that_
 
     eventually(lambda: sorted(served(kube).servers) == ["a", "b"])
     wait_for(kube, "a", reason="Connecting")
+
+
+def test_a_server_is_not_called_disabled_while_its_gateway_cannot_be_told(kube, pods_operator):
+    def reason():
+        return condition(kube.get("McpServer", "a"), "Connected")["reason"]
+
+    kube.server("a", url="http://127.0.0.1:1/mcp")
+    wait_for(kube, "a", reason="Connecting")
+    eventually(lambda: served(kube).servers and kube.get("Deployment", "default-mcp-gateway"))
+    with denying_policy(kube, "secrets", lambda: kube.annotate("Secret", "default-mcp-gateway", "probe", "1")):
+        kube.server("a", url="http://127.0.0.1:1/mcp", enabled=False)
+        server = wait_for(kube, "a", "Serving", "Unknown", "GatewayUnavailable")
+        assert "Disabled by spec.enabled. The gateway of profile default can't be told" in server["status"]["message"]
+        pods_operator.stop()
+        pods_operator.start()
+        consistently(lambda: reason() == "GatewayUnavailable", 3)
+        assert list(served(kube).servers) == ["a"]
+    wait_for(kube, "a", reason="Disabled")
+    assert not served(kube).servers

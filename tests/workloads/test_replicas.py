@@ -1,10 +1,14 @@
 """Real gateways on loopback addresses stand for pods, and the test is their kubelet."""
 
 import base64
+import os
 import select
+import signal
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
 
+import httpx2
 import pytest
 from click.testing import CliRunner
 
@@ -103,3 +107,33 @@ def test_an_agent_is_ready_only_once_every_replica_has_loaded_it(kube, replicas)
     assert list(configured().issuer_keys) == ["https://kubernetes.default.svc"]
     kube.delete("McpAgent", "robot")
     eventually(lambda: not configured().issuer_keys)
+
+
+def test_disabling_an_agent_ends_its_open_call_on_a_replica_that_is_stopping(kube, replicas):
+    one = replicas[0]
+    origin = f"http://{one.address}:8080"
+    for name in ("cut", "kept"):
+        kube.agent(name)
+    eventually(lambda: len(Replica.config(kube).profiles[""].agents) == 2)
+    for replica in replicas:
+        replica.refresh_volume()
+    for name in ("cut", "kept"):
+        wait_for(kube, name, kind="McpAgent")
+    cut, kept = (Gateway(origin, Gateway.of_agent(kube, name).token) for name in ("cut", "kept"))
+
+    def post_policy(token):
+        return httpx2.post(f"{origin}/policy", headers={"Authorization": f"Bearer {token}"}, trust_env=False)
+
+    assert [post_policy(token).status_code for token in (kept.token, Replica.config(kube).state_token)] == [401, 409]
+    with ThreadPoolExecutor() as pool:
+        calls = [pool.submit(agent.call, "a", "sleep", {"seconds": 600}) for agent in (cut, kept)]
+        eventually(lambda: "mcp_gateway_open_calls 2.0" in httpx2.get(f"{origin}/metrics", trust_env=False).text)
+        kube.patch("Pod", one.name, {"metadata": {"finalizers": ["example.com/slow-to-stop"]}})
+        kube.delete("Pod", one.name)
+        os.kill(one.child.pid, signal.SIGTERM)
+
+        kube.agent("cut", enabled=False)
+        assert calls[0].result().content[0].text == "Access has been withdrawn from the McpAgent cut."
+        assert kept.text("a", "echo", {"text": "still served"}) == "still served"
+        assert not calls[1].done()
+        one.child.kill()

@@ -7,6 +7,7 @@ from mcp_operator.api import names
 from mcp_operator.api.base import Condition, Status
 from mcp_operator.api.conditions import ConditionType, Reason
 from mcp_operator.api.profile import McpProfile, McpProfileStatus
+from mcp_operator.api.server import McpServer
 from mcp_operator.contract.config import ProfileConfig, Upstream
 from mcp_operator.controller.context import ControllerContext
 from mcp_operator.controller.files.reconciler import FileReconciler
@@ -57,12 +58,14 @@ class ProfileReconciler(Reconciler[McpProfile]):
         plan = self._state.profile_plan(profile)
         if not plan:
             return WAITING_FOR_PLAN
+        if profile.name not in self._state.namespace(profile.namespace).routed:  # a gateway outlasts an operator
+            served = (each.name for each in plan.members if _may_be_served(each, profile))
+            self._state.set_routed(profile.namespace, profile.name, served)
         if profile.invalid:  # acting on the rest of its spec could undo what the invalid field asks for
             refusal = invalid_profile(profile)
             self._files.hold(profile, plan, refusal)
             # Disabling an agent or a server must still reach the gateway.
             await self._run_gateway(profile, plan, objects)
-            self._state.set_routed(profile.namespace, profile.name, ())
             return Stalled(refusal.reason, refusal.message)
         hand_written = self._state.namespace(profile.namespace).layers[profile.name]
         history = await self._history(request)
@@ -98,7 +101,7 @@ class ProfileReconciler(Reconciler[McpProfile]):
 
     def forget(self, key: Key) -> None:
         self._histories.pop(key, None)
-        self._state.set_routed(key.namespace, key.name, ())
+        self._state.set_routed(key.namespace, key.name, None)
         self._files.forget(key.namespace, key.name)
         self._runner.forget_gateway(key.namespace, key.name)
 
@@ -160,7 +163,7 @@ class ProfileReconciler(Reconciler[McpProfile]):
             return await self._configure_gateway(profile, plan, objects)
         except ApiError as error:
             if not error.transient:  # its servers' statuses can't wait for this
-                self._state.set_routed(profile.namespace, profile.name, ())
+                self._state.set_routes_stuck(profile)
             raise
 
     async def _configure_gateway(
@@ -199,9 +202,14 @@ class ProfileReconciler(Reconciler[McpProfile]):
         )
         candidates = self._state.namespace(profile.namespace).candidates
         unrouted = {names.candidate_key(name): candidates[name] for name in upstreams if name in candidates}
-        ready = await self._runner.run_gateway(profile, served, upstreams | unrouted, objects)
-        self._state.set_routed(profile.namespace, profile.name, upstreams)
-        return ready
+        return await self._runner.run_gateway(profile, served, upstreams | unrouted, objects)
+
+
+def _may_be_served(server: McpServer, profile: McpProfile) -> bool:
+    """By its stored status. That of the first release has no Serving."""
+    status = server.status
+    serving = status.condition(ConditionType.SERVING) or status.condition(ConditionType.CONNECTED)
+    return profile.name in status.profiles and not server.spec.in_agent and bool(serving and serving.status != "False")
 
 
 def _recount_delay(profile: McpProfile, status: McpProfileStatus, history: _ProfileHistory) -> float:

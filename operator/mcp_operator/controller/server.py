@@ -205,10 +205,8 @@ class ServerReconciler(Reconciler[McpServer]):
         """The connection of the current spec, whichever version serves."""
         key, server, upstream = request.key, request.resource, versions.current
         if isinstance(upstream, Refusal):
-            # A status that says Disabled must mean that the gateway has been told.
-            for name, routed in self._state.namespace(server.namespace).routed.items():
-                if server.name in routed and not versions.previous:
-                    return Waiting(f"the gateway of profile {name} to drop the server")
+            if not versions.previous and (still_routed := self._still_routed(server, upstream)):
+                return still_routed
             self._debouncer.forget(key)
             self._refused.add(key)
             return ConnectionStatus(upstream.reason, upstream.message)
@@ -251,6 +249,16 @@ class ServerReconciler(Reconciler[McpServer]):
         if admission.refusal:
             return ConnectionStatus(admission.refusal.reason, admission.refusal.message)
         return connection.after(earlier) if earlier and (not last or last.revision == report.revision) else connection
+
+    def _still_routed(self, server: McpServer, refusal: Refusal) -> ConnectionStatus | Waiting | None:
+        """A status that says Disabled must mean that every gateway has been told."""
+        for name, routed in self._state.namespace(server.namespace).routed.items():
+            if server.name in routed.names:
+                if not routed.stuck:
+                    return Waiting(f"the gateway of profile {name} to drop the server")
+                stuck = f"The gateway of profile {name} can't be told, and may still serve it. See that profile."
+                return ConnectionStatus(Reason.GATEWAY_UNAVAILABLE, f"{refusal.message} {stuck}")
+        return None
 
     async def _record_tools(
         self, request: ReconcileRequest[McpServer], report: Report, upstream: Upstream

@@ -65,6 +65,14 @@ class FilesOutcome:
     refused: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class RoutedServers:
+    """The servers that a profile's gateway was last given."""
+
+    names: frozenset[str]
+    stuck: bool = False  # a later configuration could not be written
+
+
 @dataclass
 class NamespaceState:
     """What the reconcilers have worked out for one namespace. Each mapping is by the resource's name."""
@@ -72,7 +80,7 @@ class NamespaceState:
     plan: NamespacePlan = field(default_factory=NamespacePlan)
     layers: dict[str, LoadedLayer] = field(default_factory=dict)
     files: dict[str, FilesOutcome] = field(default_factory=dict)
-    routed: dict[str, frozenset[str]] = field(default_factory=dict)  # the servers that a profile's gateway was given
+    routed: dict[str, RoutedServers] = field(default_factory=dict)  # by the profile's name
     upstreams: dict[str, Upstream | Refusal] = field(default_factory=dict)  # how to reach a server, or why not
     candidates: dict[str, Upstream] = field(default_factory=dict)  # next versions, which gateways prove and don't route
     agents: dict[str, AgentRecord] = field(default_factory=dict)
@@ -192,12 +200,19 @@ class StateStore:
             affected += set(files.refused).difference(before.refused)
         self.connections_changed(profile.namespace, affected)
 
-    def set_routed(self, namespace: str, profile: str, servers: Iterable[str]) -> None:
-        routed = self._namespaces[namespace].routed
-        before = routed.pop(profile, frozenset())
-        if now := frozenset(servers):
-            routed[profile] = now
-        self.connections_changed(namespace, before - now)
+    def set_routed(self, namespace: str, profile: str, servers: Iterable[str] | None) -> None:
+        """None is for a profile that is gone."""
+        routed, now = self._namespaces[namespace].routed, frozenset(servers or ())
+        before = routed.pop(profile, None)
+        if servers is not None:
+            routed[profile] = RoutedServers(now)
+        self.connections_changed(namespace, before.names - now if before else ())
+
+    def set_routes_stuck(self, profile: McpProfile) -> None:
+        routed = self._namespaces[profile.namespace].routed
+        if (before := routed.get(profile.name)) and not before.stuck:
+            routed[profile.name] = RoutedServers(before.names, stuck=True)
+            self.connections_changed(profile.namespace, before.names)
 
     def set_agent_tokens(self, agent: McpAgent, tokens: tuple[Token, ...]) -> None:
         record = self.agent_record(agent)

@@ -12,6 +12,7 @@ from mcp_operator.contract.config import (
     ToolPolicy,
     Upstream,
 )
+from mcp_operator.contract.policy_update import POLICY_PATH
 from mcp_operator.contract.report import Report
 from mcp_operator.relay.downstream.callers import Caller
 from mcp_operator.relay.downstream.profiles import ServedProfile
@@ -30,6 +31,7 @@ class Bridge(Program):
         super().__init__()
         self._entrypoint = entrypoint
         self.pages[wire.PATH] = self._tunnel
+        del self.pages[POLICY_PATH]  # policy is the gateway's job
         self._revision = ""
         self._open = False
         self._tunnels: set[Tunnel] = set()

@@ -24,6 +24,7 @@ from mcp_operator.contract.config import (
     GatewayConfig,
 )
 from mcp_operator.contract.login import TokenUpdate
+from mcp_operator.contract.policy_update import POLICY_PATH, PolicyUpdate
 from mcp_operator.contract.report import AGENT_PREFIX, Report
 from mcp_operator.relay.downstream import telemetry
 from mcp_operator.relay.downstream.auth import bearer_matches
@@ -53,6 +54,7 @@ class Program(Relay):
         self.pages = {"/healthz": self._healthz, "/readyz": self._readyz, "/metrics": self._metrics}
         self.pages["/state"] = self._state
         self.pages["/login"] = self._login
+        self.pages[POLICY_PATH] = self._policy
 
     def load(self, config: GatewayConfig) -> None:
         self._config = config
@@ -139,6 +141,18 @@ class Program(Relay):
         except ValidationError:
             raise Rejection(400, "This is not a token update.") from None
         return web.json_response(text=(await self.logins.update("", update)).model_dump_json(exclude_defaults=True))
+
+    async def _policy(self, request: web.BaseRequest) -> web.Response:
+        self._admit_operator(request)
+        if not self.closing:
+            raise Rejection(409, "This replica isn't stopping, and takes its policy from its Secret.")
+        try:
+            update = PolicyUpdate.unpack(await request.read())
+        except UNPACK_ERRORS:
+            raise Rejection(400, "This is not a policy update.") from None
+        assert self._config
+        self.load(update.applied_to(self._config))
+        return web.Response(status=204)
 
     def _admit_operator(self, request: web.BaseRequest) -> None:
         if not self._config or not bearer_matches(request.headers.get("Authorization", ""), self._config.state_token):

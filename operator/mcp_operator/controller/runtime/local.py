@@ -100,6 +100,7 @@ class LocalRunner:
             had = earlier.agents if earlier else {}
             loaded = (name for name, agent in routes.agents.items() if had.get(name) is not agent)
             self._context.state.agents_changed(profile.namespace, loaded)
+        self._context.state.set_routed(profile.namespace, profile.name, routes.servers.values())
         return Condition.of(ConditionType.GATEWAY_READY, True, Reason.READY)
 
     def forget_gateway(self, namespace: str, profile: str) -> None:

@@ -51,7 +51,10 @@ class Runner(Protocol):
     async def run_gateway(
         self, profile: McpProfile, routes: ProfileConfig, upstreams: dict[str, Upstream], objects: NamespacedObjects
     ) -> Condition | None:
-        """Returns GatewayReady, or None while that isn't known. `upstreams` is in order of precedence."""
+        """Tells the state store whether the gateway was given these routes. `upstreams` is in order of precedence.
+
+        Returns GatewayReady, or None while that isn't known.
+        """
 
     def forget_gateway(self, namespace: str, profile: str) -> None:
         """For a profile that is gone. Its objects go with their owner reference."""

@@ -17,6 +17,7 @@ from mcp_operator.controller.runtime.pods.applier import WorkloadApplier
 from mcp_operator.controller.runtime.pods.cache import WorkloadCache
 from mcp_operator.controller.runtime.pods.pacer import UpdatePacer
 from mcp_operator.controller.runtime.pods.replicas import GatewayReplicas
+from mcp_operator.controller.runtime.pods.stopping import PolicySender
 from mcp_operator.kube.data import is_own, secret_data
 from mcp_operator.kube.kinds import DISRUPTION_BUDGETS, SECRETS, SERVICES
 from mcp_operator.kube.reference_cache import NamespacedObjects
@@ -47,6 +48,7 @@ class GatewayWorkload:
         self._workload = Workload.of_gateway(profile)
         self._replicas = GatewayReplicas(http, self._reported, self._replicas_changed)
         self._stopping = GatewayReplicas(http, self._reported, lambda: None)  # their last calls may wake a server
+        self._policy_sender = PolicySender(http)
         self._members: frozenset[str] = frozenset()
         self._left_out: frozenset[str] = frozenset()
         self._agents: frozenset[str] = frozenset()
@@ -66,7 +68,7 @@ class GatewayWorkload:
     ) -> Condition:
         workload = self._workload = replace(Workload.of_gateway(profile), consumers=self._consumers(profile, routes))
         before = self._condition, self._left_out, self._without_access, self._is_changing
-        self._members, refused = frozenset(upstreams), None
+        self._members, refused, configured = frozenset(upstreams), None, False
         joined, self._agents = routes.agents.keys() - self._agents, frozenset(routes.agents)
         try:
             token = self.state_token = await applier.token(workload, objects)
@@ -74,12 +76,12 @@ class GatewayWorkload:
             fitted = config.profiles[""].agents
             self._without_access = frozenset(name for name, each in routes.agents.items() if fitted[name] is not each)
             self._left_out = self._members - config.upstreams.keys()
-            self._replicas.keep_only({*config.upstreams, *(AGENT_PREFIX + name for name in fitted)})
-            self._replicas.follow([pod for pod in self._workloads.pods(workload) if pod.ready], token)
-            self._stopping.follow([pod for pod in self._workloads.terminating_pods(workload) if pod.address], token)
+            self._follow_replicas(config)
             files, replicas = {CONFIG_FILE: config.pack()}, profile.spec.gateway.replicas
             if profile.invalid or self._workloads.deployment(workload):  # whatever is wrong with its next pod
                 await applier.configure(workload, objects, token, files)
+            configured = True
+            self._context.state.set_routed(profile.namespace, profile.name, routes.servers.values())
             if not profile.invalid:  # the field that can't be read may be its replicas or its podTemplate
                 if await self._may_update(pod := gateway_pod(profile, settings)):
                     await applier.apply(workload, objects, token, files, pod, replicas)
@@ -90,6 +92,8 @@ class GatewayWorkload:
             await applier.apply_object(headless, SERVICES, headless_service(headless) if settings.istio else None)
         except ReasonedError as error:
             refused = _not_ready(error.reason, error.message)
+            if not configured:
+                self._context.state.set_routes_stuck(profile)
         self._condition = refused or self._readiness()
         await self._tell_pacer(self._condition)
         self._has_served |= self._condition.holds
@@ -132,7 +136,16 @@ class GatewayWorkload:
     def close(self) -> None:
         self._replicas.close()
         self._stopping.close()
+        self._policy_sender.close()
         self._pacer.forget(self._workload)
+
+    def _follow_replicas(self, config: GatewayConfig) -> None:
+        token, agents = config.state_token, config.profiles[""].agents
+        self._replicas.keep_only({*config.upstreams, *(AGENT_PREFIX + name for name in agents)})
+        self._replicas.follow([pod for pod in self._workloads.pods(self._workload) if pod.ready], token)
+        stopping = [pod for pod in self._workloads.terminating_pods(self._workload) if pod.address]
+        self._stopping.follow(stopping, token)
+        self._policy_sender.send(stopping, config)
 
     def _consumers(self, profile: McpProfile, routes: ProfileConfig) -> tuple[str, ...]:
         state = self._context.state

@@ -1,4 +1,4 @@
-"""What the replicas of one gateway report. These pods are all that the operator ever dials."""
+"""What the replicas of one gateway report. Gateway pods are all that the operator ever dials."""
 
 import asyncio
 from collections.abc import Callable, Collection
