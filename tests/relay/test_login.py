@@ -8,7 +8,7 @@ from mcp_operator.contract.config import AccessToken
 from mcp_operator.contract.login import Login, LoginClient, LoginSpec, TokenUpdate
 from mcp_operator.relay.tasks import Tasks
 from mcp_operator.relay.transports.base import UpstreamError
-from mcp_operator.relay.transports.dialer import Dialer
+from mcp_operator.relay.transports.http_pool import HttpPool
 from mcp_operator.relay.upstream import login
 
 EXPIRED = AccessToken(value="old", issued_at=1, expires_at=2)
@@ -30,7 +30,7 @@ async def test_requests_wait_for_the_operator_then_fail_and_work_again_once_it_i
 
 
 async def test_a_refresh_token_from_an_older_copy_of_the_secret_is_not_used():
-    logins = login.Logins(Dialer(), tasks := Tasks())
+    logins = login.Logins(HttpPool(), tasks := Tasks())
     auth = logins.auth("a", "id", NEXT)
     client = LoginClient(issuer="", token_url="", id="")
     old = Login(id="id", spec=LoginSpec(url=""), client=client, resource="", access_token=EXPIRED, refresh_token="used")

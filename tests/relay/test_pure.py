@@ -18,8 +18,8 @@ from mcp_operator.redaction.redactor import Redactor
 from mcp_operator.relay.downstream.tool_names import prefixed_names
 from mcp_operator.relay.protocol import frames, headers
 from mcp_operator.relay.transports.decoders import LineDecoder, SseDecoder
-from mcp_operator.relay.transports.dialer import Dialer
-from mcp_operator.relay.transports.inbound import reply_id
+from mcp_operator.relay.transports.http_pool import HttpPool
+from mcp_operator.relay.transports.server_messages import reply_id
 from mcp_operator.relay.upstream import multiplexer
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
@@ -154,4 +154,4 @@ def test_the_relay_knows_the_versions_that_the_sdk_knows():
 def test_no_proxy_is_read_as_kubernetes_reads_it(monkeypatch, host, proxied):
     monkeypatch.setenv("https_proxy", "http://proxy.test:3128")
     monkeypatch.setenv("no_proxy", "corp.test, .svc,10.0.0.0/8,one.test:8443")
-    assert (Dialer().proxy_for(URL(f"https://{host}/mcp")) is not None) == proxied
+    assert (HttpPool().proxy_for(URL(f"https://{host}/mcp")) is not None) == proxied

@@ -14,7 +14,7 @@ from aiohttp import web
 from mcp_operator.contract.config import OAuthConfig
 from mcp_operator.demo.processes import free_port
 from mcp_operator.relay.transports import auth
-from mcp_operator.relay.transports.dialer import Dialer
+from mcp_operator.relay.transports.http_pool import HttpPool
 from tests.relay.agents import until
 from tests.relay.puppet import LEGACY, MODERN
 from tests.relay.stage import remote
@@ -336,7 +336,7 @@ async def test_the_kernel_probes_a_quiet_stream_before_a_nat_would_forget_it(sit
         await open_stream(request)
         await asyncio.Future()
 
-    async with Dialer().http as http, http.get(await site(quiet)) as response:
+    async with HttpPool().http as http, http.get(await site(quiet)) as response:
         opened = response.connection.transport.get_extra_info("socket")
         assert opened.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
         assert opened.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) < 240  # Azure's default

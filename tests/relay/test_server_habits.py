@@ -17,9 +17,9 @@ from mcp_operator.relay import limits
 from mcp_operator.relay.protocol.headers import mirror_problem
 from mcp_operator.relay.transports.arrivals import Arrivals
 from mcp_operator.relay.transports.base import UpstreamError
-from mcp_operator.relay.transports.dialer import Dialer
 from mcp_operator.relay.transports.event_stream import EventStream
 from mcp_operator.relay.transports.http_client import HttpClient
+from mcp_operator.relay.transports.http_pool import HttpPool
 from tests.relay.agents import until
 from tests.relay.stage import remote
 from tests.relay.vendor import Vendor, event, events, open_stream
@@ -130,10 +130,10 @@ async def test_two_sessions_with_one_server_do_not_share_cookies(site):
     async def server(request):
         return web.Response(text=request.headers.get("Cookie", ""), headers={"Set-Cookie": f"n={request.query['n']}"})
 
-    origin, dialer = await site(server), Dialer()
-    clients = [HttpClient(remote(f"{origin}/?n={n}").target, dialer, Redactor(()), None) for n in (1, 2)]
+    origin, pool = await site(server), HttpPool()
+    clients = [HttpClient(remote(f"{origin}/?n={n}").target, pool, Redactor(()), None) for n in (1, 2)]
     assert [await (await client.request("GET", {})).text() for client in clients * 2] == ["", "", "n=1", "n=2"]
-    await dialer.close()
+    await pool.close()
 
 
 @pytest.mark.parametrize(("status", "remembered"), [(301, True), (308, True), (302, False), (307, False)])
@@ -144,15 +144,15 @@ async def test_only_a_permanent_redirect_is_remembered(site, status, remembered)
         paths.append(request.path)
         return web.Response(status=status, headers={"Location": "/new"}) if request.path == "/old" else web.Response()
 
-    client = HttpClient(remote(f"{await site(server)}/old").target, dialer := Dialer(), Redactor(()), None)
+    client = HttpClient(remote(f"{await site(server)}/old").target, pool := HttpPool(), Redactor(()), None)
     for _ in range(2):
         (await client.request("POST", {}, b"{}")).release()
     assert paths == (["/old", "/new", "/new"] if remembered else ["/old", "/new"] * 2)
-    await dialer.close()
+    await pool.close()
 
 
 def test_a_redirect_may_upgrade_to_https_but_not_downgrade():
-    client = HttpClient(remote("http://mcp.test/mcp").target, Dialer(), Redactor(()), None)
+    client = HttpClient(remote("http://mcp.test/mcp").target, HttpPool(), Redactor(()), None)
     secure = client.within_origin("https://mcp.test/mcp", client.url)
     assert secure == URL("https://mcp.test/mcp")
     for reference, base in (("http://mcp.test/mcp", secure), ("https://mcp.test:8443/", client.url)):

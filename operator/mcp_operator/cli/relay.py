@@ -88,7 +88,7 @@ def bridge(
     from mcp_operator.contract.config import BridgeConfig, Entrypoint, StdioTarget, Upstream
     from mcp_operator.relay.bridge import Bridge
     from mcp_operator.relay.programs import config_poller
-    from mcp_operator.relay.transports.dialer import is_loopback
+    from mcp_operator.relay.transports.http_pool import is_loopback
 
     program = Bridge(Entrypoint.unpack(entrypoint.read_bytes()) if entrypoint else None)
     if config:

@@ -18,7 +18,7 @@ from mcp_operator.kube.credentials import ClusterCredential, CredentialCache, Cr
 from mcp_operator.kube.exec_plugin import run_exec_plugin
 from mcp_operator.kube.kubeconfig import ClusterConfigError as ClusterConfigError
 from mcp_operator.kube.kubeconfig import ClusterEntry, UserEntry, find_entry, read_kubeconfig, unusable
-from mcp_operator.relay.transports.dialer import Dialer
+from mcp_operator.relay.transports.http_pool import HttpPool
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 SOCKS_SCHEMES = ("socks5", "socks5h")
@@ -39,7 +39,7 @@ class ClusterConfig:
     @cached_property
     def proxy(self) -> URL | None:
         """Chosen once: aiohttp would read the environment for each request, and miss the ranges in NO_PROXY."""
-        proxy = self.cluster.proxy_url or Dialer().proxy_for(URL(self.server))
+        proxy = self.cluster.proxy_url or HttpPool().proxy_for(URL(self.server))
         return URL(proxy) if proxy else None
 
     def tls(self, credential: ClusterCredential) -> ssl.SSLContext:

@@ -34,7 +34,7 @@ from mcp_operator.relay.downstream.usage import usage_report
 from mcp_operator.relay.downstream.usage_metrics import UsageCollector
 from mcp_operator.relay.downstream.validation import host_of, names_loopback
 from mcp_operator.relay.handover import Handovers
-from mcp_operator.relay.transports.dialer import is_loopback
+from mcp_operator.relay.transports.http_pool import is_loopback
 from mcp_operator.relay.upstream.borrowed import ShareSupervisor
 from mcp_operator.relay.upstream.bridged import BridgeSupervisor
 from mcp_operator.relay.upstream.runtime import RelayRuntime
@@ -56,7 +56,7 @@ class Relay:
         self._runtime = RelayRuntime(environment)
         self.logins = self._runtime.logins
         self._call_log = telemetry.CallLog()
-        self._endpoint = Endpoint(self._runtime.dialer, [partial(record_call, self._call_log)])
+        self._endpoint = Endpoint(self._runtime.http_pool, [partial(record_call, self._call_log)])
         self._consumers = ShareTunnels(self._endpoint)
         self._rejections = RejectionLog(self._call_log)
         self._issuers = Issuers(self._runtime)

@@ -10,7 +10,7 @@ from aiohttp import web
 from yarl import URL
 
 from mcp_operator.manage.errors import ManageError
-from mcp_operator.relay.transports.dialer import is_loopback
+from mcp_operator.relay.transports.http_pool import is_loopback
 
 WAIT_SECONDS = 600
 

@@ -20,7 +20,7 @@ from mcp_operator.relay.downstream.sessions import ClientSession, SessionStore
 from mcp_operator.relay.downstream.uploads import read_upload
 from mcp_operator.relay.protocol import frames, headers
 from mcp_operator.relay.protocol.frames import Json, RpcError, ensure, member
-from mcp_operator.relay.transports.dialer import Dialer
+from mcp_operator.relay.transports.http_pool import HttpPool
 from mcp_operator.relay.upstream.handshake import ANY_AGENT
 
 _LISTEN = "subscriptions/listen"
@@ -31,13 +31,13 @@ _REPLICA_GONE = "The gateway replica that asked is gone. Call again."
 class Endpoint:
     """Turns HTTP requests into calls for the pipeline, and serves sessions' streams."""
 
-    def __init__(self, dialer: Dialer, exit_hooks: Sequence[ExitHook]) -> None:
+    def __init__(self, pool: HttpPool, exit_hooks: Sequence[ExitHook]) -> None:
         self.outbox = Outbox()
         self.sessions = SessionStore()
         self.server_requests = PendingServerRequests()
         self.pipeline = Pipeline(self.server_requests, exit_hooks)
         self.streams: dict[HttpReply, tuple[web.BaseRequest, Caller]] = {}
-        self._dialer = dialer
+        self._pool = pool
 
     async def serve(self, route: Route, caller: Caller, request: web.BaseRequest) -> web.StreamResponse:
         """Raises Rejection."""
@@ -180,7 +180,7 @@ class Endpoint:
         response = web.StreamResponse()
         try:
             url, timeout = f"http://{address}{request.raw_path}", aiohttp.ClientTimeout(sock_connect=5)
-            theirs = await self._dialer.http.post(url, data=body, headers=sent | {_FORWARDED: "1"}, timeout=timeout)
+            theirs = await self._pool.http.post(url, data=body, headers=sent | {_FORWARDED: "1"}, timeout=timeout)
         except (aiohttp.ClientError, OSError):
             raise Rejection(410, _REPLICA_GONE) from None
         with contextlib.closing(theirs), contextlib.suppress(aiohttp.ClientError, OSError):

@@ -16,7 +16,7 @@ from mcp_operator.relay import limits
 from mcp_operator.relay.downstream.callers import Claims
 from mcp_operator.relay.protocol.frames import Json, array, member
 from mcp_operator.relay.transports.base import UpstreamError
-from mcp_operator.relay.transports.dialer import is_loopback, parse_url
+from mcp_operator.relay.transports.http_pool import is_loopback, parse_url
 from mcp_operator.relay.upstream.runtime import RelayRuntime
 
 log = logging.getLogger("mcp_operator.relay")
@@ -159,10 +159,10 @@ class Issuers:
             keys.tried_at = time.monotonic()
 
     async def _get(self, address: str) -> Json:
-        url, dialer, body = parse_url(address, "Its jwks_uri"), self._runtime.dialer, b""
+        url, pool, body = parse_url(address, "Its jwks_uri"), self._runtime.http_pool, b""
         if url.scheme != "https" and not is_loopback(url.host or ""):
             raise ValueError(f"{url} is not an https URL")
-        async with dialer.http.get(url, proxy=dialer.proxy_for(url), allow_redirects=False) as response:
+        async with pool.http.get(url, proxy=pool.proxy_for(url), allow_redirects=False) as response:
             if response.status != 200:
                 raise ValueError(f"{url} answered with HTTP {response.status}")
             async for chunk in response.content.iter_any():

@@ -10,7 +10,7 @@ from mcp_operator.relay.downstream.sessions import ClientSession
 from mcp_operator.relay.protocol import frames, headers
 from mcp_operator.relay.protocol.codec import is_object
 from mcp_operator.relay.protocol.frames import Json, RpcError, member
-from mcp_operator.relay.transports.dialer import is_loopback
+from mcp_operator.relay.transports.http_pool import is_loopback
 
 _MEMBERS = frozenset(("jsonrpc", "id", "method", "params", "result", "error"))
 

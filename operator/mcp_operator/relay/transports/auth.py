@@ -19,7 +19,7 @@ from mcp_operator.contract.config import HttpTarget, OAuthConfig
 from mcp_operator.redaction.redactor import Redactor
 from mcp_operator.relay.transports.base import UpstreamError
 from mcp_operator.relay.transports.diagnosis import NETWORK_ERRORS, network_failure
-from mcp_operator.relay.transports.dialer import Dialer, parse_url, tls_for
+from mcp_operator.relay.transports.http_pool import HttpPool, parse_url, tls_for
 
 _GRANT_BYTES = 64 * 1024
 _TOKEN_SECONDS = 10.0  # less than a probe and a default start take to time out, which would blame the server
@@ -41,11 +41,11 @@ class Auth(ABC):
         """The server answered 401, with this WWW-Authenticate. Returns whether a retry would get another token."""
 
 
-def auth_for(target: HttpTarget, dialer: Dialer, redact: Redactor) -> Auth | None:
+def auth_for(target: HttpTarget, pool: HttpPool, redact: Redactor) -> Auth | None:
     """None for a server without client credentials."""
     if not target.oauth:
         return None
-    return ClientCredentials(target.oauth, target.url, TokenEndpoint(target, dialer), redact)
+    return ClientCredentials(target.oauth, target.url, TokenEndpoint(target, pool), redact)
 
 
 def basic(user: str, password: str) -> str:
@@ -55,9 +55,9 @@ def basic(user: str, password: str) -> str:
 class TokenEndpoint:
     """Posts forms to an identity provider, with the TLS settings of the server that it issues tokens for."""
 
-    def __init__(self, target: HttpTarget, dialer: Dialer) -> None:
+    def __init__(self, target: HttpTarget, pool: HttpPool) -> None:
         self._target = target
-        self._dialer = dialer
+        self._pool = pool
 
     async def post(self, url: URL, form: dict[str, str], client: str, secret: str) -> tuple[int, bytes]:
         """Returns the status and the body. Raises UpstreamError, or one of NETWORK_ERRORS."""
@@ -77,12 +77,12 @@ class TokenEndpoint:
             headers["Authorization"] = basic(quote_plus(client), quote_plus(secret))
         else:
             form = form | {"client_id": client} | ({"client_secret": secret} if method != "none" else {})
-        options = {"headers": headers, "proxy": self._dialer.proxy_for(url), "data": urlencode(form)}
+        options = {"headers": headers, "proxy": self._pool.proxy_for(url), "data": urlencode(form)}
         try:
-            response = await self._dialer.http.post(url, ssl=tls_for(self._target), allow_redirects=False, **options)  # type: ignore[arg-type]
+            response = await self._pool.http.post(url, ssl=tls_for(self._target), allow_redirects=False, **options)  # type: ignore[arg-type]
         except aiohttp.ClientConnectorCertificateError:
             # A server with a private CA often has a public identity provider.
-            response = await self._dialer.http.post(url, allow_redirects=False, **options)  # type: ignore[arg-type]
+            response = await self._pool.http.post(url, allow_redirects=False, **options)  # type: ignore[arg-type]
         async with response:
             try:
                 await response.content.readexactly(_GRANT_BYTES)

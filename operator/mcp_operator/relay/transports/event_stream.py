@@ -11,7 +11,7 @@ from mcp_operator.relay.protocol.frames import Json
 from mcp_operator.relay.transports.base import Receiver, UpstreamError
 from mcp_operator.relay.transports.decoders import SseDecoder
 from mcp_operator.relay.transports.http_client import HttpClient
-from mcp_operator.relay.transports.inbound import fail_oversized, is_reply, read_frames, reply_id
+from mcp_operator.relay.transports.server_messages import fail_oversized, is_reply, read_frames, reply_id
 
 EVENTS = "text/event-stream"
 _DRAIN_SECONDS = 1

@@ -20,8 +20,8 @@ from mcp_operator.relay.transports.base import UpstreamError, UpstreamRefusal
 from mcp_operator.relay.transports.challenges import Challenges
 from mcp_operator.relay.transports.decoders import SseDecoder
 from mcp_operator.relay.transports.diagnosis import explain_status, network_failure
-from mcp_operator.relay.transports.dialer import Dialer, parse_url, tls_for
-from mcp_operator.relay.transports.inbound import error_reply
+from mcp_operator.relay.transports.http_pool import HttpPool, parse_url, tls_for
+from mcp_operator.relay.transports.server_messages import error_reply
 
 _REDIRECTS = 5
 _SHOWN_BYTES = 64 * 1024  # a longer body is not searched for secrets, and so not shown
@@ -50,14 +50,14 @@ class HttpClient:
     def __init__(
         self,
         target: HttpTarget,
-        dialer: Dialer,
+        pool: HttpPool,
         redact: Redactor,
         auth: Auth | None,
         challenges: Challenges | None = None,
     ) -> None:
         """Raises UpstreamError."""
         self.url = self._configured_url = parse_url(target.url, "spec.url")
-        self._dialer = dialer
+        self._pool = pool
         self._auth = auth
         self._challenges = challenges
         self._redact_config = redact
@@ -119,7 +119,7 @@ class HttpClient:
 
     async def read_body(self, response: aiohttp.ClientResponse) -> bytes | None:
         """Releases the response. None if the body is past the limit for one message."""
-        content, arrivals = response.content, self._dialer.arrivals
+        content, arrivals = response.content, self._pool.arrivals
         try:
             if content.is_eof() and content.total_bytes <= limits.SMALL_BYTES:
                 return content.read_nowait()
@@ -136,7 +136,7 @@ class HttpClient:
 
     async def read_events(self, response: aiohttp.ClientResponse, events: SseDecoder, done: Callable[[], bool]) -> None:
         """Until `done`, or the end of the response, which it leaves to the caller to release."""
-        arrivals = self._dialer.arrivals
+        arrivals = self._pool.arrivals
         try:
             while not done() and (chunk := await response.content.readany()):
                 events.feed(chunk)
@@ -177,8 +177,8 @@ class HttpClient:
         url, moved = given or self.url, given is None
         for hop in range(_REDIRECTS):
             if url.scheme not in self._proxies:
-                self._proxies[url.scheme] = None if self._direct else self._dialer.proxy_for(url)
-            response = await self._dialer.http.request(
+                self._proxies[url.scheme] = None if self._direct else self._pool.proxy_for(url)
+            response = await self._pool.http.request(
                 method,
                 url,
                 headers=self._with_cookies(headers, url) if self._cookies else headers,

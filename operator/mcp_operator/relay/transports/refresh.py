@@ -12,7 +12,7 @@ from mcp_operator.redaction.redactor import Redactor
 from mcp_operator.relay.transports.auth import TokenEndpoint, TokenResponse
 from mcp_operator.relay.transports.base import UpstreamError
 from mcp_operator.relay.transports.diagnosis import NETWORK_ERRORS
-from mcp_operator.relay.transports.dialer import Dialer, parse_url
+from mcp_operator.relay.transports.http_pool import HttpPool, parse_url
 
 _TIMEOUT_SECONDS = 60  # long, because an answer that is given up on takes the next refresh token with it
 _PASSING_ERRORS = ("temporarily_unavailable", "server_error", "slow_down")
@@ -22,12 +22,12 @@ class _ErrorResponse(BaseModel):
     error: str = Field(pattern=r"^[a-z]+(_[a-z]+)+$", max_length=64)  # OAuth's codes, and not a proxy's "Forbidden"
 
 
-async def refresh(login: Login, dialer: Dialer) -> Login:
+async def refresh(login: Login, pool: HttpPool) -> Login:
     """The login with its next tokens, or with why it has ended. Raises UpstreamError if a retry may succeed."""
     client, began = login.client, time.time()
     url = parse_url(client.token_url, "The login's token endpoint")
     tls = client.model_dump(include={"tls_insecure", "tls_ca", "tls_ca_file"})
-    endpoint = TokenEndpoint(HttpTarget(kind="streamable-http", url=client.token_url, **tls), dialer)
+    endpoint = TokenEndpoint(HttpTarget(kind="streamable-http", url=client.token_url, **tls), pool)
     form = {"grant_type": "refresh_token", "refresh_token": login.refresh_token, "resource": login.resource}
     form |= {"audience": login.spec.audience} if login.spec.audience else {}
     try:

@@ -5,7 +5,7 @@ import math
 from mcp_operator.redaction.redactor import Redactor
 from mcp_operator.relay.transports.base import Receiver, UpstreamRefusal
 from mcp_operator.relay.transports.http_client import HttpRefusal
-from mcp_operator.relay.transports.inbound import masked_error
+from mcp_operator.relay.transports.server_messages import masked_error
 
 # For the relay's own requests these decide the server's condition, whatever the body says.
 _TELLING_STATUSES = (401, 403, 407, 408, 429, 502, 503, 504)

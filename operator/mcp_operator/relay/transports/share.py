@@ -12,7 +12,7 @@ from mcp_operator.contract.config import HttpTarget
 from mcp_operator.relay.protocol.frames import Json, encode
 from mcp_operator.relay.transports import wire
 from mcp_operator.relay.transports.base import UpstreamError
-from mcp_operator.relay.transports.dialer import Dialer
+from mcp_operator.relay.transports.http_pool import HttpPool
 from mcp_operator.relay.transports.tunnel import WireTransport
 
 _CONNECT_SECONDS = 3  # a NetworkPolicy drops packets, and one that was just widened has to be tried again
@@ -38,12 +38,12 @@ class ShareTransport(WireTransport):
     _lost = Reason.UNREACHABLE
 
     def __init__(
-        self, target: HttpTarget, dialer: Dialer, on_reconnect: Callable[[], None], agent: str, caller: tuple[str, ...]
+        self, target: HttpTarget, pool: HttpPool, on_reconnect: Callable[[], None], agent: str, caller: tuple[str, ...]
     ) -> None:
         """`caller` tells this gateway's callers apart. The owner gets only a digest of it."""
         super().__init__()
         self._target = target
-        self._dialer = dialer
+        self._pool = pool
         self._on_reconnect = on_reconnect
         self._query = {"agent": agent, "caller": hashlib.sha256(encode(caller)).hexdigest()}
 
@@ -52,7 +52,7 @@ class ShareTransport(WireTransport):
         for _ in range(_TRIES):
             try:
                 async with asyncio.timeout(_CONNECT_SECONDS):
-                    return await wire.connect(self._dialer.http, self._target.url, self._query, self._target.headers)
+                    return await wire.connect(self._pool.http, self._target.url, self._query, self._target.headers)
             except (aiohttp.ClientError, OSError) as error:
                 status = error.status if isinstance(error, aiohttp.ClientResponseError) else 0
             if status != HTTPStatus.SERVICE_UNAVAILABLE:

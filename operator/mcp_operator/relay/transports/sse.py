@@ -14,8 +14,8 @@ from mcp_operator.relay.transports.decoders import SseDecoder
 from mcp_operator.relay.transports.diagnosis import NETWORK_ERRORS, not_mcp
 from mcp_operator.relay.transports.event_stream import EVENTS, is_stream
 from mcp_operator.relay.transports.http_client import HttpClient, HttpRefusal
-from mcp_operator.relay.transports.inbound import fail_oversized, fail_unless_answered, read_frames
 from mcp_operator.relay.transports.refusals import report_refusal
+from mcp_operator.relay.transports.server_messages import fail_oversized, fail_unless_answered, read_frames
 
 
 class SseTransport(Transport):

@@ -17,10 +17,10 @@ from mcp_operator.relay import limits
 from mcp_operator.relay.protocol.frames import Json, encode
 from mcp_operator.relay.transports.base import Transport, UpstreamError, is_agents_request
 from mcp_operator.relay.transports.decoders import LineDecoder
-from mcp_operator.relay.transports.inbound import fail_oversized, fail_unless_answered, read_frames
 from mcp_operator.relay.transports.npx import without_idle_npm
 from mcp_operator.relay.transports.output import ServerOutput
 from mcp_operator.relay.transports.preflight import Launch
+from mcp_operator.relay.transports.server_messages import fail_oversized, fail_unless_answered, read_frames
 
 _SUBREAPER = Path(__file__).with_name("subreaper.py")
 _PIPE_BYTES = 256 * 1024  # at the default of 64 KiB, a message of that size takes two turns of the loop

@@ -19,9 +19,9 @@ from mcp_operator.relay.transports.base import Transport, UpstreamError, Upstrea
 from mcp_operator.relay.transports.diagnosis import NETWORK_ERRORS, not_mcp
 from mcp_operator.relay.transports.event_stream import EVENTS, EventStream, is_stream
 from mcp_operator.relay.transports.http_client import HttpClient, HttpRefusal
-from mcp_operator.relay.transports.inbound import NOT_JSON, is_reply, read_frames
 from mcp_operator.relay.transports.lost_session import suggests_lost_session
 from mcp_operator.relay.transports.refusals import report_refusal
+from mcp_operator.relay.transports.server_messages import NOT_JSON, is_reply, read_frames
 
 _POST = {"Content-Type": "application/json", "Accept": f"application/json, {EVENTS}"}
 _INITIALIZED = "notifications/initialized"

@@ -11,7 +11,7 @@ from mcp_operator.relay.protocol.frames import Json, message
 from mcp_operator.relay.tasks import Tasks
 from mcp_operator.relay.transports import wire
 from mcp_operator.relay.transports.base import Transport, UpstreamError, is_agents_request
-from mcp_operator.relay.transports.dialer import Dialer
+from mcp_operator.relay.transports.http_pool import HttpPool
 
 
 class WireTransport(Transport):
@@ -66,17 +66,17 @@ class TunnelTransport(WireTransport):
     _peer = "the server's pod"
     _lost = Reason.POD_NOT_READY
 
-    def __init__(self, target: BridgeTarget, dialer: Dialer, modern: bool, agent_session: str) -> None:
+    def __init__(self, target: BridgeTarget, pool: HttpPool, modern: bool, agent_session: str) -> None:
         super().__init__(agent_session)
         self.speaks_modern = modern
         self._target = target
-        self._dialer = dialer
+        self._pool = pool
 
     async def _connect(self) -> aiohttp.ClientWebSocketResponse:
         query = {"era": "modern" if self.speaks_modern else "legacy"}
         headers = {"Authorization": f"Bearer {self._target.token}"}
         try:
-            return await wire.connect(self._dialer.http, self._target.url + wire.PATH, query, headers)
+            return await wire.connect(self._pool.http, self._target.url + wire.PATH, query, headers)
         except (aiohttp.ClientError, OSError) as error:
             raise UpstreamError(
                 Reason.POD_NOT_READY, f"The server's pod can't be reached ({type(error).__name__})."

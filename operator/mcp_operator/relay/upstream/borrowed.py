@@ -38,7 +38,7 @@ class ShareSupervisor(UpstreamSupervisor):
     def client_transport(self, client_session: str, agent: str, caller: tuple[str, ...]) -> Transport:
         assert isinstance(self.upstream.target, HttpTarget)
         on_reconnect = partial(self._reconnect, self.epoch)
-        return ShareTransport(self.upstream.target, self.runtime.dialer, on_reconnect, agent, caller)
+        return ShareTransport(self.upstream.target, self.runtime.http_pool, on_reconnect, agent, caller)
 
     def _reconnect(self, epoch: int) -> None:
         """New calls go to new tunnels, as the owner's replica is stopping or its handshake has changed."""

@@ -43,7 +43,7 @@ class BridgeSupervisor(UpstreamSupervisor):
             bool(self._bridge_report and self._bridge_report.protocol_version == frames.MODERN_VERSION)
             and not self.per_client
         )
-        return TunnelTransport(self._target, self.runtime.dialer, modern, client_session)
+        return TunnelTransport(self._target, self.runtime.http_pool, modern, client_session)
 
     def offer_for(self, capabilities: Json, version: str) -> Offer:
         """It is the bridge that speaks `protocolVersion` to the process."""
@@ -75,7 +75,7 @@ class BridgeSupervisor(UpstreamSupervisor):
 
     async def _follow(self) -> None:
         connecting: asyncio.Task[None] | None = None
-        reports = follow_reports(self.runtime.dialer.http, self._target.url, self._target.token)
+        reports = follow_reports(self.runtime.http_pool.http, self._target.url, self._target.token)
         try:
             async with contextlib.aclosing(reports):
                 async for _, reported in reports:

@@ -18,9 +18,9 @@ class ServerCredentials:
         """`on_change` is called when the server's report has something new to say."""
         target = upstream.target
         assert isinstance(target, HttpTarget)
-        self._target, self._dialer, self._redact = target, runtime.dialer, redact
+        self._target, self._pool, self._redact = target, runtime.http_pool, redact
         self.challenges = Challenges(key.rpartition("/")[2], target, on_change)
-        self._auth = auth_for(target, runtime.dialer, redact)
+        self._auth = auth_for(target, runtime.http_pool, redact)
         if target.login and upstream.access_token:
             self._auth = runtime.logins.auth(key, target.login.id, upstream.access_token)
             self._auth.on_wanted = on_change
@@ -35,4 +35,4 @@ class ServerCredentials:
 
     def new_client(self) -> HttpClient:
         """Raises UpstreamError."""
-        return HttpClient(self._target, self._dialer, self._redact, self._auth, self.challenges)
+        return HttpClient(self._target, self._pool, self._redact, self._auth, self.challenges)

@@ -16,7 +16,7 @@ from mcp_operator.contract.login import Login, TokenState, TokenUpdate
 from mcp_operator.relay.tasks import Tasks
 from mcp_operator.relay.transports.auth import Auth
 from mcp_operator.relay.transports.base import UpstreamError
-from mcp_operator.relay.transports.dialer import Dialer
+from mcp_operator.relay.transports.http_pool import HttpPool
 from mcp_operator.relay.transports.refresh import refresh
 
 log = logging.getLogger("mcp_operator.relay")
@@ -100,9 +100,9 @@ class _Attempts:
 class Logins:
     """Refreshes one gateway's logins. A result is held until it is stored, even if its server has been removed."""
 
-    def __init__(self, dialer: Dialer, tasks: Tasks) -> None:
+    def __init__(self, pool: HttpPool, tasks: Tasks) -> None:
         self.closing = False
-        self._dialer = dialer
+        self._pool = pool
         self._tasks = tasks
         self._auths: WeakValueDictionary[tuple[str, str], LoginAuth] = WeakValueDictionary()
         self._attempts: dict[tuple[str, str], _Attempts] = {}
@@ -150,7 +150,7 @@ class Logins:
 
     async def _refresh(self, server: str, login: Login, attempts: _Attempts) -> None:
         try:
-            attempts.result = await refresh(login, self._dialer)
+            attempts.result = await refresh(login, self._pool)
             attempts.auth.accept(attempts.result.access_token)
         except UpstreamError as failure:
             log.warning("The login can't be refreshed: %s", failure.message, extra={"fields": {"server": server}})

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from weakref import WeakValueDictionary
 
 from mcp_operator.relay.tasks import Tasks
-from mcp_operator.relay.transports.dialer import Dialer
+from mcp_operator.relay.transports.http_pool import HttpPool
 from mcp_operator.relay.upstream.login import Logins
 
 _HANDSHAKES_AT_ONCE = 64
@@ -22,9 +22,9 @@ class RelayRuntime:
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self.environment = environment
-        self.dialer = Dialer()
+        self.http_pool = HttpPool()
         self.tasks = Tasks()
-        self.logins = Logins(self.dialer, self.tasks)
+        self.logins = Logins(self.http_pool, self.tasks)
         self.is_draining = False
         self.is_followed: Callable[[], bool] = lambda: True  # whether the operator reads the reports
         self._turns = asyncio.Semaphore(_HANDSHAKES_AT_ONCE)
@@ -76,4 +76,4 @@ class RelayRuntime:
 
     async def close(self) -> None:
         await self.tasks.wait()
-        await self.dialer.close()
+        await self.http_pool.close()

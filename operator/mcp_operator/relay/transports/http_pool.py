@@ -23,7 +23,7 @@ _TCP_PROBES = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 10, "TC
 _HEADER_BYTES = 64 * 1024  # aiohttp's 8 KiB is less than the SDKs accept, and than some Content-Security-Policy
 
 
-class Dialer:
+class HttpPool:
     """The relay's HTTP connection pool, and its choice of proxy."""
 
     @cached_property
