@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.e2e import caller, images
-from tests.e2e.installation import gateway_of, stdio
+from tests.e2e.installation import gateway_of, pods_of, stdio
 from tests.support.conditions import wait_for
 from tests.support.installs import run
 from tests.support.kube import manifest
@@ -93,3 +93,15 @@ def test_disabling_one_ends_its_open_call_and_fails_no_call_of_the_other(kube, a
     eventually(lambda: events(kube, "projected", "answered")[-1]["at"] > ended["at"] + 1)
     assert not events(kube, "projected", "failed")
     assert ended["tool"] == "sleep" and ended["at"] - disabled_at < CUT_OFF_SECONDS
+
+
+def test_disabling_reaches_a_gateway_pod_that_is_terminating(kube, agents):
+    kube.agent("late", access=[{"servers": ["local"]}])
+    wait_for(kube, "late", kind="McpAgent")
+    start_pod(kube, "late")
+    eventually(lambda: events(kube, "late", "answered"), 180)
+    [gateway] = pods_of(kube, "default")
+    kube.delete("Pod", gateway["metadata"]["name"])
+    kube.patch("McpAgent", "late", {"spec": {"enabled": False}})
+    [ended] = eventually(lambda: events(kube, "late", "failed"), interval=0.5)
+    assert ended["text"] == "Access has been withdrawn from the McpAgent late."
