@@ -11,7 +11,8 @@ from mcp_operator.relay.upstream import borrowed as borrowed_module
 from tests.relay.agents import until
 from tests.relay.borrowing import WHOLE, borrowed, lend, list_tools, refusal, share
 from tests.relay.puppet import LEGACY, MODERN
-from tests.relay.stage import agent_config, alive
+from tests.relay.stage import agent_config, alive, remote
+from tests.servers.stateful import Stateful
 from tests.support.proxy import TcpProxy
 from tests.support.relays import stdio_upstream
 
@@ -113,6 +114,29 @@ async def test_the_owners_per_client_gives_each_agent_a_process_with_its_capabil
     await first.end()
     await until(lambda: not alive(pids[0]))
     assert alive(pids[1])
+
+
+@pytest.mark.parametrize("ending", ["disabled", "no rule", "deleted", "reconnected"])
+@pytest.mark.parametrize("era", ERAS)
+async def test_an_agents_session_with_the_server_ends_when_the_consumer_ends_it(stage, replica, site, era, ending):
+    await lend(stage, replica, upstream=remote(await site(server := Stateful())))
+    agents = {name: agent_config(name, {"servers": ["a"]}) for name in ("ann", "bob")}
+    replica.admit(agents)
+    for name in agents:
+        await (await replica.agent(era=era, token=name)).text("store", value=name)
+    anns, bobs = list(server.sessions)[-2:]
+
+    if ending == "reconnected":
+        replica.upstreams = {"a": borrowed(stage, restart="heal")}
+    else:
+        ann = {"disabled": {"enabled": False}, "no rule": {"access": ({"servers": ["b"]},)}}.get(ending)
+        replica.admit({"bob": agents["bob"]} | ({"ann": agents["ann"].model_copy(update=ann)} if ann else {}))
+    replica.admit(agents)
+    await replica.report()
+    assert await (await replica.agent(era=era, token="ann")).text("read") == "empty"
+    await until(lambda: anns not in server.sessions)
+    if ending != "reconnected":
+        assert bobs in server.sessions
 
 
 async def test_a_tool_that_the_owner_withholds_reaches_no_consumer(stage, replica):

@@ -84,7 +84,7 @@ async def test_an_agent_leaves_processes_for_others_and_loses_its_own_with_its_a
     agents = {name: agent_config(name, ALL) for name in ("ann", "bob")}
     stage.admit(agents)
     *served, refused = [await (await stage.agent(token="ann")).play() for _ in range(3)]
-    assert "has 3 sessions, and the McpAgent ann has 2" in refused["error"]["message"]
+    assert "allows 3 sessions, and the McpAgent ann has 2" in refused["error"]["message"]
     bobs = (await (await stage.agent(token="bob")).play())["result"]["pid"]
 
     stage.admit(agents | {"ann": agent_config("ann", {"servers": ["b"]})})

@@ -1,6 +1,7 @@
 """Clients' own upstream sessions: a process or an HTTP session for each client, opened by its first call.
 
-A client that has no session itself shares one with the other requests of its caller.
+A client that has no session itself shares one with the other requests of its caller. For a consumer of a share, that
+one ends with the tunnel, because closing it is how the consumer's gateway ends a session.
 """
 
 import asyncio
@@ -35,7 +36,7 @@ def _has_extensions(client: ClientSession) -> bool:
 
 
 def _owner(client: ClientSession) -> Hashable:
-    return client if client.id else (client.caller, client.modern, frames.encode(client.capabilities))
+    return client if client.id else (client.caller, client.tunnel, client.modern, frames.encode(client.capabilities))
 
 
 class PerClientSession(UpstreamSession):
@@ -217,7 +218,8 @@ class PerClientSessions:
     def _start(
         self, server: UpstreamSupervisor, name: str, client: ClientSession, uris: Counter[str]
     ) -> PerClientSession:
-        if client.ended:
+        lifetime = client.tunnel or client
+        if lifetime.ended:
             raise RpcError(frames.INVALID_REQUEST, "The session has ended.")
         if server.is_http:
             self._make_room(client)
@@ -234,10 +236,10 @@ class PerClientSessions:
 
         def forget(_: object) -> None:
             with contextlib.suppress(ValueError):
-                client.on_end.remove(on_client_end)
+                lifetime.on_end.remove(on_client_end)
             self._forget(session)
 
-        client.on_end.append(on_client_end)
+        lifetime.on_end.append(on_client_end)
         task.add_done_callback(forget)
         return session
 
@@ -254,7 +256,7 @@ class PerClientSessions:
         if free <= 0:
             problem = f"All {most} sessions of this server are in use."
         elif principal.restricted and held >= free:
-            problem = f"This server has {most} sessions, and {principal} has {held}. The rest are kept for others."
+            problem = f"This server allows {most} sessions, and {principal} has {held}. The rest are kept for others."
         else:
             return
         raise RpcError(frames.INTERNAL_ERROR, f"{problem} End one, or raise spec.maxSessions.")

@@ -57,6 +57,7 @@ class ClientSession:
         "on_end",
         "route",
         "stream",
+        "tunnel",
         "uris",
         "version",
     )
@@ -73,6 +74,7 @@ class ClientSession:
         self.calls: dict[object, OpenCall] = {}
         self.route: MessageFilter | None = None  # of a legacy session
         self.stream: Reply | None = None
+        self.tunnel: ClientSession | None = None  # of a modern request: the session of the tunnel that it came on
         self.uris: dict[str, Callable[[], None]] = {}  # its subscriptions, each with the way to end it
         self.on_end: list[Callable[[], None]] = []
         self.listed: int | None = None  # the route's version when it last listed the tools

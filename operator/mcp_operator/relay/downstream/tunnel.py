@@ -102,7 +102,9 @@ class Tunnel:
     def _modern_client(self, frame: Json) -> ClientSession:
         meta = member(member(frame, "params"), "_meta")
         capabilities = member(meta, frames.CAPABILITIES_KEY)
-        return ClientSession(self._caller, "", capabilities, True, meta.get(frames.LOG_LEVEL_KEY))
+        client = ClientSession(self._caller, "", capabilities, True, meta.get(frames.LOG_LEVEL_KEY))
+        client.tunnel = self._gateway
+        return client
 
     def _call(self, client: ClientSession, frame: Json) -> None:
         # A gateway asks once, for the most verbose of its clients, and filters for each of them itself.
