@@ -1,4 +1,5 @@
-# Each team's side. In its own namespace this is an ordinary McpServer, which can only narrow what is shared.
+# Each team's side, of which a team applies only its own document.
+# In its own namespace this is an ordinary McpServer, which can only narrow what is shared.
 apiVersion: mcp-operator.dev/v1alpha1
 kind: McpServer
 metadata:

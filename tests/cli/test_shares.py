@@ -43,7 +43,7 @@ def test_someone_who_may_read_only_their_namespace_is_told_so(offline, kube, acc
     kube.server("github", serverRef={"namespace": owner.namespace, "name": "github"})
     env = {"KUBECONFIG": str(account("developer", [READ]).kubeconfig)}
     listed = offline("list", "--shared", env=env)
-    assert listed.stdout == "" and "this searched none" in listed.stderr
+    assert listed.stdout == "" and "this searched none" in listed.stderr and "No server" not in listed.stderr
     assert "cannot list" in offline("list", "--shared", "--from", owner.namespace, env=env, code=1).stderr
 
 

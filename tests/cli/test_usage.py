@@ -56,7 +56,7 @@ def test_an_agents_calls_are_shown_and_the_suggested_access_covers_only_them(cli
     suggested = cli("usage", "--as=triage", "--suggest").stdout
     print(shown.output, suggested)
     assert "# Counted since" in suggested
-    assert "# Refused calls are not covered: pid of a." in suggested
+    assert "# No rule is added for refused calls: pid of a." in suggested
     assert yaml.safe_load(suggested)["access"] == [
         polite | {"tools": ["echo"]},
         {"servers": ["time"], "tools": ["get_current_time"], "readOnly": True},

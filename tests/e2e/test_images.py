@@ -17,7 +17,9 @@ from tests.panel.browsing import finish, press, row, sign_in
 from tests.support.accounts import service_account
 from tests.support.browser import running_browser
 from tests.support.conditions import wait_for
+from tests.support.installs import run
 from tests.support.kube import manifest
+from tests.support.operator import CLI
 from tests.support.registry import PASSWORD, docker_config, password_login, running_registry
 from tests.support.waiting import eventually
 
@@ -63,9 +65,11 @@ def test_a_pull_secret_opens_a_private_registry_and_args_replace_the_cmd(kube):
     assert PASSWORD not in json.dumps(pods_of(kube, "private"))
 
 
-def test_without_the_pull_secret_the_condition_says_to_set_a_command(kube):
+def test_without_the_pull_secret_the_condition_says_to_set_a_command(cluster, kube):
     eventually(lambda: "no pull Secret has one" in kube.get("McpServer", "no-login")["status"]["failure"], 120)
     assert "Set spec.command" in wait_for(kube, "no-login", "Connected", reason="PodNotReady")["status"]["message"]
+    flags = [f"--kubeconfig={cluster.kubeconfig}", f"--namespace={kube.namespace}"]
+    eventually(lambda: "no pull Secret has one" in run(CLI, "logs", "no-login", *flags))
     kube.delete("McpServer", "no-login")
 
 

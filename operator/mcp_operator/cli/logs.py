@@ -33,6 +33,8 @@ def logs(named: Named, follow: bool, previous: bool, tail: int) -> None:
     options = LogOptions(follow, previous, None if tail < 0 else tail)
 
     async def copy(kube: "KubeClient", source: LogSource, prefixed: bool) -> None:
+        if failed := source.pod.failed_init_container:
+            say(f"The init container {failed} of {source.pod.name} has failed. This is its output.", err=True)
         async for line in read_log(kube, source, options):
             say(f"[{source.pod.name}] {line}" if prefixed else line)
 

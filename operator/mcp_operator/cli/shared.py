@@ -26,7 +26,8 @@ def list_shared(owners: tuple[str, ...], selector: str, output: str | None) -> N
             body["metadata"].pop("managedFields", None)
         say_objects(shared.bodies, output)
     elif not servers:
-        say(f"No server found that is shared with namespace {namespace}.", err=True)
+        if shared.searched != []:
+            say(f"No server found that is shared with namespace {namespace}.", err=True)
     elif output == "name":
         say("\n".join(servers))
     else:
@@ -38,4 +39,5 @@ def list_shared(owners: tuple[str, ...], selector: str, output: str | None) -> N
         say_table(["FROM", "STATUS", "USED-AS", "GRANTS"], rows)
     if shared.searched is not None and not owners:
         where = f"only {', '.join(shared.searched)}" if shared.searched else "none"
-        warn(f"You may not list McpServers in every namespace, so this searched {where}. Name one with --from.")
+        advice = "Name one that you may read with --from, or ask the owner for the server's name."
+        warn(f"You may not list McpServers in every namespace, so this searched {where}. {advice}")

@@ -70,7 +70,7 @@ def least_access(
         if count.name == OTHER and count.outcome != "ok":  # the server doesn't have it
             continue
         if count.outcome == "refused":
-            notes.update([f"Refused calls are not covered: {called}."] if field else [])
+            notes.update([f"No rule is added for refused calls: {called}."] if field else [])
         elif count.method == OTHER and count.outcome == "ok" and any(rule.is_whole for rule in rules):
             whole.add(server)
             notes.add(f"All of {server} is granted, because a method was used that no narrower rule can name.")

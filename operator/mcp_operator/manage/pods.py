@@ -29,13 +29,21 @@ class Pod:
     container: str
     running: bool
     ready: bool
+    failed_init_container: str = ""  # one that keeps the main container from starting
 
     @classmethod
     def from_body(cls, body: Body, container: str) -> "Pod":
         metadata, status = body["metadata"], body.get("status", {})
         conditions = {each["type"]: each["status"] for each in status.get("conditions", [])}
         running, ready = status.get("phase") == "Running", conditions.get("Ready") == "True"
-        return cls(metadata["namespace"], metadata["name"], container, running, ready)
+        inits = status.get("initContainerStatuses", []) if status.get("phase") == "Pending" else []
+        failed = next((each["name"] for each in inits if _has_failed(each)), "")
+        return cls(metadata["namespace"], metadata["name"], container, running, ready, failed)
+
+
+def _has_failed(container: Body) -> bool:
+    exit_code = container.get("state", {}).get("terminated", {}).get("exitCode")
+    return not container.get("ready") and bool(exit_code or container.get("restartCount"))
 
 
 @dataclass(frozen=True)
@@ -107,7 +115,7 @@ async def log_sources(kube: KubeClient, resource: McpServer | McpProfile) -> lis
 async def read_log(kube: KubeClient, source: LogSource, options: LogOptions) -> AsyncIterator[str]:
     pod = source.pod
     query = {
-        "container": pod.container,
+        "container": pod.failed_init_container or pod.container,
         "follow": "true" * options.follow,
         "previous": "true" * options.previous,
         "tailLines": "" if options.tail is None else str(options.tail),

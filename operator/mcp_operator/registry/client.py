@@ -91,8 +91,8 @@ def _read(registry: str, repository: str, version: str, authorization: str | Non
         what = f"has no {version} of {repository}" if status == 404 else f"answered HTTP {status}"
         raise RegistryError(f"{registry} {what}.") from None
     except requests.exceptions.SSLError:
-        message = f"TLS with {registry} failed. It must serve HTTPS, and a private CA must be in SSL_CERT_FILE."
-        raise RegistryError(message) from None
+        advice = "It must serve HTTPS. For a private CA, set SSL_CERT_FILE on the podTemplate's server container."
+        raise RegistryError(f"TLS with {registry} failed. {advice}") from None
     except requests.RequestException as error:
         raise RegistryError(f"{registry} can't be reached from the pod ({type(error).__name__}).") from None
     except (DXFError, KeyError, ValueError) as error:
