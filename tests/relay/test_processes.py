@@ -16,6 +16,7 @@ from mcp_operator.relay.upstream import session, supervisor
 from tests.relay.agents import until
 from tests.relay.puppet import LEGACY, MODERN
 from tests.relay.stage import alive, simple
+from tests.support.relays import stdio_upstream
 from tests.support.servers import SIMPLE, TOOL_NAMES
 
 CHANGED = "notifications/tools/list_changed"
@@ -157,6 +158,12 @@ async def test_a_killed_server_is_advised_on_memory_in_words_that_hold_outside_a
     os.kill((await (await stage.agent()).play())["result"]["pid"], signal.SIGKILL)
     message = (await stage.report(reason="ProcessExited")).message
     assert ("signal 9" in message, "memory" in message, "podTemplate" in message) == (True, True, False)
+
+
+async def test_a_server_that_is_killed_under_a_shell_is_advised_on_memory_too(stage):
+    stage.configure(a=stdio_upstream("sh", ["-c", "sh -c 'kill -KILL $$'; exit $?"], reconnect_enabled=False))
+    message = (await stage.report(reason="ProcessExited")).message
+    assert "code 137" in message and "memory" in message
 
 
 async def test_an_unforeseen_error_is_reported_and_does_not_end_the_retries(stage, hurried, monkeypatch, caplog):

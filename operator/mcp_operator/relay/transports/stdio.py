@@ -192,7 +192,7 @@ class StdioTransport(Transport):
             return self._not_started(self._facts[b"errno"])
         code = self._facts.get(b"exit", -signal.SIGKILL)
         how = f"exited with code {code}" if code >= 0 else f"was ended by signal {-code} ({signal.strsignal(-code)})"
-        if code == -signal.SIGKILL:
+        if code in (-signal.SIGKILL, 128 + signal.SIGKILL):  # as a shell reports a killed child
             advice = "Check whether it ran out of memory, and give it more if so."
         elif self.version:
             advice = "See its last output in status.failure."
