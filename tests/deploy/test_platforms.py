@@ -1,5 +1,6 @@
 """What particular clusters need: IPv6, assigned user ids, a chart that comes from Git, and limits on egress."""
 
+import re
 import sys
 from contextlib import ExitStack
 
@@ -51,6 +52,14 @@ def test_a_gateway_and_a_bridge_started_as_in_a_pod_are_reached_over_ipv6(tmp_pa
         target = BridgeTarget(kind="bridge", url=bridge, token=TOKEN, revision=upstream.revision)
         gateway = Gateway(over_ipv6("gateway", gateway_config(a=Upstream(target=target))), TOKEN)
         assert eventually(lambda: gateway.answers("a", "echo", {"text": "six"})) == "six"
+
+
+def test_a_gateway_on_both_ip_families_logs_a_clients_address_as_the_client_has_it(tmp_path):
+    config = gateway_config(a=stdio_upstream(**stdio()))
+    with relay_process(tmp_path, "gateway", "--host=", config=config) as (child, origin):
+        for each in (origin, origin.replace("127.0.0.1", "[::1]")):
+            eventually(lambda each=each: Gateway(each, TOKEN).answers("a", "echo", {"text": "six"}))
+        eventually(lambda: set(re.findall(r'"source": ?"([^"]+)"', child.output())) == {"127.0.0.1", "::1"})
 
 
 def test_the_local_runner_puts_an_ipv6_address_into_a_url_that_works(kube, start_operator):

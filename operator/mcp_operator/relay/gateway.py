@@ -27,6 +27,7 @@ from mcp_operator.relay.downstream.issuers import Issuers
 from mcp_operator.relay.downstream.per_client import PerClientSessions
 from mcp_operator.relay.downstream.profiles import ServedProfile
 from mcp_operator.relay.downstream.rejection import Rejection
+from mcp_operator.relay.downstream.replies import source_of
 from mcp_operator.relay.downstream.routes import Route
 from mcp_operator.relay.downstream.share_tunnel import ShareTunnels, admit_consumer, consumer_caller
 from mcp_operator.relay.downstream.spans import end_span, start_span
@@ -281,7 +282,7 @@ class Relay:
             prefix = next(at for at, each in self._profiles.items() if each is profile)
             rejection.challenge = resource_metadata.challenge(profile.config, request.path.removeprefix(prefix))
         telemetry.REJECTED.labels(rejection.status).inc()
-        self._rejections.record(rejection, profile.config.name if profile else None, caller, request.remote)
+        self._rejections.record(rejection, profile.config.name if profile else None, caller, source_of(request))
         return rejection.response()
 
     def _describe_resource(self, request: web.BaseRequest) -> web.Response | None:

@@ -21,6 +21,12 @@ _EVENT_STREAM_RANGES = ("text/event-stream", "text/*", "*/*")
 _SLICE = 64 * 1024  # each connection holds a copy of the slice that it is writing
 
 
+def source_of(request: web.BaseRequest) -> str | None:
+    """The client's address. A socket that takes both IP families shows an IPv4 one in its IPv6 form."""
+    address = request.remote
+    return address.removeprefix("::ffff:") if address and "." in address else address
+
+
 class Broadcast:
     """A notification for many streams. It is encoded once, and the streams share the bytes."""
 
@@ -133,7 +139,7 @@ class HttpReply(Reply):
 
     @property
     def source(self) -> str | None:
-        return self._request.remote
+        return source_of(self._request)
 
     def send(self, frame: Json) -> bool:
         return self._takes_events() and self._queue_event(_event(frame))

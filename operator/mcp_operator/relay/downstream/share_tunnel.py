@@ -17,7 +17,7 @@ from mcp_operator.relay.downstream.callers import Caller, Principal
 from mcp_operator.relay.downstream.endpoint import Endpoint
 from mcp_operator.relay.downstream.profiles import ServedProfile
 from mcp_operator.relay.downstream.rejection import Rejection
-from mcp_operator.relay.downstream.replies import Reply
+from mcp_operator.relay.downstream.replies import Reply, source_of
 from mcp_operator.relay.downstream.routes import Route
 from mcp_operator.relay.downstream.server_requests import OWNER_TICKET_PREFIX, SHARE_PREFIX, TICKET_PREFIX
 from mcp_operator.relay.downstream.sessions import ClientSession, new_session_id
@@ -63,7 +63,7 @@ class ShareTunnel(Tunnel):
         super().__init__(endpoint, route, caller, socket, modern=False)
         self.wire.parse, self.wire.has_room = validation.parse, self._has_room
         self.request = request
-        self.source = request.remote
+        self.source = source_of(request)
         self._siblings = siblings
         self._versions = route.versions()
         self._session: ClientSession | None = None
