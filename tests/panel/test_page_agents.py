@@ -81,6 +81,11 @@ def test_trying_a_renamed_tool_calls_that_tool(page, kube, operator):
     expect(dialog.get_by_role("status").locator("pre")).to_have_text("mine")
 
 
+def test_someone_with_no_rights_in_the_namespace_is_told_to_enter_another(page, other_panel, account):
+    sign_in(page, other_panel, account("stranger", []).token)
+    expect(page.get_by_text("Enter a namespace in which you have rights.")).to_be_visible()
+
+
 def test_a_viewer_sees_the_agents_but_no_calls_and_can_change_nothing(page, other_panel, account, kube, operator):
     set_up(kube)
     reading = {"verbs": ["get", "list", "watch"]}

@@ -33,7 +33,8 @@ class Access:
         host = request.headers.get(hdrs.HOST, "").lower()
         allowed = {*_LOOPBACK, *map(str.lower, self.allowed_hosts)}
         if allowed.isdisjoint((host, re.sub(r":\d+$", "", host))):
-            fix = "Add the name with --allowed-host." if self.in_cluster else "Open the address that it printed."
+            in_cluster = "Add the name to the chart's panel.allowedHosts, or with --allowed-host."
+            fix = in_cluster if self.in_cluster else "Open the address that it printed."
             raise web.HTTPForbidden(text=f"The panel doesn't answer to this Host. {fix}")
         if request.headers.get(hdrs.ORIGIN, f"http://{host}").lower() not in (f"http://{host}", f"https://{host}"):
             raise web.HTTPForbidden(text="The panel doesn't answer pages from another Origin.")

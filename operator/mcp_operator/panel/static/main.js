@@ -70,7 +70,9 @@ function showError(error) {
   byId("profile").classList.toggle("stale", Boolean(error));
   redraw(byId("error"), [error?.message, hasToken(), stale], () => {
     if (error?.status === 401) return signInForm(error);
-    return error && notice("bad", stale ? "What you see is out of date" : "The servers can't be shown", h("p", error.message));
+    const advice = error?.status === 403 && !stale && "Enter a namespace in which you have rights.";
+    const title = stale ? "What you see is out of date" : "The servers can't be shown";
+    return error && notice("bad", title, h("p", error.message), advice && h("p", advice));
   });
 }
 
