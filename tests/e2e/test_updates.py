@@ -1,6 +1,7 @@
 """Updates of the install and of a server, with agents calling throughout. The tests follow on from each other."""
 
 import json
+import re
 import subprocess
 
 import httpx2
@@ -8,6 +9,7 @@ import pytest
 
 from mcp_operator.api import names
 from mcp_operator.demo.processes import listening
+from tests.e2e.images import ROOT
 from tests.e2e.installation import (
     NAMESPACE,
     OPERATOR_PODS,
@@ -78,6 +80,19 @@ def test_an_upgrade_from_the_last_release_fails_no_call(cluster, kube, callers):
     wait_until_updated(kube, is_current_image)
     callers.wait_for_more()
     assert callers.failures == []
+
+
+def test_after_a_rollback_the_manuals_command_leaves_one_working_pod_for_each_server(cluster, kube, gateway):
+    [command] = re.findall(r"^kubectl (delete .*/slot=b)$", (ROOT / "docs/install.md").read_text(), re.MULTILINE)
+    install_release(cluster)
+    eventually(lambda: len(pods_of(kube, "tool")) == len(pods_of(kube, "web")) == 2)
+    cluster.kubectl(*command.split())
+    for name in ("tool", "web"):
+        eventually(lambda name=name: len(pods_of(kube, name)) == 1)
+        wait_for(kube, name)
+        assert eventually(lambda name=name: gateway.answers(name, "echo", {"text": "back"})) == "back"
+    upgrade(cluster)
+    wait_until_updated(kube, is_current_image)
 
 
 def test_a_changed_variable_reaches_every_pod_and_fails_no_call(cluster, kube, callers):

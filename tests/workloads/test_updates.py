@@ -1,11 +1,14 @@
 """Which changes overlap, and how the install's are paced. The test is the kubelet, and its gateways are real."""
 
+import json
 from contextlib import ExitStack
 
 import httpx2
 import pytest
+from click.testing import CliRunner
 
 from mcp_operator.api import names
+from mcp_operator.cli.main import main
 from mcp_operator.demo.processes import free_port, listening
 from tests.deploy.test_alerts import start_prometheus
 from tests.support.conditions import wait_for
@@ -41,6 +44,8 @@ def test_a_changed_pod_starts_beside_the_old_one_until_the_spec_is_reverted(kube
     assert (image(kube, FIRST), kube.get("Secret", FIRST)["data"]) == ("one", old_config)
     selectors = [kube.get("Service", name)["spec"]["selector"][names.SLOT] for name in (FIRST, SECOND)]
     assert selectors == ["a", "b"]
+    for kind in KINDS:
+        assert [each["metadata"]["name"] for each in kube.list(kind, labelSelector=f"{names.SLOT}=b")] == [SECOND]
 
     kube.server("a", command="x", image="one")
     eventually(lambda: not any(kube.find(kind, SECOND) for kind in KINDS))
@@ -128,6 +133,9 @@ def test_the_installs_change_goes_to_one_then_to_several_and_pauses_across_a_res
 
         install("mistyped")
         [first] = only(1, "mistyped")
+        doctor = CliRunner().invoke(main, ["doctor", f"--kubeconfig={cluster.kubeconfig}", "-n=paced", "-o=json"])
+        [progress] = [each for each in json.loads(doctor.stdout) if each["message"].startswith("In progress")]
+        assert progress["level"] == "warning" and f"paced/mcpprofile/{first}." in progress["message"]
         run_pod(kube, f"{first}-mcp-gateway", "stuck", UNSCHEDULABLE)
         eventually(lambda: kube.events(first, "UpdatesPaused"))
         operator.restart()

@@ -85,8 +85,8 @@ async def run_checks(kube: KubeClient, namespace: str) -> AsyncIterator[Finding]
             await wait_for_renewal(kube, namespace)
             yield (operator := await check_operator(kube, namespace, resources))
         yield await _check_rights(kube, namespace)
-        for pause in await _check_updates(kube, namespace):
-            yield pause
+        for update in await _check_updates(kube, namespace):
+            yield update
     except ApiError as error:
         yield Finding("error", "cluster", f"{error.message.rstrip('.')}. Check the kubeconfig and --context.")
         return
@@ -169,11 +169,30 @@ async def check_operator(kube: KubeClient, namespace: str, resources: Sequence[M
 
 async def _check_updates(kube: KubeClient, namespace: str) -> list[Finding]:
     """A pause holds up every namespace, so its cause is looked for wherever the caller may list Deployments."""
-    failed = names.selector({names.MANAGED_BY: names.MANAGER, names.UPDATE: names.UpdateState.FAILED})
+    findings = [
+        Finding(
+            "error",
+            "updates",
+            f"Paused: a change to the install's image or pod settings failed on {kind}/{name} in namespace {where}. "
+            "Correct the chart's values, or roll them back.",
+            command=f"kubectl describe {kind} {name} -n {where}",
+        )
+        for where, kind, name in await _owners_in_state(kube, names.UpdateState.FAILED, "", namespace)
+    ]
+    if updating := await _owners_in_state(kube, names.UpdateState.IN_PROGRESS, namespace):
+        some = name_some(tuple(f"{where}/{kind}/{name}" for where, kind, name in updating), 3)
+        message = f"In progress: a change to the install's image or pod settings has yet to prove itself on {some}."
+        findings.append(Finding("warning", "updates", message))
+    return findings
+
+
+async def _owners_in_state(kube: KubeClient, state: names.UpdateState, *scopes: str) -> list[tuple[str, str, str]]:
+    """The namespace, kind and name of each, from the first scope in which the caller may list Deployments."""
+    labels = names.selector({names.MANAGED_BY: names.MANAGER, names.UPDATE: state})
     deployments = []
-    for scope in dict.fromkeys(["", namespace]):
+    for scope in dict.fromkeys(scopes):
         try:
-            deployments = await kube.list_all(DEPLOYMENTS, scope, labels=failed, metadata_only=True)
+            deployments = await kube.list_all(DEPLOYMENTS, scope, labels=labels, metadata_only=True)
             break
         except ApiError as error:
             if error.status != 403:
@@ -183,16 +202,7 @@ async def _check_updates(kube: KubeClient, namespace: str) -> list[Finding]:
         for each in deployments
         for owner in each["metadata"].get("ownerReferences", [])
     }
-    return [
-        Finding(
-            "error",
-            "updates",
-            f"Paused: a change to the install's image or pod settings failed on {kind}/{name} in namespace {where}. "
-            "Correct the chart's values, or roll them back.",
-            command=f"kubectl describe {kind} {name} -n {where}",
-        )
-        for where, kind, name in sorted(owners)
-    ]
+    return sorted(owners)
 
 
 async def _check_rights(kube: KubeClient, namespace: str) -> Finding:

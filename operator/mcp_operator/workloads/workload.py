@@ -75,6 +75,6 @@ class Workload:
         return {
             "name": self.name,
             "namespace": self.namespace,
-            "labels": self.labels,
+            "labels": self.pod_labels,
             "ownerReferences": [self.owner.owner_reference()],
         }

@@ -40,7 +40,10 @@ RETRY_SECONDS = 10  # for changes that no watch reports, such as a freed quota o
 # Without it the API server would drop a mistyped field of a podTemplate in silence.
 STRICT_VALIDATION = {"fieldManager": names.MANAGER, "fieldValidation": "Strict"}
 # Where an invalid field of each kind comes from.
-_SOURCES = {DEPLOYMENTS: "the spec or its podTemplate", NETWORK_POLICIES: "the install's pods.networkPolicies"}
+_SOURCES = {
+    DEPLOYMENTS: "the spec, its podTemplate or the install's pod settings",
+    NETWORK_POLICIES: "the install's pods.networkPolicies",
+}
 
 
 class WorkloadApplier:
@@ -170,7 +173,7 @@ class WorkloadApplier:
     async def _apply_secret(self, workload: Workload, objects: NamespacedObjects, data: Mapping[str, bytes]) -> str:
         found = await objects.get(SECRETS, workload.name)
         self._check_ours(workload, SECRETS, found)
-        labels = (found["metadata"].get("labels", {}) if found else {}) | workload.labels
+        labels = (found["metadata"].get("labels", {}) if found else {}) | workload.pod_labels
         wanted = {"metadata": workload.metadata | {"labels": labels}, "data": encode_data(data)}
         with self._as_reasoned_error(workload, SECRETS):
             await objects.save(SECRETS, found, wanted)
