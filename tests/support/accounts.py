@@ -57,8 +57,10 @@ def writes(cluster, user, namespace=None):
     found = []
     with cluster.audit_log.open() as lines:
         for line in lines:
-            if f'"username":"{user}"' in line and line.endswith("}\n"):
-                found.append(_write(json.loads(line), user))
+            # An API server that is killed may leave half an entry, and the next one writes on in that line.
+            entry = line[line.rfind('{"kind":"Event","apiVersion":"audit.k8s.io/') :]
+            if f'"username":"{user}"' in entry and entry.endswith("}\n"):
+                found.append(_write(json.loads(entry), user))
     return [write for write in found if namespace in (None, write.namespace)]
 
 
