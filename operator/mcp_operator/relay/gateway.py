@@ -27,7 +27,7 @@ from mcp_operator.relay.downstream.issuers import Issuers
 from mcp_operator.relay.downstream.per_client import PerClientSessions
 from mcp_operator.relay.downstream.profiles import ServedProfile
 from mcp_operator.relay.downstream.rejection import Rejection
-from mcp_operator.relay.downstream.replies import source_of
+from mcp_operator.relay.downstream.replies import source_of, unmapped
 from mcp_operator.relay.downstream.routes import Route
 from mcp_operator.relay.downstream.share_tunnel import ShareTunnels, admit_consumer, consumer_caller
 from mcp_operator.relay.downstream.spans import end_span, start_span
@@ -239,7 +239,7 @@ class Relay:
         """The address at which a client reached this replica is one at which other replicas can reach it."""
         server_requests = self._endpoint.server_requests
         if server_requests.key and not server_requests.address and request.transport:
-            host = request.transport.get_extra_info("sockname")[0].removeprefix("::ffff:")
+            host = unmapped(request.transport.get_extra_info("sockname")[0])
             if self._on_loopback or not is_loopback(host):
                 server_requests.address = f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
 

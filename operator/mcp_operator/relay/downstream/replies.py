@@ -21,10 +21,13 @@ _EVENT_STREAM_RANGES = ("text/event-stream", "text/*", "*/*")
 _SLICE = 64 * 1024  # each connection holds a copy of the slice that it is writing
 
 
+def unmapped(address: str) -> str:
+    """An IPv4 address in its own form. A socket that takes both IP families shows it mapped into IPv6."""
+    return address.removeprefix("::ffff:") if "." in address else address
+
+
 def source_of(request: web.BaseRequest) -> str | None:
-    """The client's address. A socket that takes both IP families shows an IPv4 one in its IPv6 form."""
-    address = request.remote
-    return address.removeprefix("::ffff:") if address and "." in address else address
+    return request.remote and unmapped(request.remote)
 
 
 class Broadcast:
