@@ -22,7 +22,7 @@ _STRATEGIES = {
 
 def deployment(workload: Workload, pod: Body, replicas: int, annotations: dict[str, str]) -> Body:
     # A selector is immutable, and the first slot's was made without the slot label.
-    selector = workload.labels if workload.slot == SLOTS[0] else workload.pod_labels
+    selector = workload.labels if workload.slot == SLOTS[0] else workload.slot_labels
     return {
         "metadata": workload.metadata | {"annotations": annotations},
         "spec": {

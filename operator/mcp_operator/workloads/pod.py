@@ -22,7 +22,7 @@ def pod_template(
     install = settings.gateway if workload.component == "gateway" else settings.server
     chosen = [{"metadata": each.metadata, "spec": each.spec} for each in (install.pod_template, theirs) if each]
     base = _base(workload, settings, install.resources)
-    return merge(base, defaults, *chosen, fixed, {"metadata": {"labels": workload.pod_labels}})
+    return merge(base, defaults, *chosen, fixed, {"metadata": {"labels": workload.slot_labels}})
 
 
 def can_overlap(pod: Body) -> bool:

@@ -10,7 +10,7 @@ def service(workload: Workload, selector: dict[str, str] | None = None) -> Body:
     affinity = "ClientIP" if workload.component == "gateway" else "None"
     return {
         "metadata": workload.metadata,
-        "spec": {"selector": selector or workload.pod_labels, "ports": [port], "sessionAffinity": affinity},
+        "spec": {"selector": selector or workload.slot_labels, "ports": [port], "sessionAffinity": affinity},
     }
 
 

@@ -59,7 +59,7 @@ class Workload:
         return names.own_labels(self.component, self.owner.name)
 
     @property
-    def pod_labels(self) -> dict[str, str]:
+    def slot_labels(self) -> dict[str, str]:
         return self.labels | ({names.SLOT: self.slot} if self.component == "server" else {})
 
     @property
@@ -75,6 +75,6 @@ class Workload:
         return {
             "name": self.name,
             "namespace": self.namespace,
-            "labels": self.pod_labels,
+            "labels": self.slot_labels,
             "ownerReferences": [self.owner.owner_reference()],
         }

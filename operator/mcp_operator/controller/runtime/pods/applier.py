@@ -119,7 +119,7 @@ class WorkloadApplier:
         if workload.component == "server" and known and not known.has_slot_label:
             for pod in self._workloads.current_pods(workload):
                 return workload.labels | {TEMPLATE_HASH: pod.template_hash}
-        return workload.pod_labels
+        return workload.slot_labels
 
     async def _stale(self, workload: Workload, wanted: Mapping[Kind, Body]) -> dict[Kind, Body | None]:
         return {
@@ -173,7 +173,7 @@ class WorkloadApplier:
     async def _apply_secret(self, workload: Workload, objects: NamespacedObjects, data: Mapping[str, bytes]) -> str:
         found = await objects.get(SECRETS, workload.name)
         self._check_ours(workload, SECRETS, found)
-        labels = (found["metadata"].get("labels", {}) if found else {}) | workload.pod_labels
+        labels = (found["metadata"].get("labels", {}) if found else {}) | workload.slot_labels
         wanted = {"metadata": workload.metadata | {"labels": labels}, "data": encode_data(data)}
         with self._as_reasoned_error(workload, SECRETS):
             await objects.save(SECRETS, found, wanted)
