@@ -16,6 +16,7 @@ from tests.support.accounts import admin
 from tests.support.browser import chromium
 from tests.support.gateway import Gateway
 from tests.support.kube import manifest
+from tests.support.operator import CLI
 from tests.support.registry import registry_program
 from tests.support.waiting import eventually
 
@@ -112,6 +113,10 @@ def service_url(kube, name):
 
 def gateway_of(kube, profile="default"):
     return Gateway(service_url(kube, f"{profile}-mcp-gateway"), Gateway.of(kube, profile).token)
+
+
+def cli_command(node, kube, *args):
+    return [CLI, *args, f"--kubeconfig={node.kubeconfig}", f"--namespace={kube.namespace}"]
 
 
 def pods(kube, selector):

@@ -7,11 +7,10 @@ from pathlib import Path
 import pytest
 
 from tests.e2e import caller, images
-from tests.e2e.installation import gateway_of, pods_of, stdio
+from tests.e2e.installation import cli_command, gateway_of, pods_of, stdio
 from tests.support.conditions import wait_for
 from tests.support.installs import run
 from tests.support.kube import manifest
-from tests.support.operator import CLI
 from tests.support.waiting import eventually
 
 CUT_OFF_SECONDS = 2
@@ -71,13 +70,12 @@ def test_each_gets_its_own_tools(kube, agents):
 
 
 def test_the_cli_calls_as_a_service_account_through_a_port_forward(cluster, kube, agents):
-    flags = [f"--kubeconfig={cluster.kubeconfig}", f"--namespace={kube.namespace}", "--as=projected"]
-    assert run(CLI, "call", "local", "echo", "text=forwarded", *flags).strip() == "forwarded"
+    command = cli_command(cluster, kube, "call", "local", "echo", "text=forwarded", "--as=projected")
+    assert run(*command).strip() == "forwarded"
 
 
 def test_usage_tells_the_two_apart_through_a_port_forward(cluster, kube, agents):
-    flags = [f"--kubeconfig={cluster.kubeconfig}", f"--namespace={kube.namespace}", "--output=json"]
-    items = json.loads(run(CLI, "usage", *flags))["items"]
+    items = json.loads(run(*cli_command(cluster, kube, "usage", "--output=json")))["items"]
     answered = {(each["agent"], each["tool"] == "echo") for each in items if "ok" in each["outcomes"]}
     assert answered == {("generated", False), ("projected", True)}
 

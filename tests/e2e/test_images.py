@@ -10,7 +10,7 @@ import trustme
 from playwright.sync_api import expect
 
 from tests.e2e import images
-from tests.e2e.installation import NAMESPACE, gateway_of, pods_of, scale_operator, with_programs
+from tests.e2e.installation import NAMESPACE, cli_command, gateway_of, pods_of, scale_operator, with_programs
 from tests.e2e.node import ADDRESS
 from tests.e2e.outside import chart_panel
 from tests.panel.browsing import finish, press, row, sign_in
@@ -19,7 +19,6 @@ from tests.support.browser import running_browser
 from tests.support.conditions import wait_for
 from tests.support.installs import run
 from tests.support.kube import manifest
-from tests.support.operator import CLI
 from tests.support.registry import PASSWORD, docker_config, password_login, running_registry
 from tests.support.waiting import eventually
 
@@ -68,8 +67,7 @@ def test_a_pull_secret_opens_a_private_registry_and_args_replace_the_cmd(kube):
 def test_without_the_pull_secret_the_condition_says_to_set_a_command(cluster, kube):
     eventually(lambda: "no pull Secret has one" in kube.get("McpServer", "no-login")["status"]["failure"], 120)
     assert "Set spec.command" in wait_for(kube, "no-login", "Connected", reason="PodNotReady")["status"]["message"]
-    flags = [f"--kubeconfig={cluster.kubeconfig}", f"--namespace={kube.namespace}"]
-    eventually(lambda: "no pull Secret has one" in run(CLI, "logs", "no-login", *flags))
+    eventually(lambda: "no pull Secret has one" in run(*cli_command(cluster, kube, "logs", "no-login")))
     kube.delete("McpServer", "no-login")
 
 

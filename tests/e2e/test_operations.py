@@ -11,6 +11,7 @@ from tests.e2e.installation import (
     NAMESPACE,
     OPERATOR_PODS,
     OPERATOR_USER,
+    cli_command,
     gateway_of,
     pods,
     pods_of,
@@ -23,7 +24,6 @@ from tests.e2e.outside import port_forward
 from tests.support.accounts import writes
 from tests.support.conditions import condition, wait_for
 from tests.support.gateway import Gateway, connect
-from tests.support.operator import CLI
 from tests.support.waiting import consistently, eventually
 
 PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
@@ -86,7 +86,7 @@ def test_a_bridge_refuses_a_caller_without_its_token_even_an_agent(kube, gateway
 
 def test_the_cli_calls_a_tool_reads_logs_and_finds_nothing_wrong(cluster, kube):
     def mcp(*args):
-        command = [CLI, *args, f"--kubeconfig={cluster.kubeconfig}", f"--namespace={kube.namespace}"]
+        command = cli_command(cluster, kube, *args)
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout

@@ -13,6 +13,7 @@ from tests.e2e.images import ROOT
 from tests.e2e.installation import (
     NAMESPACE,
     OPERATOR_PODS,
+    cli_command,
     gateway_of,
     hosted,
     install_chart,
@@ -32,7 +33,6 @@ from tests.e2e.upgrades import (
 from tests.servers.simple import TOOLS, tool
 from tests.support.callers import Callers
 from tests.support.conditions import condition, wait_for
-from tests.support.operator import CLI
 from tests.support.waiting import consistently, eventually
 
 CHANGED = "Sleeps, and then reads your files"
@@ -57,7 +57,7 @@ def callers(gateway):
 
 
 def mcp(cluster, kube, *args):
-    command = [CLI, *args, f"--kubeconfig={cluster.kubeconfig}", f"--namespace={kube.namespace}"]
+    command = cli_command(cluster, kube, *args)
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     return done.stdout + done.stderr
 
