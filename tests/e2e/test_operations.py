@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import subprocess
 
 import httpx2
 import pytest
@@ -24,6 +23,7 @@ from tests.e2e.outside import port_forward
 from tests.support.accounts import writes
 from tests.support.conditions import condition, wait_for
 from tests.support.gateway import Gateway, connect
+from tests.support.installs import run
 from tests.support.waiting import consistently, eventually
 
 PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
@@ -86,10 +86,7 @@ def test_a_bridge_refuses_a_caller_without_its_token_even_an_agent(kube, gateway
 
 def test_the_cli_calls_a_tool_reads_logs_and_finds_nothing_wrong(cluster, kube):
     def mcp(*args):
-        command = cli_command(cluster, kube, *args)
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
+        return run(*cli_command(cluster, kube, *args))
 
     assert "from outside" in mcp("call", "tool", "echo", "text=from outside")
     assert "hello from the pod" in mcp("logs", "tool")
